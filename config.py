@@ -1,0 +1,12 @@
+"""The constants that you may want to change. Flags and settings override the first four."""
+
+MODEL = "gemini-3.5-flash-lite"
+WORKING_DIR = "./calculator"  # relative to main.py
+MAX_ITERS = 20  # model turns for one command
+TIMEOUT = 30  # seconds for one script
+
+MAX_CHARS = 10000  # one page of a file, and each output stream of a script
+MAX_ENTRIES = 500  # lines in a folder's listing
+MAX_MATCHES = 100  # lines in a search's result
+MAX_FILE_BYTES = 10_000_000  # a file that is written, searched or kept for --undo
+MAX_MEMORY_BYTES = 4_000_000_000  # each process of a script

@@ -1,0 +1,128 @@
+"""The command line: its flags, and the words that would start this program again."""
+
+import argparse
+import math
+import os
+import sys
+from dataclasses import dataclass, fields
+from typing import NoReturn
+
+import config
+from runtime import VERSION
+from runtime.console import Console
+from runtime.outcome import UsageError
+
+ACTIONS = ("list_runs", "diff", "undo", "replay", "report", "test_model")
+
+
+@dataclass(frozen=True)
+class Options:
+    prompt: str = ""
+    verbose: bool = False
+    json: bool = False
+    working_dir: str | None = None
+    model: str | None = None
+    base_url: str | None = None
+    max_iterations: int = config.MAX_ITERS
+    timeout: float = config.TIMEOUT
+    python: str | None = None
+    demo: bool = False
+    allow_network: bool = False
+    no_sandbox: bool = False
+    confirm: bool = False
+    check: str | None = None
+    resume: bool = False
+    run: str | None = None
+    report: str | None = None
+    action: str | None = None  # one of ACTIONS, to be performed in place of a run
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}\nSee --help for the options.")
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
+    return int(text)
+
+
+def seconds(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
+    return float(text)
+
+
+def add_options(parser: argparse.ArgumentParser, max_iterations: int = config.MAX_ITERS) -> None:
+    add = parser.add_argument
+    add("prompt", nargs="*", help="what you want done, in plain words")
+    add("--demo", action="store_true", help="watch a scripted model mend a bug; needs no key")
+    add("--verbose", action="store_true", help="show token counts, arguments and results")
+    add("--json", action="store_true", help="print one JSON event per line")
+    add("--working-dir", metavar="DIR", help="the folder that the agent works in")
+    add("--check", metavar="PATH", help="count an answer only if this script, or these tests, then pass")
+    add("--confirm", action="store_true", help="show each write and run, and ask first")
+
+    add = parser.add_argument_group("the model").add_argument
+    add("--model", metavar="NAME", help=f"default: {config.MODEL}")
+    add("--base-url", metavar="URL", help="an OpenAI-compatible server to use in place of Gemini")
+    add("--max-iterations", metavar="N", type=count, default=max_iterations, help="turns (%(default)s)")
+    add("--test-model", action="store_true", help="try the key and model with one live function call")
+
+    add = parser.add_argument_group("scripts").add_argument
+    add("--timeout", metavar="SECONDS", type=seconds, default=config.TIMEOUT, help="for each (%(default)s)")
+    add("--python", metavar="PATH", help="their interpreter (the folder's .venv or venv, else the agent's)")
+    add("--allow-network", action="store_true", help="let them use the network")
+    add("--no-sandbox", action="store_true", help="let them do all that you can")
+
+    add = parser.add_argument_group("saved runs").add_argument
+    add("--resume", action="store_true", help="continue a run; a prompt is a follow-up")
+    add("--list-runs", action="store_true", help="list the saved runs")
+    add("--diff", action="store_true", help="show what a run changed")
+    add("--undo", action="store_true", help="take back what a run changed")
+    add("--replay", action="store_true", help="print a run again, without running anything")
+    add("--report", metavar="FILE", help="write a run as one HTML page")
+    add("--run", metavar="ID_OR_FILE", help="which run (the latest in the working directory)")
+
+
+def parse_arguments(argv: list[str] | None, console: Console) -> Options:
+    argv = sys.argv[1:] if argv is None else argv
+    console.json = "--json" in argv  # known before parsing, so that bad usage is reported as JSON too
+    parser = Parser(description="A small coding agent that reads, writes and runs code.", allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"agent-smith {VERSION}")
+    add_options(parser)
+    return read_options(parser.parse_intermixed_args(argv), console)
+
+
+def read_options(parsed: argparse.Namespace, console: Console) -> Options:
+    """The Options in what a parser with `add_options` found, once they are known to go together."""
+    actions = [name for name in ACTIONS if getattr(parsed, name) not in (None, False)]
+    if parsed.demo and actions == ["report"]:
+        actions = []  # the demo is not kept, so it writes its report as it ends
+    given = {field.name: getattr(parsed, field.name) for field in fields(Options) if field.name in parsed}
+    given |= {"prompt": " ".join(parsed.prompt).strip(), "action": next(iter(actions), None)}
+    options = Options(**given)
+    console.json, console.verbose = options.json, options.verbose
+
+    modes = [f"--{name}".replace("_", "-") for name in (*actions, "demo", "resume") if getattr(parsed, name)]
+    if len(modes) > 1:
+        raise UsageError(f"{modes[0]} and {modes[1]} cannot be used together. Choose one.")
+    if options.prompt and modes and not options.resume:
+        raise UsageError(f"{modes[0]} takes no prompt. Leave out one or the other.")
+    if not options.prompt and not modes:
+        raise UsageError('Give a prompt, such as "Run the tests", or try --demo. See --help for more.')
+    if options.run and not (options.resume or options.action):
+        raise UsageError("--run names a saved run. Add --resume, --diff, --undo, --replay or --report.")
+    if options.confirm and not console.can_ask:
+        raise UsageError("--confirm needs a terminal to ask on. Run it in one, or leave it out.")
+    return options
+
+
+def own_command() -> list[str]:
+    """The words that start this program, up to its arguments."""
+    if not sys.argv[0].endswith(".py"):
+        return [sys.argv[0]]  # an installed command
+    python = ["uv", "run", "python"] if "UV" in os.environ else [sys.executable]
+    package = sys.modules["__main__"].__package__
+    return [*python, "-m", package] if package else [*python, sys.argv[0]]

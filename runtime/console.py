@@ -1,0 +1,139 @@
+"""Turns events into lines for a person, or into JSON for a program."""
+
+import signal
+import sys
+import threading
+from typing import Any, Self
+
+from runtime import events, terminal
+from runtime.history import calls_in, text_in
+from runtime.outcome import EXIT_CODES, outcome_of
+from runtime.settings import hide
+
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+NEXT_STEPS = {"follow_up": "Ask a follow-up:", "diff": "See the changes:", "undo": "Take them back:"}
+DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+class Console:
+    """As a context manager it also ends a command well: with a message and `exit_code`, not a traceback."""
+
+    def __init__(self, *, verbose: bool = False, json: bool = False) -> None:
+        self.verbose, self.json = verbose, json
+        self.secrets: tuple[str, ...] = ()
+        self.finished: events.Finished | None = None
+        self.spinner = terminal.Spinner()
+        self.handlers: dict[int, Any] = {}
+
+    def __enter__(self) -> Self:
+        if threading.current_thread() is threading.main_thread():
+            heard = [number for number in STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+            self.handlers = {number: signal.signal(number, self._interrupt) for number in heard}
+        return self
+
+    def _interrupt(self, *_: object) -> None:
+        for number in self.handlers:
+            signal.signal(number, signal.SIG_IGN)  # a second Ctrl-C must not cut the tidying short
+        raise KeyboardInterrupt
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        self.spinner.stop()
+        outcome = outcome_of(error)
+        if outcome and self.finished is None:
+            self.show(events.Finished(outcome.status, outcome.answer, outcome.problem))
+        elif outcome and self.finished and outcome.status != self.finished.status:
+            self.err(outcome.problem, "red")
+            self.finished = events.Finished(outcome.status)
+        for number, handler in self.handlers.items():
+            signal.signal(number, handler)
+        return outcome is not None
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES.get(self.finished.status, 1) if self.finished else 0
+
+    @property
+    def can_ask(self) -> bool:
+        return all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
+
+    def out(self, text: str, colour: str = "") -> None:
+        """To stdout, which under --json holds JSON alone."""
+        terminal.write(sys.stderr if self.json else sys.stdout, hide(text, self.secrets), colour)
+
+    def err(self, text: str, colour: str = "") -> None:
+        terminal.write(sys.stderr, hide(text, self.secrets), colour)
+
+    def json_line(self, line: str) -> None:
+        terminal.write(sys.stdout, hide(line, self.secrets))
+
+    def diff(self, text: str, *, to_stderr: bool = False) -> None:
+        for line in text.removesuffix("\n").split("\n"):
+            (self.err if to_stderr else self.out)(line, DIFF_COLOURS.get(line[:1], ""))
+
+    def ask(self, question: str, subject: str = "") -> str:
+        if subject:
+            self.diff(subject, to_stderr=True)
+        terminal.write(sys.stderr, hide(question, self.secrets), "bold", end="")
+        if not (line := sys.stdin.buffer.readline()):
+            raise KeyboardInterrupt  # Ctrl-D, or the terminal is gone
+        return line.decode(errors="replace").strip()
+
+    def show(self, event: events.Event) -> None:
+        was_waiting = self.spinner.thread is not None
+        self.spinner.stop()
+        if isinstance(event, events.Finished):
+            self.finished = event
+        if self.json:
+            self.json_line(events.to_json(event))
+        else:
+            self._show_progress(event)
+        self._show_news(event)
+        if isinstance(event, events.Asking) or (was_waiting and isinstance(event, events.Notice)):
+            self.spinner.start()
+
+    def _show_progress(self, event: events.Event) -> None:
+        """What goes to stdout. Course checkers look for these lines as they are."""
+        match event:
+            case events.Prompted(content) if self.verbose:
+                self.out(f"User prompt: {text_in(content)}")
+            case events.Replied(content, tokens) if self.verbose:
+                self.out(f"Prompt tokens: {tokens.prompt}\nResponse tokens: {tokens.response}", "dim")
+                if calls_in(content) and text_in(content).strip():
+                    self.out(text_in(content).strip())
+            case events.Calling(call):
+                arguments = f"({call.args or {}})" if self.verbose else ""
+                self.out(f" - Calling function: {call.name}{arguments}", "cyan")
+            case events.Returned(text=text) if self.verbose:
+                self.out(f"-> {text}")
+            case events.Finished(status, answer, problem):
+                if answer or status == "answered":
+                    self.out("Final response:" if status == "answered" else "Response so far:", "bold")
+                    self.out(answer)
+                if status == "limit":
+                    self.out(problem, "red")
+
+    def _show_news(self, event: events.Event) -> None:
+        """What goes to stderr, with or without --json."""
+        match event:
+            case events.Notice(text):
+                self.err(text, "yellow")
+            case events.Checked(path, passed):
+                self.err(f"Check {path}: {'passed' if passed else 'failed'}", "green" if passed else "red")
+            case events.Finished():
+                self._show_ending(event)
+
+    def _show_ending(self, end: events.Finished) -> None:
+        on_terminal = terminal.is_terminal(sys.stderr)
+        if end.changed_files:
+            self.err(f"Changed files: {', '.join(end.changed_files)}")
+        if on_terminal and end.iterations:
+            tokens = end.prompt_tokens + end.response_tokens + end.thought_tokens
+            turns = f"{end.iterations} turn{'s' * (end.iterations != 1)}"
+            self.err(f"{turns}, {tokens:,} tokens, {end.seconds:.1f} s", "dim")
+        if end.problem and end.status != "limit":
+            self.err(end.problem, "red")
+        labels = {"resume": "Continue this run with:", **(NEXT_STEPS if on_terminal else {})}
+        for name, label in labels.items():
+            if name in end.commands:
+                self.err(label, "dim")
+                self.err(end.commands[name])

@@ -1,0 +1,53 @@
+"""--demo: the model's replies are a script. The loop, the functions and the tests are real."""
+
+import re
+import shutil
+from pathlib import Path
+
+from runtime.models.base import Request
+from runtime.models.script import Step, call, say
+from runtime.models.scripted import ScriptedModel, last_result
+from runtime.outcome import AgentError
+from runtime.places import ROOT
+
+PROMPT = "3 + 7 * 2 gives 20. Fix the calculator and run the tests."
+RIGHT, WRONG = '"+": 1', '"+": 3'
+SOURCE = "pkg/calculator.py"
+
+
+def broken_calculator(scratch: Path) -> Path:
+    """A copy of the calculator in which + binds tighter than *."""
+    folder = scratch / "calculator"
+    if (ROOT / "calculator" / SOURCE).is_file():
+        shutil.copytree(
+            ROOT / "calculator", folder, symlinks=True, ignore=shutil.ignore_patterns(".*", "venv")
+        )
+        text = (folder / SOURCE).read_bytes().replace(RIGHT.encode(), WRONG.encode())
+        if text.count(WRONG.encode()) == 1:
+            (folder / SOURCE).unlink()
+            (folder / SOURCE).write_bytes(text)
+            return folder
+    raise AgentError("The demo needs the sample as it came. Restore it with: git restore calculator")
+
+
+def demo_model() -> ScriptedModel:
+    return ScriptedModel(
+        [
+            call("run_python_file", file_path="tests.py"),
+            call("get_files_info", containing="precedence"),
+            call("get_file_content", file_path=SOURCE),
+            call("write_file", file_path=SOURCE, old_content=WRONG, content=RIGHT),
+            call("run_python_file", file_path="tests.py"),
+            _conclusion,
+        ]
+    )
+
+
+def _conclusion(request: Request) -> Step:
+    passed = re.search(r"Ran (\d+) tests.*\s+OK\s*$", last_result(request))
+    if not passed:  # even a script must not claim what it has not seen
+        raise AgentError("The sample's tests still fail. Restore it with: git restore calculator")
+    return say(
+        f'In {SOURCE}, "+" had precedence 3, so it was applied before "*".\n'
+        f"I set it back to 1, and all {passed[1]} tests now pass."
+    )

@@ -1,0 +1,162 @@
+"""What a run reports. The console, --json, the transcript and the report are all made from these.
+
+The types and fields are a stored format (docs/runs.md): add to them, with defaults, but change none.
+"""
+
+import base64
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field, is_dataclass
+from typing import Any, ClassVar
+
+from google.genai import types
+
+MAIN = "main"
+FORMAT, FORMAT_VERSION = "agent-smith-run", 1
+
+
+@dataclass(frozen=True)
+class Tokens:
+    prompt: int = 0
+    response: int = 0
+    thought: int = 0
+
+
+@dataclass(frozen=True)
+class Event:
+    type: ClassVar[str]
+    conversation: str = field(default=MAIN, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Started(Event):
+    """First in a transcript, and again at each --resume."""
+
+    type = "start"
+    run_id: str
+    command: str
+    time: str
+    folder: str | None
+    model: str
+    base_url: str | None
+    check: str | None
+    prompt: str
+    format: str = FORMAT
+    version: int = FORMAT_VERSION
+
+
+@dataclass(frozen=True)
+class Briefed(Event):
+    """What goes with every request of a conversation, from here on."""
+
+    type = "brief"
+    system_prompt: str
+    declarations: list[types.FunctionDeclaration]
+
+
+@dataclass(frozen=True)
+class Prompted(Event):
+    type = "prompt"
+    content: types.Content
+
+
+@dataclass(frozen=True)
+class Asking(Event):
+    type = "ask"
+
+
+@dataclass(frozen=True)
+class Replied(Event):
+    type = "reply"
+    content: types.Content
+    tokens: Tokens
+
+
+@dataclass(frozen=True)
+class Calling(Event):
+    type = "call"
+    call: types.FunctionCall
+
+
+@dataclass(frozen=True)
+class Returned(Event):
+    """Answers the first call of the last reply that has no result yet."""
+
+    type = "return"
+    name: str
+    text: str
+    refused: bool
+
+
+@dataclass(frozen=True)
+class Seen(Event):
+    """The model knows the whole of this file, and so may replace it."""
+
+    type = "seen"
+    path: str
+    fingerprint: str
+
+
+@dataclass(frozen=True)
+class Changed(Event):
+    type = "change"
+    paths: list[str]
+    diff: str
+
+
+@dataclass(frozen=True)
+class Checked(Event):
+    type = "check"
+    path: str
+    passed: bool
+    output: str
+
+
+@dataclass(frozen=True)
+class Notice(Event):
+    """For the person only: the model never sees it."""
+
+    type = "notice"
+    text: str
+
+
+@dataclass(frozen=True)
+class Custom(Event):
+    """An extension's own event. Its data is saved and handed back, as JSON."""
+
+    type = "custom"
+    name: str
+    data: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Finished(Event):
+    type = "result"
+    status: str
+    answer: str = ""
+    problem: str = ""
+    run_id: str | None = None
+    iterations: int = 0
+    prompt_tokens: int = 0
+    response_tokens: int = 0
+    thought_tokens: int = 0
+    seconds: float = 0
+    changed_files: list[str] = field(default_factory=list)
+    commands: dict[str, str] = field(default_factory=dict)  # what to paste next: resume, diff, undo
+
+
+Emit = Callable[[Event], None]
+
+
+def ignore(_: object) -> None:
+    """A listener for when nobody listens."""
+
+
+def to_json(event: Event) -> str:
+    return json.dumps({"type": event.type, **vars(event)}, default=_plain)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    return vars(value) if is_dataclass(value) else value.model_dump(exclude_none=True)

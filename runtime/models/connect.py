@@ -1,0 +1,52 @@
+"""From a model's name and the settings to a Model that is ready to ask."""
+
+import re
+from typing import Any
+from urllib.parse import urlsplit
+
+import config
+from runtime.models import gemini
+from runtime.models.base import Model
+from runtime.models.openai_compatible import OpenAICompatible
+from runtime.models.retries import Retrying
+from runtime.outcome import UsageError
+from runtime.settings import Settings
+
+
+def choose(
+    settings: Settings, name: str | None = None, base_url: str | None = None
+) -> tuple[str, str | None]:
+    """The model's name and its server (None for Gemini): as given, else as set, else the default."""
+    base_url = settings.get("AGENT_BASE_URL") if base_url is None else base_url.strip()
+    name = (name or "").strip() or settings.get("AGENT_MODEL")
+    if base_url and not name:
+        raise UsageError("--base-url needs a model's name too. Give it with --model or AGENT_MODEL.")
+    return name or config.MODEL, base_url or None
+
+
+def connect(
+    settings: Settings, name: str, base_url: str | None = None, extra_body: dict[str, Any] | None = None
+) -> Model:
+    """One Model can serve many threads at once. Each kind of server gets only its own key."""
+    if base_url:
+        _check_address(base_url, "--base-url (or AGENT_BASE_URL)")
+        key = settings.key("AGENT_API_KEY")
+        return Retrying(OpenAICompatible(name, base_url, key, extra_body=extra_body or {}))
+    if not re.fullmatch(r"[\w.-]+(/[\w.-]+)?", name, re.ASCII) or ".." in name:
+        raise UsageError(f'"{name}" is no Gemini model name. For a model on another server, add --base-url.')
+    address = settings.get("GOOGLE_GEMINI_BASE_URL", gemini.ADDRESS)
+    _check_address(address, "GOOGLE_GEMINI_BASE_URL")
+    key_name = settings.gemini_key_name()
+    return Retrying(gemini.Gemini(name, settings.key(key_name), key_name=key_name, address=address))
+
+
+def _check_address(url: str, setting: str) -> None:
+    try:
+        parts = urlsplit(url)
+        is_sound = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        is_sound = False
+    if not is_sound or re.search(r"[^!-~]", url):
+        raise UsageError(f"{setting} must be an address such as http://localhost:11434/v1.")
+    if "@" in parts.netloc or parts.query:  # addresses are shown and saved
+        raise UsageError(f"{setting} must hold no password or query. A key goes in AGENT_API_KEY.")

@@ -1,0 +1,42 @@
+"""How things end: the Outcome of a loop, and the failures that end a command."""
+
+from dataclasses import dataclass
+
+EXIT_CODES = {"answered": 0, "usage": 2, "interrupted": 130}  # every other status is 1
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: str  # "answered", or why not
+    answer: str = ""
+    problem: str = ""  # for a person: what happened, and what to do next
+
+    @property
+    def answered(self) -> bool:
+        return self.status == "answered"
+
+
+CANCELLED = Outcome("cancelled", problem="Cancelled.")
+INTERRUPTED = Outcome("interrupted", problem="Interrupted.")
+
+
+class AgentError(Exception):
+    """A failure that a person can mend. It is shown as its message, never as a traceback."""
+
+    def __init__(self, problem: str, *, status: str = "error", answer: str = "") -> None:
+        super().__init__(problem)
+        self.outcome = Outcome(status, answer, problem)
+
+
+class UsageError(AgentError):
+    def __init__(self, problem: str) -> None:
+        super().__init__(problem, status="usage")
+
+
+def outcome_of(error: BaseException | None) -> Outcome | None:
+    """What an exception means to a person, or None for a bug of ours, which keeps its traceback."""
+    if isinstance(error, AgentError):
+        return error.outcome
+    if isinstance(error, OSError):
+        return Outcome("error", problem=f"The system refused an operation: {error}")
+    return INTERRUPTED if isinstance(error, KeyboardInterrupt) else None

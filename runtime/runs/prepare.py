@@ -1,0 +1,147 @@
+"""From the command line's options to a Setup: the folder, the model, and the run to resume."""
+
+import os
+import shlex
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import config
+from runtime import demo
+from runtime.cli import Options, own_command
+from runtime.console import Console
+from runtime.models import scripted
+from runtime.models.connect import choose, connect
+from runtime.outcome import AgentError, UsageError
+from runtime.places import INSTALLED, default_folder, env_files, working_folder
+from runtime.runs import store
+from runtime.runs.report import write_report
+from runtime.runs.setup import CORE, Setup
+from runtime.runs.transcript import SavedRun, load
+from runtime.settings import Settings
+from runtime.workspace.sandbox import Sandbox
+
+
+@contextmanager
+def prepare(
+    options: Options, console: Console, command: str = CORE, subcommand: Sequence[str] = ()
+) -> Iterator[Setup]:
+    """An extension names its own `command`, and the `subcommand` words that come before the flags."""
+    require_platform()
+    if options.demo:
+        with _demo(options, console) as setup:
+            yield setup
+        return
+
+    shelf, saved = store.shelf_folder(), None
+    if options.resume:
+        saved = store.find_run(shelf, options.run, named_folder(options))
+        options = _resuming(options, saved, command, store.is_own(saved, shelf))
+    folder, python = working_folder(options.working_dir), _interpreter(options.python)
+    settings = Settings.load()
+    console.secrets = settings.secrets
+    name, base_url = choose(settings, options.model, options.base_url)
+    model = connect(settings, name, base_url)
+
+    if options.no_sandbox:
+        console.err("--no-sandbox: scripts can read, change and reach all that you can.", "yellow")
+    elif options.allow_network:
+        console.err("--allow-network: scripts can reach the network, and send out what they read.", "yellow")
+    place = [] if folder == default_folder().resolve() else ["--working-dir", str(folder)]
+    yield Setup(
+        model,
+        name,
+        folder,
+        options.prompt,
+        base_url,
+        command,
+        shelf,
+        resumed=saved,
+        secrets=settings.secrets,
+        check=options.check,
+        ask=console.ask if options.confirm else None,
+        timeout=options.timeout,
+        python=python,
+        confined=not options.no_sandbox,
+        network=options.allow_network,
+        invocation=(*own_command(), *subcommand, *place),
+        resume_flags=_flags_to_repeat(options, python),
+    )
+
+
+def require_platform() -> None:
+    if sys.platform == "win32":
+        raise AgentError(
+            "The agent runs on Linux, macOS and WSL. On Windows, run `wsl --install` and clone it there.\n"
+            "The course works here as it is: uv run python -m course"
+        )
+
+
+def named_folder(options: Options) -> Path:
+    """The folder whose saved runs are meant. It need not exist any more."""
+    return Path(os.path.realpath(os.path.expanduser(options.working_dir or default_folder())))
+
+
+def _resuming(options: Options, saved: SavedRun, command: str, is_own: bool) -> Options:
+    """The options, with what the flags leave open filled in from the run. The sandbox never is."""
+    start = saved.start
+    if start.command != command:
+        raise UsageError(f"That run was made by {start.command}, and only that command can resume it.")
+    if is_own and options.working_dir and str(named_folder(options)) != start.folder:
+        raise UsageError(f"That run worked in another folder, {start.folder}. Leave out --working-dir.")
+    if not is_own and start.base_url and options.base_url is None:
+        raise UsageError(
+            f"That file's run used the server {start.base_url}, and a file does not choose where your key "
+            'and code go. Name a server with --base-url, or pass --base-url "" for Gemini.'
+        )
+    base_url = (start.base_url or "") if options.base_url is None else options.base_url
+    keeps_model = bool(base_url) == bool(start.base_url) and start.model != scripted.NAME
+    return replace(
+        options,
+        prompt=options.prompt or saved.unsent_prompt,
+        working_dir=start.folder if is_own else options.working_dir,
+        base_url=base_url,
+        model=options.model or (start.model if keeps_model else None),
+        check=start.check if options.check is None else options.check or None,
+    )
+
+
+def _interpreter(given: str | None) -> Path | None:
+    if given is None:
+        return None
+    if not (found := shutil.which(os.path.expanduser(given))):
+        raise UsageError(f'--python "{given}" is not a program. Give a path such as .venv/bin/python.')
+    return Path(os.path.abspath(found))  # not resolved: a virtual environment's python is a link
+
+
+def _flags_to_repeat(options: Options, python: Path | None) -> tuple[str, ...]:
+    switches = ("verbose", "json", "confirm", "allow_network", "no_sandbox")
+    flags = [f"--{name}".replace("_", "-") for name in switches if getattr(options, name)]
+    flags += ["--python", str(python)] if python else []
+    flags += ["--timeout", f"{options.timeout:g}"] if options.timeout != config.TIMEOUT else []
+    return tuple(flags)
+
+
+@contextmanager
+def _demo(options: Options, console: Console) -> Iterator[Setup]:
+    with tempfile.TemporaryDirectory(prefix="agent-smith-demo-") as scratch:
+        folder, shelf = demo.broken_calculator(Path(scratch).resolve()), Path(scratch) / "runs"
+        console.err(
+            "Demo: a scripted model mends a bug planted in a temporary copy of the calculator.", "yellow"
+        )
+        with Sandbox(folder) as sandbox:
+            if problem := sandbox.problem:
+                console.err(f"There is no sandbox here ({problem}); the demo runs only the sample.", "yellow")
+        ask = console.ask if options.confirm else None
+        setup = Setup(demo.demo_model(), scripted.NAME, folder, demo.PROMPT, shelf=shelf, ask=ask)
+        yield replace(setup, check=options.check, confined=not problem)
+        if options.report:
+            write_report(load(store.transcripts(shelf)[0]), options.report, console)
+    where = env_files()[-1] if INSTALLED else ".env (copy .env.example)"
+    console.err("The replies were scripted; the loop, the functions and the tests were real.", "yellow")
+    console.err(f"For a real model, put your GEMINI_API_KEY in {where} and run:", "yellow")
+    console.err(f'{shlex.join(own_command())} "Run the tests and tell me if they pass"')

@@ -1,0 +1,34 @@
+"""All that a Run is given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import config
+from runtime.models.base import Model
+from runtime.runs.store import shelf_folder
+from runtime.runs.transcript import SavedRun
+
+CORE = "agent-smith"
+
+
+@dataclass(frozen=True)
+class Setup:
+    model: Model
+    model_name: str
+    folder: Path | None = None  # a real path; None for a run that touches no files
+    prompt: str = ""
+    base_url: str | None = None
+    command: str = CORE  # only the command that made a run can resume it
+    shelf: Path = field(default_factory=shelf_folder)
+    resumed: SavedRun | None = None
+    secrets: tuple[str, ...] = field(default=(), repr=False)  # kept out of the transcript
+    check: str | None = None
+    ask: Callable[[str, str], str] | None = None  # for --confirm
+    timeout: float = config.TIMEOUT
+    python: Path | None = None
+    confined: bool = True
+    network: bool = False
+    # The words that start this command in this folder, and the flags to repeat when it is resumed.
+    invocation: tuple[str, ...] = ()
+    resume_flags: tuple[str, ...] = ()

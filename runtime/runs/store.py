@@ -1,0 +1,65 @@
+"""The shelf of saved runs: one folder each, named by the run's id."""
+
+import os
+import secrets
+import shutil
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from runtime import events
+from runtime.outcome import AgentError
+from runtime.places import state_folder
+from runtime.runs.files import is_locked
+from runtime.runs.transcript import TRANSCRIPT, SavedRun, load, read_events
+
+KEPT_RUNS = 200
+
+
+def shelf_folder(name: str = "cli") -> Path:
+    """Each shelf is pruned by itself, so a server's traffic never costs a person their --undo."""
+    return state_folder() / "runs" / name
+
+
+def new_run_id() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
+
+
+def transcripts(shelf: Path) -> list[Path]:
+    """The most recently used first."""
+    used = {}
+    for name in os.listdir(shelf) if os.path.isdir(shelf) else []:
+        with suppress(OSError):  # a stray file, or a run that another process is pruning
+            path = shelf / name / TRANSCRIPT
+            used[path] = path.stat().st_mtime_ns
+    return sorted(used, key=used.__getitem__, reverse=True)
+
+
+def prune(shelf: Path) -> None:
+    for path in transcripts(shelf)[KEPT_RUNS:]:
+        with suppress(OSError):
+            if not is_locked(path.parent):
+                shutil.rmtree(path.parent)
+
+
+def find_run(shelf: Path, wanted: str | None, folder: Path) -> SavedRun:
+    """The run with this id or in this file, or else the folder's latest."""
+    if wanted:
+        named = Path(os.path.expanduser(wanted))
+        for path in (shelf / wanted / TRANSCRIPT, named / TRANSCRIPT, named):
+            if os.path.isfile(path):
+                return load(Path(os.path.realpath(path)))
+        raise AgentError(f'There is no saved run "{wanted}". See --list-runs.')
+    for path in transcripts(shelf):
+        try:
+            start = next(read_events(path))
+        except AgentError:
+            continue  # one bad file must not hide the others
+        if isinstance(start, events.Started) and start.folder == str(folder):
+            return load(Path(os.path.realpath(path)))
+    raise AgentError(f"There is no saved run for {folder}. Check --working-dir, or see --list-runs.")
+
+
+def is_own(saved: SavedRun, shelf: Path) -> bool:
+    """A file from anywhere else may be somebody else's, and is trusted with nothing."""
+    return saved.path == Path(os.path.realpath(shelf)) / saved.path.parent.name / TRANSCRIPT

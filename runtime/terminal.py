@@ -1,0 +1,67 @@
+"""Writing to a terminal, or to whatever stands in for one, without ever failing."""
+
+import itertools
+import os
+import re
+import sys
+import threading
+import time
+from typing import TextIO
+
+COLOURS = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
+CONTROL_CODES = re.compile(
+    r"\x1b\[[0-?]*[ -/]*[@-~]"  # colours and cursor movement
+    r"|\x1b\][^\x07\x1b\n]*(\x07|\x1b\\)"  # window titles and links
+    r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"  # the rest, and text that runs backwards
+)
+
+
+def is_terminal(stream: TextIO | None) -> bool:
+    return stream is not None and stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def write(stream: TextIO | None, text: str, colour: str = "", end: str = "\n") -> None:
+    """Print text that may come from a file or a model, and so must not be able to steer the terminal."""
+    text = CONTROL_CODES.sub("", text)
+    if colour and is_terminal(stream) and not os.environ.get("NO_COLOR"):
+        text = f"\x1b[{COLOURS[colour]}m{text}\x1b[0m"
+    _send(stream, text + end)
+
+
+def _send(stream: TextIO | None, text: str) -> None:
+    if stream is None:
+        return
+    encoding = stream.encoding or "utf-8"
+    try:
+        stream.write(text.encode(encoding, "replace").decode(encoding))
+        stream.flush()
+    except OSError:  # a closed pipe or terminal: carry on unheard, so that the run still ends tidily
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+class Spinner:
+    """A live sign, on a terminal only, that the agent is waiting and has not hung."""
+
+    def __init__(self) -> None:
+        self.stopped = threading.Event()
+        self.thread: threading.Thread | None = None
+
+    def start(self) -> None:
+        if self.thread is None and is_terminal(sys.stderr):
+            self.stopped.clear()
+            self.thread = threading.Thread(target=self._spin, daemon=True)
+            self.thread.start()
+
+    def stop(self) -> None:
+        thread, self.thread = self.thread, None
+        if thread and thread.is_alive():
+            self.stopped.set()
+            thread.join()
+
+    def _spin(self) -> None:
+        start, frames, line = time.monotonic(), itertools.cycle("|/-\\"), ""
+        while not self.stopped.wait(0.15):
+            line = f"{next(frames)} Waiting for the model ({time.monotonic() - start:.0f} s)"
+            _send(sys.stderr, f"\r{line}")
+        if line:
+            _send(sys.stderr, f"\r{' ' * len(line)}\r")

@@ -1,0 +1,138 @@
+"""Gives up rights that cannot be taken back, then becomes the command. Run with `python -I -S`.
+
+Usage: launcher.py MEMORY ABI NETWORK [rPATH | wPATH]... -- COMMAND...
+ABI is the newest Landlock version to use, or 0 for the memory limit alone. It starts before every
+script, so it imports next to nothing. The numbers are from the kernel's landlock.h and seccomp.h.
+"""
+
+import ctypes
+import os
+import resource
+import struct
+import sys
+
+FAILED = 125
+libc = ctypes.CDLL(None, use_errno=True)
+
+CREATE_RULESET, ADD_RULE, RESTRICT_SELF = 444, 445, 446  # the same on every architecture
+EXECUTE, WRITE_FILE, READ_FILE, READ_DIR = 1, 2, 4, 8
+REFER, TRUNCATE, IOCTL_DEV, RESOLVE_UNIX = 1 << 13, 1 << 14, 1 << 15, 1 << 16
+RIGHTS_SINCE_ABI = {1: (1 << 13) - 1, 2: REFER, 3: TRUNCATE, 5: IOCTL_DEV, 9: RESOLVE_UNIX}
+FILE_RIGHTS = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | IOCTL_DEV | RESOLVE_UNIX
+SCOPE_SOCKETS_AND_SIGNALS = 3
+
+IO_URING_SETUP, OPENAT2, X32_CALLS = 425, 437, 0x40000000
+SYSTEM_CALLS = {
+    "x86_64": {"arch": 0xC000003E, "socket": 41, "truncate": 76, "openat": 257, "open": 2},
+    "aarch64": {"arch": 0xC00000B7, "socket": 198, "truncate": 45, "openat": 56},
+}
+LOAD, AND, IF_EQUAL, IF_AT_LEAST, RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
+NUMBER, ARCH, ARGUMENTS = 0, 4, 16  # offsets in what the filter is shown of a call
+ALLOW, FAIL_WITH = 0x7FFF0000, 0x50000
+EACCES, ENOSYS, ENETDOWN = 13, 38, 100
+AF_UNIX, O_ACCMODE, O_TRUNC = 1, 3, 0o1000
+PR_SET_PDEATHSIG, PR_SET_SECCOMP, PR_SET_NO_NEW_PRIVS = 1, 22, 38
+SIGKILL, SIGPIPE = 9, 13
+
+
+def call(function: str, *args: int | bytes | None) -> int:
+    values = (ctypes.c_long(arg) if isinstance(arg, int) else arg for arg in args)
+    result: int = getattr(libc, function)(*values)
+    if result < 0:
+        raise OSError(f"{function} {args[0]!r}: {os.strerror(ctypes.get_errno())}")
+    return result
+
+
+def landlock_abi() -> int:
+    try:
+        return call("syscall", CREATE_RULESET, None, 0, 1)
+    except OSError:
+        raise OSError("this kernel has no Landlock, or it is switched off") from None
+
+
+def restrict_files(abi: int, grants: list[str]) -> None:
+    """Landlock: whatever is not granted here is denied."""
+    known = sum(rights for since, rights in RIGHTS_SINCE_ABI.items() if abi >= since)
+    settings = struct.pack("QQQ", known, 0, SCOPE_SOCKETS_AND_SIGNALS if abi >= 6 else 0)
+    ruleset = call("syscall", CREATE_RULESET, settings, len(settings), 0)
+    for grant in grants:
+        kind, path = grant[0], grant[1:]
+        if os.path.exists(path):
+            rights = known if kind == "w" else EXECUTE | READ_FILE | READ_DIR
+            rights &= known if os.path.isdir(path) else FILE_RIGHTS
+            call("syscall", ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, os.open(path, os.O_PATH)), 0)
+    call("syscall", RESTRICT_SELF, ruleset, 0)
+
+
+def filter_program(machine: str, abi: int, network: bool) -> bytes:
+    """seccomp closes what Landlock leaves open on older kernels: sockets, and emptying a file."""
+    numbers = SYSTEM_CALLS[machine]
+
+    def step(code: int, value: int, skip_if_true: int = 0, skip_if_false: int = 0) -> bytes:
+        return struct.pack("HBBI", code, skip_if_true, skip_if_false, value)
+
+    def on_call(number: int, *steps: bytes) -> bytes:
+        return step(IF_EQUAL, number, 0, len(steps)) + b"".join(steps)
+
+    allow = step(RETURN, ALLOW)
+    absent, denied, offline = (step(RETURN, FAIL_WITH | error) for error in (ENOSYS, EACCES, ENETDOWN))
+    # Another architecture's calls have other numbers, and io_uring makes calls that no filter sees.
+    program = step(LOAD, ARCH) + step(IF_EQUAL, numbers["arch"], 1) + absent
+    program += step(LOAD, NUMBER) + step(IF_AT_LEAST, X32_CALLS, 0, 1) + absent
+    program += on_call(IO_URING_SETUP, absent)
+    if not network:  # multiprocessing needs unix sockets
+        program += on_call(
+            numbers["socket"], step(LOAD, ARGUMENTS), step(IF_EQUAL, AF_UNIX, 1), offline, allow
+        )
+    if abi < 3:
+        program += on_call(numbers["truncate"], denied) + on_call(OPENAT2, absent)
+        for name, position in (("open", 1), ("openat", 2)):  # opening to read with O_TRUNC empties too
+            if name in numbers:
+                flags = (step(LOAD, ARGUMENTS + 8 * position), step(AND, O_ACCMODE | O_TRUNC))
+                program += on_call(numbers[name], *flags, step(IF_EQUAL, O_TRUNC, 0, 1), denied, allow)
+    return program + allow
+
+
+def confine(newest_abi: int, network: bool, grants: list[str]) -> None:
+    machine = os.uname().machine
+    if machine not in SYSTEM_CALLS or sys.maxsize < 2**32:
+        raise OSError(f"there is no system-call table for this Python on {machine}")
+    abi = min(landlock_abi(), newest_abi)
+    call("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    if os.geteuid() == 0:
+        drop_capabilities()
+    restrict_files(abi, grants)
+    program = filter_program(machine, abi, network)
+    buffer = ctypes.create_string_buffer(program)
+    call("prctl", PR_SET_SECCOMP, 2, struct.pack("HP", len(program) // 8, ctypes.addressof(buffer)), 0, 0)
+
+
+def drop_capabilities() -> None:
+    """Root keeps only its four rights over file ownership. With more, it reads the agent's key in /proc."""
+    header, held = struct.pack("Ii", 0x20080522, 0), ctypes.create_string_buffer(24)
+    libc.capget(header, held)
+    kept = struct.unpack_from("I", held)[0] & 0b1111
+    call("capset", header, struct.pack("6I", kept, kept, 0, 0, 0, 0))
+
+
+def main(arguments: list[str]) -> None:
+    memory, abi, network = map(int, arguments[:3])
+    split = arguments.index("--")
+    grants, command = arguments[3:split], arguments[split + 1 :]
+    if sys.platform == "linux":
+        ceiling = resource.getrlimit(resource.RLIMIT_DATA)[0]
+        memory = memory if ceiling == resource.RLIM_INFINITY else min(memory, ceiling)
+        resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
+        call("prctl", PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0)  # even `kill -9` of the agent ends the script
+        if abi:
+            confine(abi, bool(network), grants)
+    libc.signal(SIGPIPE, None)  # Python ignores it, and a shell pipeline must not inherit that
+    os.execvp(command[0], command)
+
+
+if __name__ == "__main__":
+    try:
+        main(sys.argv[1:])
+    except OSError as error:
+        print(f"Cannot start the command: {error}", file=sys.stderr)
+        sys.exit(FAILED)

@@ -1,0 +1,109 @@
+"""Runs a Python script, or tests. A file that only defines tests must never look green."""
+
+import ast
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Self
+
+from runtime.workspace.paths import project_files
+from runtime.workspace.process import Command, Completed
+from runtime.workspace.sandbox import Sandbox
+
+UNITTEST_RUNNER = Path(__file__).with_name("unittest_runner.py")
+TEST_NAMES = ("test*.py", "*_test.py")
+PYTEST_SETTINGS = {  # the files that pytest looks in, and what marks its section
+    "pytest.ini": "", ".pytest.ini": "", "pytest.toml": "", ".pytest.toml": "",
+    "pyproject.toml": "[tool.pytest", "tox.ini": "[pytest]", "setup.cfg": "[tool:pytest]",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Script(Command):
+    name: str  # relative to the working directory
+    arguments: Sequence[str]
+    as_tests: bool
+
+    @classmethod
+    def at(
+        cls, folder: str | Path, path: Path, arguments: Sequence[str] = (), *, any_name: bool = False
+    ) -> Self:
+        name = os.path.relpath(path, os.path.realpath(folder))
+        name = f"./{name}" if name.startswith(("-", "@")) else name  # or it would be taken for an option
+        arguments = [arguments] if isinstance(arguments, str) else list(arguments)
+        as_tests = path.is_dir() or ((any_name or is_test_file(path)) and only_defines_tests(path))
+        words = ["python", *(["-m", "pytest"] if as_tests else []), name, *arguments]
+        return cls(words, name, arguments, as_tests)
+
+
+def is_test_file(path: Path) -> bool:
+    return any(fnmatch(path.name, pattern) for pattern in TEST_NAMES)
+
+
+def only_defines_tests(path: Path) -> bool:
+    """Run as a script, such a file exits 0 in silence, whatever is broken."""
+    source = path.read_bytes()
+    try:
+        nodes = list(ast.walk(ast.parse(source)))
+    except (SyntaxError, ValueError, RecursionError):  # broken, or written for a newer Python than ours
+        return b"def test" in source and b"__main__" not in source
+    conditions = [ast.unparse(node.test) for node in nodes if isinstance(node, ast.If)]
+    calls = [ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call)]
+    if any("__name__" in text and "__main__" in text for text in conditions) or "unittest.main" in calls:
+        return False
+    functions = (node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
+    classes = (node for node in nodes if isinstance(node, ast.ClassDef))  # their tests may be inherited
+    class_names = (name for node in classes for name in (node.name, *map(ast.unparse, node.bases)))
+    return any(name.startswith("test") for name in functions) or any("Test" in name for name in class_names)
+
+
+def run_script(sandbox: Sandbox, script: Script, timeout: float) -> Completed:
+    if script.as_tests:
+        done = _run_tests(sandbox, script, timeout)
+    else:
+        command = [str(sandbox.interpreter.path), script.name, *script.arguments]
+        done = sandbox.run(command, timeout, env=pytest_environment(sandbox))
+        done = _fail_if_none_ran(done, bool(re.search(r"(?m)^Ran 0 tests in ", done.stderr)))
+    # Small models copy the paths in a traceback into their next call.
+    return replace(done, stderr=done.stderr.replace(f'File "{sandbox.folder}/', 'File "'))
+
+
+def _run_tests(sandbox: Sandbox, script: Script, timeout: float) -> Completed:
+    python, target = str(sandbox.interpreter.path), sandbox.folder / script.name
+    if sandbox.interpreter.has_pytest:
+        options = ["--verbosity=0", "--no-header", "--tb=short"]
+        if not _has_pytest_settings(sandbox.folder):
+            options += ["-o", f"python_files={' '.join(TEST_NAMES)}"]
+        command = [python, "-m", "pytest", *options, script.name, *script.arguments]
+        done = sandbox.run(command, timeout, env=pytest_environment(sandbox)).noting("[Run with pytest.]")
+        none_passed = not re.search(r"\b[1-9]\d* (passed|xfailed|xpassed)", done.stdout)
+        return _fail_if_none_ran(done, done.code == 5 or (done.succeeded and none_passed))
+    files = filter(is_test_file, project_files(target)) if target.is_dir() else [target]
+    command = [python, str(UNITTEST_RUNNER), *map(str, files), "--", *script.arguments]
+    done = sandbox.run(command, timeout, readable=[UNITTEST_RUNNER])
+    return _fail_if_none_ran(done.noting("[Run with unittest, as pytest is not installed.]"), done.code == 5)
+
+
+def _fail_if_none_ran(done: Completed, none_ran: bool) -> Completed:
+    return (
+        replace(done, code=done.code or 5).noting("[No test ran: that is a failure.]") if none_ran else done
+    )
+
+
+def pytest_environment(sandbox: Sandbox) -> dict[str, str]:
+    """pytest looks for settings in parent folders too, and fails on those that the sandbox hides."""
+    folder = sandbox.folder
+    options = ["-o", f"cache_dir={sandbox.scratch / 'pytest-cache'}", f"--confcutdir={folder}"]
+    in_parents = (parent / name for parent in folder.parents for name in (*PYTEST_SETTINGS, "setup.py"))
+    if not _has_pytest_settings(folder) and any(map(os.path.isfile, in_parents)):
+        options += ["-c", os.devnull, f"--rootdir={folder}"]
+    return {"PYTEST_ADDOPTS": shlex.join(options)}
+
+
+def _has_pytest_settings(folder: Path) -> bool:
+    files = ((folder / name, mark) for name, mark in PYTEST_SETTINGS.items())
+    return any(file.is_file() and mark.encode() in file.read_bytes() for file, mark in files)

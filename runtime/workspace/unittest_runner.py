@@ -1,0 +1,59 @@
+"""Runs test files where pytest is missing: unittest_runner.py FILE... -- [unittest's arguments]
+
+`python -m unittest` passes in silence over folders that are no packages and over tests written for
+pytest, and before Python 3.12 it exits 0 when no test ran. This runs on the project's interpreter.
+"""
+
+from __future__ import annotations
+
+import importlib
+import sys
+import unittest
+from pathlib import Path
+from types import ModuleType
+
+NO_TEST_RAN = 5
+
+
+def load(path: Path) -> ModuleType:
+    root = next(parent for parent in path.parents if not (parent / "__init__.py").exists())
+    if Path.cwd() in root.parents or root == Path.cwd():
+        name = ".".join(path.relative_to(root).with_suffix("").parts)
+    else:  # the working directory is itself a package, and its parent cannot be read
+        root, name = path.parent, path.stem
+    sys.path.insert(0, str(root))
+    sys.modules.pop(name, None)  # two folders may hold files of one name
+    return importlib.import_module(name)
+
+
+def needs_pytest(name: str, value: object) -> bool:
+    if isinstance(value, type):
+        has_tests = any(member.startswith("test") for member in vars(value))
+        is_used = issubclass(value, unittest.TestCase) or bool(value.__subclasses__())
+        return name.startswith("Test") and has_tests and not is_used
+    return name.startswith("test") and callable(value)
+
+
+def main(arguments: list[str]) -> int:
+    split = arguments.index("--")
+    sys.path[0] = str(Path.cwd())
+    modules = [load(Path(file)) for file in arguments[:split]]
+    suite = ModuleType("suite")
+    vars(suite)["load_tests"] = lambda loader, *_: loader.suiteClass(map(loader.loadTestsFromModule, modules))
+    subject = modules[0] if len(modules) == 1 else suite
+    result = unittest.main(subject, argv=["unittest", *arguments[split + 1 :]], exit=False).result
+    missed = [
+        name
+        for module in modules
+        for name, value in vars(module).items()
+        if needs_pytest(name, value) and getattr(value, "__module__", None) == module.__name__
+    ]
+    if missed:
+        print(f"Not run, since they need pytest: {', '.join(missed)}", file=sys.stderr)
+    if result.wasSuccessful() and result.testsRun <= len(result.skipped):
+        return NO_TEST_RAN
+    return int(bool(missed) or not result.wasSuccessful())
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
