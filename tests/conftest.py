@@ -1,0 +1,43 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from helpers import User, copy_project
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path_factory, monkeypatch):
+    """No test may touch the developer's saved runs or settings, or reach a real model."""
+    scratch = tmp_path_factory.mktemp("xdg")
+    monkeypatch.setenv("XDG_STATE_HOME", str(scratch / "state"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(scratch / "config"))
+    monkeypatch.setattr("runtime.settings.env_files", lambda: [scratch / "config/agent-smith/.env"])
+    for name in ("GEMINI_API_KEY", "GOOGLE_API_KEY", "AGENT_API_KEY", "AGENT_BASE_URL", "AGENT_MODEL"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(scope="session")
+def clone(tmp_path_factory):
+    """Shared between tests, so leave it as it is. To change one, use `copy_project`."""
+    return copy_project(tmp_path_factory.mktemp("clone") / "project")
+
+
+@pytest.fixture
+def user(tmp_path, clone):
+    return User(tmp_path, clone)
+
+
+def pytest_sessionfinish(session):
+    """With NO_SKIPS set, as .ci/run does, a test that lacks its extra or program fails the run."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("NO_SKIPS") and reporter:
+        skipped = [r for r in reporter.stats.get("skipped", []) if "another platform" not in str(r.longrepr)]
+        if skipped:
+            reporter.write_line(f"\nNO_SKIPS is set, but {len(skipped)} tests were skipped.", red=True)
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
