@@ -1,0 +1,70 @@
+"""An event loop in a thread of its own, so that the synchronous loop can use async libraries."""
+
+import math
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, wait
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, ExitStack
+from threading import Event
+from typing import Self, TypeVar
+
+from anyio.from_thread import start_blocking_portal
+
+T = TypeVar("T")
+POLL = 0.05  # seconds between looks at the cancel event
+
+
+class CancelledError(Exception):
+    """The caller's cancel event was set before the call ended."""
+
+
+class Background:
+    """Any thread may call it, even one with a running event loop. Close it, or use `with`."""
+
+    def __init__(self) -> None:
+        self._held = ExitStack()
+        self._portal = self._held.enter_context(start_blocking_portal())
+        self._held.callback(self._portal.call, self._portal.stop, True)  # or closing waits for every task
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Cancel what is still running, and wait until it has tidied up."""
+        self._held.close()
+
+    def start(self, function: Callable[..., Awaitable[T]], *args: object) -> Future[T]:
+        """Begin `function(*args)` and return at once. Cancelling the future cancels the task."""
+        return self._portal.start_task_soon(function, *args)
+
+    def call(
+        self,
+        function: Callable[..., Awaitable[T]],
+        *args: object,
+        timeout: float = math.inf,
+        cancel: Event | None = None,
+    ) -> T:
+        """Await `function(*args)`. On TimeoutError, CancelledError or Ctrl-C, the task is cancelled."""
+        future = self.start(function, *args)
+        try:
+            return result_of(future, timeout, cancel)
+        finally:
+            future.cancel()
+
+    def enter(self, manager: AbstractAsyncContextManager[T]) -> AbstractContextManager[T]:
+        """`async with` as a plain `with`. It is entered and left in one task, as anyio demands."""
+        return self._portal.wrap_async_context_manager(manager)
+
+
+def result_of(future: Future[T], timeout: float = math.inf, cancel: Event | None = None) -> T:
+    deadline = time.monotonic() + timeout
+    while not future.done():
+        if cancel and cancel.is_set():
+            raise CancelledError("cancelled")
+        if (left := deadline - time.monotonic()) <= 0:
+            raise TimeoutError(f"timed out after {timeout:g} seconds")
+        wait([future], min(POLL, left))
+    return future.result()

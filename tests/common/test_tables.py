@@ -1,0 +1,83 @@
+import pytest
+
+pytest.importorskip("clevercsv")
+
+from extensions.common.tables import TableError, read_table
+
+from helpers import put
+
+CLEAN = "id,city,note\n007,Köln,O'Brien\n010,Paris,C:\\x\\\n"
+HEADER, ROWS = ["id", "city", "note"], [["007", "Köln", "O'Brien"], ["010", "Paris", "C:\\x\\"]]
+SEMICOLONS = CLEAN.replace(",", ";")
+SAVED = {
+    "clean": CLEAN,
+    "semicolons": SEMICOLONS,
+    "tabs in UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "bars": CLEAN.replace(",", "|"),
+    "BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "Windows": SEMICOLONS.encode("cp1252"),
+    "spaces": CLEAN.replace(",", ", "),
+    "padded title": "Orders 2026;;\n;;\n" + SEMICOLONS,
+    "bare title": "Orders, March\n\n" + SEMICOLONS,
+    "two titles": "Orders\nExported:,2026-01-02\n" + CLEAN,
+    "empty rows": "\n" + CLEAN.replace("\n", "\n,,\n\n"),
+    "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
+    "hint for Excel": "sep=;\n" + SEMICOLONS,
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path, form):
+    table = read_table(put(tmp_path, "t.csv", SAVED[form]))
+    assert (table.header, table.rows, table.doubts) == (HEADER, ROWS, [])
+
+
+def test_rows_know_their_lines_and_short_ones_are_filled(tmp_path):
+    table = read_table(put(tmp_path, "t.csv", 'Title\na,b\n"x\ny","1,""2"""\n\nz\n'))
+    assert (table.title, table.rows, table.lines) == (["Title"], [["x\ny", '1,"2"'], ["z", ""]], [3, 6])
+
+
+@pytest.mark.parametrize("above", ["", "Guests\n\n"])
+def test_one_column_is_not_split(tmp_path, above):
+    table = read_table(put(tmp_path, "t.csv", f"{above}name\nAda Lovelace\nhttp://a.example/b\n"))
+    assert (table.header, table.rows) == (["name"], [["Ada Lovelace"], ["http://a.example/b"]])
+
+
+def test_expected_names_find_a_header_under_a_title_as_wide_as_itself(tmp_path):
+    table = read_table(put(tmp_path, "t.csv", "Guests,March\nName,City\nAda,Rome\n"), ["name", "CITY"])
+    assert (table.header, table.rows, table.doubts) == (["Name", "City"], [["Ada", "Rome"]], [])
+
+
+@pytest.mark.parametrize(
+    ("text", "header", "doubt"),
+    [
+        ("1,2\n3,4\n", ["1", "2"], '"1" looks like data'),
+        ("a,a\nx,y\n", ["a", "a_2"], 'Two columns are named "a"'),
+        ("a,b\nx,y\nx,y\nx,y,z\n", ["a", "b", "column_3"], 'Line 4 has "z"'),
+        ("a,b,\n1,x,3\n4,y,6\n", ["a", "b", "column_3"], 'Line 2 has "3"'),
+        ("price\n1,5\n2,5\n", ["price", "column_2"], 'Line 2 has "5"'),
+    ],
+)
+def test_what_is_ambiguous_is_named(tmp_path, text, header, doubt):
+    table = read_table(put(tmp_path, "t.csv", text))
+    assert table.header == header
+    assert doubt in " ".join(table.doubts)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "is empty"),
+        (",,\n\n", "is empty"),
+        ('a,b\n1,"x\n2,y\n', "line 2"),
+        (bytes(range(256)), "not text"),
+    ],
+)
+def test_what_is_no_table_is_refused_with_its_cause(tmp_path, content, cause):
+    with pytest.raises(TableError, match=cause):
+        read_table(put(tmp_path, "t.csv", content))
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(TableError, match=r"Cannot read t\.csv"):
+        read_table(tmp_path / "t.csv")
