@@ -22,8 +22,22 @@ def json_schema(declaration: types.FunctionDeclaration) -> dict[str, Any]:
     if declaration.parameters_json_schema:
         return dict(declaration.parameters_json_schema)
     if declaration.parameters:
-        return declaration.parameters.json_schema.model_dump(mode="json", by_alias=True, exclude_none=True)
+        return _from_gemini_schema(declaration.parameters)
     return {"type": "object", "properties": {}}
+
+
+def _from_gemini_schema(schema: types.Schema) -> dict[str, Any]:
+    """Gemini's own kind of schema differs in little but its capital letters."""
+    plain = schema.model_dump(mode="json", by_alias=True, exclude_none=True)
+    if schema.type:
+        plain["type"] = schema.type.value.lower()
+    if schema.items:
+        plain["items"] = _from_gemini_schema(schema.items)
+    if schema.any_of:
+        plain["anyOf"] = list(map(_from_gemini_schema, schema.any_of))
+    if schema.properties:
+        plain["properties"] = {name: _from_gemini_schema(item) for name, item in schema.properties.items()}
+    return plain
 
 
 def check_arguments(declaration: types.FunctionDeclaration, given: dict[str, Any]) -> dict[str, Any]:

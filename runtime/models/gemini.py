@@ -2,6 +2,7 @@
 
 import logging
 import re
+import ssl
 import warnings
 
 import httpx2  # the SDK's own transport, whose errors it lets through
@@ -41,7 +42,8 @@ class Gemini:
             api_version="v1beta",  # the *-latest model names exist only there
             timeout=int(timeout * 1000),
             client_args={"trust_env": not is_loopback(address), "follow_redirects": False},
-            async_client_args={"trust_env": False},  # never used, but built all the same
+            # The SDK builds an async client too. We never use it, so it is spared loading certificates.
+            async_client_args={"trust_env": False, "ssl": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)},
         )
         try:
             self.client = genai.Client(api_key=key, vertexai=False, http_options=options)
