@@ -1,0 +1,1 @@
+"""Agents declared in YAML, on the command line, HTTP, MCP and Telegram. See docs/yaml.md."""

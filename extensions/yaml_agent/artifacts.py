@@ -1,0 +1,82 @@
+"""`generate`: five files that show what an agent.yaml amounts to. The agent never reads them."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from extensions.yaml_agent import briefs
+from extensions.yaml_agent.documents import to_yaml
+from extensions.yaml_agent.loading import Definition
+from extensions.yaml_agent.pipeline import GUARDRAIL_RETRIES
+from extensions.yaml_agent.providers import choose, choose_judge
+from extensions.yaml_agent.service import COMMAND
+from extensions.yaml_agent.tools.catalog import declarations_for
+from extensions.yaml_agent.tools.registry import Registry
+from runtime.arguments import json_schema
+from runtime.settings import Settings
+from runtime.workspace.text import digest
+from runtime.workspace.writing import write_atomically
+
+# The mark is a digest of the rest of the file. While it fits, nobody has edited the file.
+STAMP = "Generated from agent.yaml, which alone decides what the agent does. Mark: {mark}"
+KEPT = "has been edited, or is not ours. To change the agent, edit agent.yaml; for a fresh copy, delete this."
+
+
+def generate(agent: Definition, registry: Registry) -> Iterator[str]:
+    """Write each file, and say what became of it."""
+    for name, body in _artifacts(agent, registry).items():
+        path = agent.folder / name
+        if path.is_symlink() or (path.exists() and not _is_untouched(path)):
+            yield f"kept {name}: it {KEPT}"
+        else:
+            write_atomically(path, _stamped(path, body).encode())
+            yield f"wrote {name}"
+
+
+def _stamped(path: Path, body: str) -> str:
+    stamp = STAMP.format(mark=digest(body.encode())[:16])
+    return f"<!-- {stamp} -->\n{body}" if path.suffix == ".md" else f"# {stamp}\n{body}"
+
+
+def _is_untouched(path: Path) -> bool:
+    """Other line ends are no edit: git changes them on Windows."""
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    return text == _stamped(path, text.partition("\n")[2])
+
+
+def _artifacts(agent: Definition, registry: Registry) -> dict[str, str]:
+    spec, no_overrides = agent.spec, Settings({})
+    tools = [
+        {"name": tool.name, "description": tool.description, "input_schema": json_schema(tool)}
+        for tool in declarations_for(spec, registry.declarations())
+    ]
+    runtime = {
+        "name": agent.name,
+        "deployment": vars(choose(spec.deployment, no_overrides)),
+        "workflow": spec.workflow.model_dump() | {"max_total_cycles": spec.workflow.total_cycles},
+        "memory": spec.memory.model_dump(),
+        "access": spec.access.model_dump(),
+        "guardrails": spec.guardrails.model_dump() | {"retries": GUARDRAIL_RETRIES},
+    }
+    judging = {"judge": vars(choose_judge(spec, no_overrides)), "criteria": spec.eval.criteria}
+    bodies = {
+        "system_prompt.md": briefs.system_prompt(agent) + "\n",
+        "runtime.yaml": to_yaml(runtime),
+        "tools.yaml": to_yaml({"tools": tools}),
+        "eval.yaml": to_yaml(judging),
+        "README.md": _readme(agent, [f"`{tool['name']}`: {tool['description']}" for tool in tools]),
+    }
+    return {name: re.sub(r"\r\n?", "\n", body) for name, body in bodies.items()}
+
+
+def _readme(agent: Definition, tools: list[str]) -> str:
+    spec, choice = agent.spec, choose(agent.spec.deployment, Settings({}))
+    lists = {"Tools": tools, "It must": spec.guardrails.must, "It must not": spec.guardrails.must_not}
+    sections = [f"# {agent.name}", spec.description, f"It runs on `{choice.model}` ({choice.provider})."]
+    for heading, items in lists.items():
+        if items:
+            sections += [f"## {heading}", "\n".join("- " + item.replace("\n", "\n  ") for item in items)]
+    uses = ['run --input "Hello" --mode pretty', "serve", "mcp", "telegram --allow-chat ID", "eval"]
+    commands = "\n".join(f"{COMMAND} {use} --agent-dir ." for use in uses)
+    sections += ["## Running it", "From this folder:", f"```sh\n{commands}\n```"]
+    return "\n\n".join(filter(None, sections)) + "\n"

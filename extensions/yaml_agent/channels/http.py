@@ -1,0 +1,65 @@
+"""POST /run. The Gate around it answers /health, and checks the key, the origin and the size."""
+
+import asyncio
+import json
+from functools import partial
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from extensions.common.workers import BusyError, Workers
+from extensions.yaml_agent.service import Service
+from extensions.yaml_agent.spec import Json
+
+USAGE = 'Send JSON such as {"input": "your question", "conversation_id": "optional"}.'
+ConversationId = Annotated[str, Field(min_length=1, max_length=200)]
+
+
+class Question(BaseModel):
+    model_config = ConfigDict(extra="forbid")  # or a misspelt conversation_id would forget in silence
+
+    input: Annotated[str, Field(pattern=r"\S")]
+    conversation_id: ConversationId | StrictInt | None = None
+
+
+def make_app(service: Service, workers: Workers) -> Starlette:
+    async def run(request: Request) -> Response:
+        try:
+            question = Question.model_validate_json((await request.body()).removeprefix(b"\xef\xbb\xbf"))
+        except ValidationError as error:
+            return _reply(400, {"error": _explain(error)})
+        conversation = None if question.conversation_id is None else f"http:{question.conversation_id}"
+        answering = asyncio.create_task(workers.run(partial(service.ask, question.input, conversation)))
+        hung_up = asyncio.ensure_future(request.receive())  # all that can follow the body
+        try:
+            await asyncio.wait([answering, hung_up], return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError:  # the server is stopping, and will not wait for the model
+            pass
+        finally:
+            hung_up.cancel()
+        if answering.cancel():
+            return _reply(503, {"error": "The run was cancelled. Try again later."})
+        try:
+            answer = answering.result()
+        except BusyError as error:
+            return _reply(503, {"error": str(error)}, {"Retry-After": "1"})
+        if answer.answered:
+            return _reply(200, answer.as_json())
+        status = 503 if answer.metadata["status"] == "cancelled" else 502
+        return _reply(status, {"error": answer.metadata["problem"], **answer.as_json()})
+
+    return Starlette(routes=[Route("/run", run, methods=["POST"])])
+
+
+def _explain(error: ValidationError) -> str:
+    first = error.errors()[0]
+    problem = "It is blank" if first["type"] == "string_pattern_mismatch" else first["msg"]
+    return f"{first['loc'][0] if first['loc'] else 'The body'}: {problem}. {USAGE}"
+
+
+def _reply(status: int, body: Json, headers: dict[str, str] | None = None) -> Response:
+    return Response(json.dumps(body), status, headers, "application/json")

@@ -1,0 +1,101 @@
+"""Four MCP tools. They reach the agents given by --agent-dir and the folders those name, and nothing else."""
+
+import json
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.server.transport_security import TransportSecuritySettings
+from mcp.types import CallToolResult, TextContent, ToolAnnotations
+from starlette.applications import Starlette
+
+from extensions.common.workers import BusyError, Workers
+from extensions.yaml_agent.channels.http import ConversationId
+from extensions.yaml_agent.service import COMMAND, Service
+from extensions.yaml_agent.tools.catalog import BUILT_IN
+from extensions.yaml_agent.tools.folders import TAIL_LINES, Folders
+from extensions.yaml_agent.tools.health import system_health
+from runtime import VERSION
+from runtime.outcome import UsageError
+from runtime.workspace import errors
+from runtime.workspace.text import encodable
+
+HOW_TO_ADD = "Start the server with an --agent-dir for each agent."
+
+
+def make_server(services: Sequence[Service], workers: Workers) -> MCPServer:
+    by_name = {service.agent.name: service for service in services}
+    if len(by_name) < len(services):
+        raise UsageError("Two of these agents have the same name. Give each a name of its own in its file.")
+    named = [path for service in services for path in service.agent.folders.named.values()]
+    folders = Folders(tuple(service.agent.folder for service in services), {str(p): p for p in named})
+    server = MCPServer(COMMAND, version=VERSION, log_level="WARNING")
+
+    def reading(name: str, more: str = "") -> Callable[[Callable[..., str]], object]:
+        description = f"{BUILT_IN[name].description}{more}"
+        hints = ToolAnnotations(read_only_hint=True)
+        return server.tool(name, description=description, annotations=hints, structured_output=False)
+
+    reach = f" Folders: {', '.join(folders.named) or 'none'}."
+
+    @reading("collect_system_health")
+    def collect_system_health() -> str:
+        return system_health()
+
+    @reading("read_log_tail", reach)
+    def read_log_tail(path: str, lines: int = TAIL_LINES) -> str:
+        return _read(folders, lambda: folders.tail(path, lines))
+
+    @reading("scan_directory", reach)
+    def scan_directory(path: str = "", containing: str = "") -> str:
+        return _read(folders, lambda: folders.scan(path, containing))
+
+    agents = "".join(f"\n- {name}: {service.agent.spec.description}" for name, service in by_name.items())
+
+    @server.tool(description=f"Ask an agent. agent_dir is its folder, or one of these names:{agents}")
+    async def run_agent(
+        agent_dir: str, input: str, conversation_id: ConversationId | None = None
+    ) -> CallToolResult:
+        service = by_name.get(agent_dir) or _by_folder(services, agent_dir)
+        if not input.strip():
+            raise ToolError("input is empty. Say what the agent should do.")
+        try:
+            answer = await workers.run(
+                partial(service.ask, input, conversation_id and f"mcp:{conversation_id}")
+            )
+        except BusyError as error:
+            raise ToolError(str(error)) from None
+        if not answer.answered:
+            raise ToolError(answer.metadata["problem"])
+        notices = [f"[{notice}]" for notice in answer.metadata["notices"]]
+        text = TextContent(type="text", text=encodable("\n".join([answer.output, *notices])))
+        return CallToolResult(content=[text], structured_content=answer.as_json())
+
+    return server
+
+
+def _read(folders: Folders, action: Callable[[], str]) -> str:
+    if not folders.named:
+        raise ToolError(f"No agent of this server names a folder. {HOW_TO_ADD}")
+    try:
+        return encodable(action())
+    except (errors.ToolError, OSError) as error:
+        raise ToolError(errors.explain(error).removeprefix("Error: ")) from None
+
+
+def _by_folder(services: Sequence[Service], given: str) -> Service:
+    folder = Path(os.path.realpath(os.path.expanduser(given.replace("\0", ""))))
+    for service in services:
+        if service.agent.folder == folder:
+            return service
+    names = ", ".join(service.agent.name for service in services)
+    advice = f"Use one of: {names}." if services else HOW_TO_ADD
+    raise ToolError(f"{json.dumps(given)} is not an agent of this server. {advice}")
+
+
+def make_app(server: MCPServer) -> Starlette:
+    checked_by_gate = TransportSecuritySettings(enable_dns_rebinding_protection=False)
+    return server.streamable_http_app(stateless_http=True, transport_security=checked_by_gate)

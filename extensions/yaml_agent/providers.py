@@ -1,0 +1,76 @@
+"""From a file's `deployment`, and the settings that override it, to a model."""
+
+import json
+import re
+from dataclasses import dataclass
+
+import config
+from extensions.yaml_agent.spec import AgentSpec, Deployment
+from runtime.history import text_in
+from runtime.models.base import Model, Reply, Request
+from runtime.models.connect import connect
+from runtime.models.script import Step, calls, say
+from runtime.models.scripted import ScriptedModel, last_result
+from runtime.settings import Settings
+
+OLLAMA_URL, OLLAMA_MODEL = "http://localhost:11434/v1", "qwen3.5:9b"
+NO_THINKING = {"reasoning_effort": "none"}  # how Ollama's /v1 spells its own API's "think": false
+
+
+@dataclass(frozen=True)
+class Choice:
+    provider: str
+    model: str
+    base_url: str | None = None
+
+    def connect(self, settings: Settings) -> Model:
+        if self.provider == "mock":
+            return MockModel()
+        return connect(
+            settings, self.model, self.base_url, NO_THINKING if self.provider == "ollama" else None
+        )
+
+
+def choose(deployment: Deployment, settings: Settings) -> Choice:
+    provider, server = deployment.provider, settings.get("AGENT_BASE_URL")
+    model = settings.get("AGENT_MODEL") or deployment.model
+    if server and provider in ("gemini", "mock"):
+        provider = "openai"
+    if provider == "mock":
+        return Choice("mock", "mock")
+    if provider == "gemini":
+        return Choice("gemini", model or config.MODEL)
+    base_url = server or deployment.base_url or OLLAMA_URL
+    if provider == "ollama" and re.fullmatch(r"https?://[^/]+/?", base_url):
+        base_url = base_url.rstrip("/") + "/v1"  # Ollama's address is mostly written without it
+    return Choice(provider, model or OLLAMA_MODEL, base_url)
+
+
+def choose_judge(spec: AgentSpec, settings: Settings) -> Choice:
+    own, judge = choose(spec.deployment, settings), spec.eval.judge_model
+    if not judge or own.provider == "mock":
+        return own
+    if judge.startswith("gemini-"):
+        return Choice("gemini", judge)
+    return Choice(own.provider, judge, own.base_url) if own.base_url else Choice("ollama", judge, OLLAMA_URL)
+
+
+class MockModel:
+    """Deterministic, for testing a file. It echoes its input; given `TOOL {JSON}`, it makes that call."""
+
+    def generate(self, request: Request) -> Reply:
+        return ScriptedModel([self._step]).generate(request)
+
+    def _step(self, request: Request) -> Step:
+        text = text_in(request.history[-1])
+        if not text:
+            return say(f"[mock] {last_result(request)}")
+        if draft := re.search(r"(?s)<answer>\n(.*)\n</answer>", text):
+            return say(draft[1])  # it neither improves an answer nor judges one
+        name, _, arguments = text.partition(" ")
+        if name in (tool.name for tool in request.declarations):
+            try:
+                return calls((name, dict(json.loads(arguments or "{}"))))
+            except (ValueError, TypeError):
+                return say(f"[mock] The arguments for {name} are not a JSON object.")
+        return say(f"[mock] {text}")

@@ -1,0 +1,126 @@
+"""What the model is told of each built-in tool. toolbox.py has a method of the same name for each."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from google.genai import types
+
+import config
+from extensions.yaml_agent.spec import AgentSpec, ToolUse
+
+
+def _declare(name: str, description: str, /, **arguments: str) -> types.FunctionDeclaration:
+    """Each argument is written "TYPE: description", with a ? after the type if it is optional."""
+    properties, required = {}, []
+    for argument, text in arguments.items():
+        kind, _, about = text.partition(": ")
+        properties[argument] = {"type": kind.removesuffix("?"), "description": about}
+        required += [] if kind.endswith("?") else [argument]
+    schema: dict[str, Any] = {"type": "object", "properties": properties, "required": required}
+    return types.FunctionDeclaration(name=name, description=description, parameters_json_schema=schema)
+
+
+_DECLARATIONS = [
+    _declare("collect_system_health", "Measure this machine's CPU, memory, disk and GPU use, now."),
+    _declare(
+        "read_log_tail",
+        "Read the last lines of a log file.",
+        path="string: The log file.",
+        lines="integer?: How many. Default: 50.",
+    ),
+    _declare(
+        "scan_directory",
+        "List a folder with sizes or, given `containing`, search its files at any depth.",
+        path="string?: Default: every folder that you can read.",
+        containing="string?: Exact text to find.",
+    ),
+    _declare(
+        "read_file",
+        f"Read a text file, at most {config.MAX_CHARS} characters at a time.",
+        path="string: The file.",
+        offset="integer?: Character to start at. Default: 0.",
+    ),
+    _declare(
+        "write_file",
+        "Create or replace a file in your working folder or, given `old_content`, edit it in place.",
+        path="string: Relative to your working folder.",
+        content="string: The new text.",
+        old_content="string?: Exact text that occurs once in the file. Only it is replaced.",
+    ),
+    _declare(
+        "run_bash",
+        "Run a bash command in your working folder. It has python and pytest, but no network and no input.",
+        command="string: The command.",
+    ),
+    _declare("http_get", "Fetch a URL, and get its status and text.", url="string: An http or https URL."),
+    _declare(
+        "send_telegram",
+        "Send a notification to a Telegram chat.",
+        text="string: The message.",
+        chat_id="integer?: Default: the first of your chats.",
+    ),
+    _declare(
+        "search_memory",
+        "Search the notes that all agents share, by key and value. Gives the best three.",
+        query="string: Words to look for.",
+    ),
+    _declare(
+        "save_memory",
+        "Save a note that all agents can find later. It replaces any note with the same key.",
+        key="string: A short name for it.",
+        value="string: What to remember.",
+    ),
+    _declare(
+        "register_tool_file",
+        "Make a Python function a tool for all agents, if its pytest tests pass. The file must stand "
+        "alone. The function's annotated parameters become the tool's arguments.",
+        name="string: The function's name, which becomes the tool's.",
+        path="string: The .py file that defines it.",
+        test_path="string: Its test_*.py file.",
+        description="string: What the tool does, for the agents that will use it.",
+    ),
+    _declare(
+        "run_agent",
+        "Give a task to another agent, and get its answer. It sees nothing of this conversation.",
+        agent_dir="string: Which agent.",
+        input="string: The task, with all that the agent needs to know.",
+    ),
+]
+BUILT_IN = {declaration.name or "": declaration for declaration in _DECLARATIONS}
+READ_ONLY = {
+    "collect_system_health", "read_log_tail", "scan_directory", "read_file", "http_get", "search_memory",
+}  # fmt: skip
+NEEDS = {  # the key that says what a tool may reach
+    **dict.fromkeys(("read_log_tail", "scan_directory", "read_file"), "access.read or access.workdir"),
+    **dict.fromkeys(("write_file", "run_bash", "register_tool_file"), "access.workdir"),
+    "http_get": "access.hosts",
+    "send_telegram": "access.chats",
+    "run_agent": "workflow.agents",
+}
+
+
+def declarations_for(
+    spec: AgentSpec, registered: Mapping[str, types.FunctionDeclaration]
+) -> list[types.FunctionDeclaration]:
+    """The file's tools; run_agent if it has workers; and for a maker of tools, all that are registered."""
+    uses = {use.name: use for use in spec.tools}
+    implied = ["run_agent"] if spec.workflow.agents else []
+    implied += list(registered) if "register_tool_file" in uses else []
+    uses |= {name: ToolUse(name=name) for name in implied if name not in uses}
+    known = {**registered, **BUILT_IN}
+    return [_as_used(known[name], use, spec) for name, use in uses.items() if name in known]
+
+
+def _as_used(own: types.FunctionDeclaration, use: ToolUse, spec: AgentSpec) -> types.FunctionDeclaration:
+    lines = [use.description or own.description or ""]
+    lines += [f"When to use: {use.when_to_use}"] if use.when_to_use else []
+    lines += [f"When not to use: {use.when_not_to_use}"] if use.when_not_to_use else []
+    schema: Any = use.input_schema or own.parameters_json_schema
+    if use.name == "run_agent":
+        workers = spec.workflow.agents
+        lines += [f"- {worker.agent_dir}: {worker.description or worker.name}" for worker in workers]
+        choice = {"type": "string", "enum": [worker.agent_dir for worker in workers]}
+        schema = {**schema, "properties": {**schema["properties"], "agent_dir": choice}}
+    return types.FunctionDeclaration(
+        name=use.name, description="\n".join(lines), parameters_json_schema=schema
+    )

@@ -1,0 +1,80 @@
+"""The store of the tools that agents have made. Nothing here runs their code."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Literal
+
+from google.genai import types
+from pydantic import Field
+
+from extensions.yaml_agent.documents import Document, Section, Text, to_yaml
+from extensions.yaml_agent.spec import InputSchema, Json
+from runtime.runs.files import lock, make_private_folder
+from runtime.workspace.errors import ToolError
+from runtime.workspace.text import digest
+from runtime.workspace.writing import write_atomically
+
+LOCK_PATIENCE = 30  # seconds
+
+
+class Registered(Section):
+    name: Text
+    description: Text
+    file: Text  # relative to the registry
+    input_schema: InputSchema
+
+    @property
+    def declaration(self) -> types.FunctionDeclaration:
+        return types.FunctionDeclaration(
+            name=self.name, description=self.description, parameters_json_schema=self.input_schema
+        )
+
+
+class Manifest(Section):
+    version: Literal[1] = 1
+    tools: list[Registered] = Field(default=[])
+
+
+class Registry:
+    def __init__(self, home: Path) -> None:
+        self.folder = home / "tool_registry"
+        self.manifest = self.folder / "registry.yaml"
+
+    def tools(self) -> dict[str, Registered]:
+        """Read afresh each time, so that a running server sees what another process registers."""
+        if not self.manifest.exists():
+            return {}
+        return {tool.name: tool for tool in Document.read(self.manifest).parse(Manifest).tools}
+
+    def declarations(self) -> dict[str, types.FunctionDeclaration]:
+        return {name: tool.declaration for name, tool in self.tools().items()}
+
+    def add(
+        self, name: str, description: str, schema: Json, module: str, files: Mapping[str, bytes]
+    ) -> Registered:
+        """Each version has a folder of its own, so the one step that counts is the manifest's rename."""
+        version = f"{name}-{digest(repr(sorted(files.items())).encode())[:12]}"
+        tool = Registered(name=name, description=description, file=f"{version}/{module}", input_schema=schema)
+        make_private_folder(self.folder / version)
+        for file_name, data in files.items():
+            write_atomically(self.folder / version / file_name, data)
+        with self._locked():
+            manifest = Manifest(tools=list((self.tools() | {name: tool}).values()))
+            write_atomically(self.manifest, to_yaml(manifest.model_dump()).encode())
+        return tool
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        deadline = time.monotonic() + LOCK_PATIENCE
+        with ExitStack() as held:
+            while True:
+                try:
+                    held.enter_context(lock(self.folder))
+                    break
+                except BlockingIOError:
+                    if time.monotonic() > deadline:
+                        raise ToolError("the registry is busy, so nothing was registered") from None
+                    time.sleep(0.01)
+            yield

@@ -1,0 +1,45 @@
+"""Runs inside the sandbox: the only place where a registered tool's code is ever imported.
+
+Usage: runner.py FILE FUNCTION [ARGUMENTS.json]
+It prints the function's result or, without arguments, the JSON Schema of its parameters.
+"""
+
+import contextlib
+import importlib
+import inspect
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+
+def describe(function: Any) -> Any:
+    from pydantic import TypeAdapter  # slow to import, and calls do without it
+
+    schema = TypeAdapter(function).json_schema()
+    if schema.get("type") != "object":
+        sys.exit("Every parameter must be one that can be passed by name.")
+    return schema
+
+
+def call(function: Any, arguments: dict[str, Any]) -> Any:
+    result = function(**arguments)
+    if inspect.iscoroutine(result):
+        import asyncio
+
+        return asyncio.run(result)
+    return result
+
+
+def main(file: str, name: str, arguments: str = "") -> None:
+    sys.path.insert(0, str(Path(file).parent))
+    with contextlib.redirect_stdout(sys.stderr):  # what the tool prints is not its result
+        function = getattr(importlib.import_module(Path(file).stem), name, None)
+        if not inspect.isroutine(function) and not inspect.isroutine(getattr(function, "__wrapped__", None)):
+            sys.exit(f"{Path(file).name} has no function named {name}.")
+        result = call(function, json.loads(Path(arguments).read_bytes())) if arguments else describe(function)
+    print(result if isinstance(result, str) else json.dumps(result, ensure_ascii=False, default=str), end="")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,67 @@
+"""http_get, which reaches only the hosts that an agent's file names, also after a redirect."""
+
+import re
+import time
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from threading import Event
+
+import httpx2
+
+import config
+from runtime.models.errors import is_loopback
+from runtime.workspace.errors import ToolError
+
+HOST = re.compile(r"(?P<name>(\*\.)?[\w-]+(\.[\w-]+)*|\[[0-9a-f:]+\])(:(?P<port>\d{1,5}))?")
+USUAL_PORTS = {"http": 80, "https": 443}
+MAX_REDIRECTS = 5
+
+
+def check_host(written: str) -> str:
+    if not HOST.fullmatch(written.lower()):
+        raise ValueError(f'"{written}" is not a host. Write example.com, *.example.com or localhost:8000.')
+    return written.lower()
+
+
+def is_permitted(url: httpx2.URL, hosts: Sequence[str]) -> bool:
+    """A host without a port stands for the usual ports alone, not for every service on that machine."""
+    if url.scheme not in USUAL_PORTS:
+        return False
+    usual = USUAL_PORTS[url.scheme]
+    return any(
+        fnmatchcase(url.host, host["name"].strip("[]"))
+        and int(host["port"] or usual) == (usual if url.port is None else url.port)
+        for host in filter(None, map(HOST.fullmatch, hosts))
+    )
+
+
+def fetch(address: str, hosts: Sequence[str], cancel: Event) -> str:
+    deadline = time.monotonic() + config.TIMEOUT
+    try:
+        url = httpx2.URL(address)
+        for _ in range(1 + MAX_REDIRECTS):
+            if not is_permitted(url, hosts):
+                raise ToolError(f'"{url}" is not an http(s) URL on a permitted host: {", ".join(hosts)}')
+            with (
+                httpx2.Client(timeout=config.TIMEOUT, trust_env=not is_loopback(str(url))) as client,
+                client.stream("GET", url, headers={"User-Agent": "agent-smith"}) as response,
+            ):
+                if not response.next_request:
+                    return f"HTTP {response.status_code}\n{_text_of(response, deadline, cancel)}"
+                url = response.next_request.url
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        raise ToolError(f'could not fetch "{address}" ({str(error) or type(error).__name__})') from None
+    raise ToolError(f'"{address}" redirects more than {MAX_REDIRECTS} times')
+
+
+def _text_of(response: httpx2.Response, deadline: float, cancel: Event) -> str:
+    text = ""
+    for piece in response.iter_text():
+        text += piece
+        if "\0" in text:
+            return f"[Not text: {response.headers.get('content-type', 'of unknown type')}]"
+        if len(text) > config.MAX_CHARS:
+            return f"{text[: config.MAX_CHARS]}\n[...cut at {config.MAX_CHARS} characters]"
+        if cancel.is_set() or time.monotonic() > deadline:
+            return f"{text}\n[...cut: the rest did not come in time]"
+    return text
