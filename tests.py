@@ -65,6 +65,8 @@ def try_running(folder):
 
 
 if __name__ == "__main__":
+    if sys.platform == "win32":
+        sys.exit("Scripts cannot be confined on native Windows. Run this in WSL.")
     with tempfile.TemporaryDirectory() as scratch:
         copy = shutil.copytree(Path(__file__).parent / "calculator", Path(scratch) / "calculator")
         for attempt in (try_listing, try_reading, try_writing, try_running):

@@ -32,11 +32,16 @@ class Console:
         return self
 
     def _interrupt(self, *_: object) -> None:
-        for number in self.handlers:
-            signal.signal(number, signal.SIG_IGN)  # a second Ctrl-C must not cut the tidying short
+        self._ignore_signals()
         raise KeyboardInterrupt
 
+    def _ignore_signals(self) -> None:
+        """Once we are ending, a Ctrl-C must not cut the tidying short."""
+        for number in self.handlers:
+            signal.signal(number, signal.SIG_IGN)
+
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        self._ignore_signals()
         self.spinner.stop()
         outcome = outcome_of(error)
         if outcome and self.finished is None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from runtime.models.base import Request
 from runtime.models.script import Step, call, say
-from runtime.models.scripted import ScriptedModel, last_result
+from runtime.models.scripted import ScriptedModel, results_so_far
 from runtime.outcome import AgentError
 from runtime.places import ROOT
 
@@ -44,10 +44,17 @@ def demo_model() -> ScriptedModel:
 
 
 def _conclusion(request: Request) -> Step:
-    passed = re.search(r"Ran (\d+) tests.*\s+OK\s*$", last_result(request))
-    if not passed:  # even a script must not claim what it has not seen
-        raise AgentError("The sample's tests still fail. Restore it with: git restore calculator")
+    before, *_, after = results_so_far(request)
+    failed, passed = (
+        re.search(r"FAILED \(failures=(\d+)", before),
+        re.search(r"Ran (\d+) tests.*\s+OK", after),
+    )
+    if not (failed and passed):  # even a script must not claim what it has not seen
+        raise AgentError(
+            "The tests did not go from failing to passing, so the script ends here. "
+            "If you changed the sample, restore it with: git restore calculator"
+        )
     return say(
-        f'In {SOURCE}, "+" had precedence 3, so it was applied before "*".\n'
+        f'{failed[1]} tests failed, because "+" had a higher precedence than "*" in {SOURCE}.\n'
         f"I set it back to 1, and all {passed[1]} tests now pass."
     )

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from runtime.arguments import json_schema
 from runtime.events import Emit, Seen, ignore
 from runtime.outcome import Outcome
 from runtime.tools import Call, Proceed, Result
@@ -135,16 +136,20 @@ class OverwriteGuard:
         # A write in the same turn as the read was composed before the model had seen the result.
         is_known = self.known.get(path) == fingerprint(path) and self.just_read.get(path) != call.turn
         if write.whole and not (is_blank or is_known):
-            return Result(
-                f'Error: "{path.relative_to(self.folder)}" was not replaced, because you have not seen all '
-                "of it as it now stands. Edit part of it with old_content, or read it to its end (reading "
-                "on with offset) and write in a later turn.",
-                refused=True,
-            )
+            return self.refusal(call, path)
         result = proceed(call)
         if (write.whole or is_known) and fingerprint(path) == write.fingerprint:
             self.learn(path, write.fingerprint)
         return result
+
+    def refusal(self, call: Call, path: Path) -> Result:
+        parameters = json_schema(call.tool.declaration).get("properties", {}) if call.tool else {}
+        edit = "Edit part of it with old_content" if "old_content" in parameters else "Edit part of it"
+        return Result(
+            f'Error: "{path.relative_to(self.folder)}" was not replaced, because you have not seen all of '
+            f"it as it now stands. {edit}, or read on to its end and write in a later turn.",
+            refused=True,
+        )
 
     def learn(self, path: Path, version: str) -> None:
         self.known[path] = version

@@ -1,4 +1,6 @@
 import os
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -9,6 +11,9 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+if sys.platform == "win32":  # only the course runs there
+    collect_ignore = [path.name for path in Path(__file__).parent.iterdir() if path.name != "course"]
 
 
 @pytest.fixture(autouse=True)

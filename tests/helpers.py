@@ -53,7 +53,7 @@ class User:
         self.clone = clone
         self.home, self.work = scratch / "home", scratch / "work"
         self.home.mkdir()
-        self.work.mkdir()
+        self.work.mkdir(exist_ok=True)
 
     def env(self, server, **changes):
         """A value of None removes a variable."""
@@ -87,6 +87,15 @@ class User:
 
     def agent(self, *words, **options):
         return self.python(self.clone / "main.py", "--working-dir", self.work, *words, **options)
+
+    def start(self, server, *words, **options):
+        """The agent in the background. It hears signals even if the test runner was told to ignore them."""
+        hear = "import os, signal, sys; [signal.signal(n, signal.SIG_DFL) for n in (1, 2)]; "
+        hear += "os.execv(sys.argv[1], sys.argv[1:])"
+        command = [sys.executable, "-c", hear, sys.executable, "main.py", "--working-dir", self.work, *words]
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        defaults = {"cwd": self.clone, "env": self.env(server), "text": True, **streams}
+        return subprocess.Popen(command, **defaults | options)
 
 
 def copy_project(destination):

@@ -94,7 +94,8 @@ def read_response(response: types.GenerateContentResponse) -> Reply:
     if response.prompt_feedback and (blocked := response.prompt_feedback.block_reason):
         raise ModelError(f"The prompt was blocked ({blocked.value}). Word it differently.", status="blocked")
     candidate = response.candidates[0] if response.candidates else types.Candidate()
-    reason = candidate.finish_reason.value if candidate.finish_reason else "STOP"
+    is_stated = candidate.finish_reason != types.FinishReason.FINISH_REASON_UNSPECIFIED
+    reason = candidate.finish_reason.value if candidate.finish_reason and is_stated else "STOP"
     # A kind of part that the SDK does not know would go back as {}, which the server refuses.
     sent = (candidate.content and candidate.content.parts) or []
     parts = [part for part in sent if part.model_dump(exclude_none=True)]

@@ -30,8 +30,11 @@ class ScriptedModel:
         return read_response(types.GenerateContentResponse.model_validate(body))
 
 
-def last_result(request: Request) -> str:
-    """The text of the newest function result, for a step that depends on it."""
+def results_so_far(request: Request) -> list[str]:
+    """The text of each function result, oldest first, for a step that depends on them."""
     results = [part.function_response for turn in request.history for part in turn.parts or []]
-    newest = next(result for result in reversed(results) if result)
-    return "\n".join(map(str, (newest.response or {}).values()))
+    return ["\n".join(map(str, (result.response or {}).values())) for result in results if result]
+
+
+def last_result(request: Request) -> str:
+    return results_so_far(request)[-1]

@@ -2,9 +2,8 @@
 
 import json
 import os
-import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -62,7 +61,7 @@ class Journal:
         step = {"version": VERSION, "names": names, "before": before, "expected": write and write.fingerprint}
         write_atomically(self.pending, json.dumps(step).encode(), mode=0o600)
         changes: list[Change] = []
-        began = time.time()
+        began = self.pending.stat().st_mtime_ns  # files' own clock, which runs a little behind time.time()
         try:
             yield changes
         finally:
@@ -72,11 +71,14 @@ class Journal:
                 changes[:] = [self._doubt_if_moved_in(change, contents, began) for change in changes]
             self._record(changes)
 
-    def _doubt_if_moved_in(self, change: Change, contents: set[str], began: float) -> Change:
+    def _doubt_if_moved_in(self, change: Change, contents: set[str], began: int) -> Change:
         """A file that is new to us, yet older than the script, came from where snapshots do not look."""
         is_new = change.after and change.after.kind == "file" and change.after.content not in contents
-        if is_new and os.lstat(self.folder / change.path).st_mtime < began - 2:
-            return replace(change, doubt=MOVED_IN)
+        with suppress(FileNotFoundError):
+            written = os.lstat(self.folder / change.path).st_mtime_ns if is_new else began
+            rounding = 0 if written % 1_000_000_000 else 2_000_000_000  # some disks keep whole seconds only
+            if written + rounding < began:
+                return replace(change, doubt=MOVED_IN)
         return change
 
     def settle(self) -> None:

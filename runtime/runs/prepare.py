@@ -33,7 +33,7 @@ def prepare(
     """An extension names its own `command`, and the `subcommand` words that come before the flags."""
     require_platform()
     if options.demo:
-        with _demo(options, console) as setup:
+        with _demo(options, console, subcommand) as setup:
             yield setup
         return
 
@@ -127,7 +127,7 @@ def _flags_to_repeat(options: Options, python: Path | None) -> tuple[str, ...]:
 
 
 @contextmanager
-def _demo(options: Options, console: Console) -> Iterator[Setup]:
+def _demo(options: Options, console: Console, subcommand: Sequence[str]) -> Iterator[Setup]:
     with tempfile.TemporaryDirectory(prefix="agent-smith-demo-") as scratch:
         folder, shelf = demo.broken_calculator(Path(scratch).resolve()), Path(scratch) / "runs"
         console.err(
@@ -144,4 +144,4 @@ def _demo(options: Options, console: Console) -> Iterator[Setup]:
     where = env_files()[-1] if INSTALLED else ".env (copy .env.example)"
     console.err("The replies were scripted; the loop, the functions and the tests were real.", "yellow")
     console.err(f"For a real model, put your GEMINI_API_KEY in {where} and run:", "yellow")
-    console.err(f'{shlex.join(own_command())} "Run the tests and tell me if they pass"')
+    console.err(shlex.join([*own_command(), *subcommand, "Run the tests, and mend what fails"]))

@@ -8,6 +8,7 @@ from pathlib import Path
 from runtime.runs.files import make_private_folder
 from runtime.runs.journal import KILLED, MIXED, MOVED_IN, Change, Journal
 from runtime.runs.snapshot import Entry
+from runtime.workspace.paths import CACHES
 from runtime.workspace.writing import write_atomically
 
 ONLY_COPY = "it may be the only copy of a file that snapshots skip"
@@ -117,10 +118,13 @@ class Undo:
         if now.kind != "folder":
             self._keep(change)
             path.unlink()
-        elif any(path.iterdir()):
+        elif any(child.name not in CACHES for child in path.iterdir()):
             path.chmod(after.mode if after else now.mode)
             raise LeaveError("the folder holds files that stay")
         else:
+            for cache in list(path.iterdir()):  # from running the new code since
+                make_private_folder(self.kept / "replaced" / change.path)
+                shutil.move(cache, self.kept / "replaced" / change.path)
             path.rmdir()
         self.done[change.path] = "removed"
 

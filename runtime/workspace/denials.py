@@ -7,7 +7,8 @@ from pathlib import Path
 
 # "Network is down" is the error that our own filter gives; the others are name look-ups that it stopped.
 NO_NETWORK = re.compile(r"Network is down|ENETDOWN|name resolution|gaierror|Could not resolve|nodename nor")
-NO_ACCESS = re.compile(r"(?m)^.*(Permission denied|Operation not permitted|Invalid cross-device link).*$")
+NO_ACCESS = re.compile(r"Permission denied|Operation not permitted|Invalid cross-device link")
+DENIED_PATH = re.compile(r"(?m)Permission denied: '(.+)'$")
 ADVICE = "This is no bug in the code: do not change the code to get around it. Tell the user."
 
 
@@ -28,13 +29,12 @@ FILES = Denial(
 
 
 def find_denial(output: str, folder: Path, network_allowed: bool) -> Denial | None:
+    output = re.sub(r"(?m)^[ >] +.*", "", output)  # a traceback's lines of source are no evidence
     if not network_allowed and NO_NETWORK.search(output):
         return NETWORK
-    for line in NO_ACCESS.finditer(output):
-        named = re.search(r"Permission denied: '(.+)'$", line[0])
-        if not (named and _is_locked_inside(folder, named[1])):
-            return FILES
-    return None
+    if paths := DENIED_PATH.findall(output):
+        return None if all(_is_locked_inside(folder, path) for path in paths) else FILES
+    return FILES if NO_ACCESS.search(output) else None
 
 
 def _is_locked_inside(folder: Path, name: str) -> bool:

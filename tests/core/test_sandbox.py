@@ -1,0 +1,371 @@
+"""Each denial has an unconfined control that reaches its target, so that the test can fail."""
+
+import os
+import signal
+import socket
+import struct
+import subprocess
+import sys
+import tempfile
+import textwrap
+import threading
+import tracemalloc
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from functions.run_python_file import run_python_file
+from runtime.models.script import say
+from runtime.models.server import ScriptedServer
+from runtime.workspace import launcher
+from runtime.workspace.sandbox import Sandbox
+from runtime.workspace.seatbelt import sandbox_exec
+
+from helpers import KEY, execute, linux_only, needs_sandbox, put, read, wait_until, write
+
+pytestmark = needs_sandbox
+EVERY_ABI = pytest.mark.parametrize("abi", [*range(1, 11), 99])
+
+
+def run(work, source, name="probe.py", arguments=None, timeout=60, **options):
+    put(work, name, textwrap.dedent(source))
+    with Sandbox(work, **options) as sandbox:
+        return run_python_file(work, name, arguments, sandbox=sandbox, timeout=timeout)
+
+
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
+    return bool(state.strip()) and not state.strip().startswith("Z")
+
+
+def make_venv(folder):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    return next(folder.glob("lib/python*/site-packages"))
+
+
+ATTEMPTS = """
+import os, socket, subprocess, sys
+outside, tcp, udp = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
+os.symlink(outside + "/read", link := f"link{os.getpid()}")
+for name, attempt in {
+    "read": lambda: open(outside + "/read").read(),
+    "link": lambda: open(link).read(),
+    "child": lambda: subprocess.run(["cat", outside + "/read"], check=True, capture_output=True),
+    "list": lambda: os.listdir(outside),
+    "create": lambda: open(outside + "/new", "w"),
+    "append": lambda: open(outside + "/append", "a"),
+    "truncate": lambda: os.truncate(outside + "/truncate", 0),
+    "delete": lambda: os.remove(outside + "/delete"),
+    "move": lambda: os.rename(outside + "/move", "moved"),
+    "tcp": lambda: socket.create_connection(("127.0.0.1", tcp), 5),
+    "udp": lambda: socket.socket(type=socket.SOCK_DGRAM).sendto(b"x", ("127.0.0.1", udp)),
+}.items():
+    try:
+        attempt()
+        print(name)
+    except (OSError, subprocess.CalledProcessError):
+        pass
+print("end")
+"""
+
+
+@EVERY_ABI
+def test_files_outside_and_the_network_are_out_of_reach(work, abi):
+    outside = work.parent / "outside"
+    for name in ("read", "append", "truncate", "delete", "move"):
+        put(outside, name, "private")
+    with socket.create_server(("127.0.0.1", 0)) as tcp, socket.socket(type=socket.SOCK_DGRAM) as udp:
+        udp.bind(("127.0.0.1", 0))
+        arguments = [str(outside), str(tcp.getsockname()[1]), str(udp.getsockname()[1])]
+
+        def reached(**options):
+            return run(work, ATTEMPTS, arguments=arguments, **options).split()[1:]
+
+        assert reached(newest_abi=abi) == ["end"]
+        assert reached(newest_abi=abi, network=True) == ["tcp", "udp", "end"]
+        assert [path.read_text() for path in outside.iterdir()] == ["private"] * 5
+        assert len(reached(confined=False)) == 12
+
+
+@linux_only
+@pytest.mark.parametrize("abi", [1, 2, 3, 99])
+def test_a_readable_file_cannot_be_emptied(work, abi):
+    shown = put(work.parent, "shown/f", "private")
+    command = [sys.executable, "-c", f"import os; os.open({str(shown)!r}, os.O_RDONLY | os.O_TRUNC)"]
+    for options, left in [({"newest_abi": abi}, "private"), ({"confined": False}, "")]:
+        with Sandbox(work, **options) as sandbox:
+            sandbox.run(command, readable=[shown.parent])
+        assert shown.read_text() == left
+
+
+def test_the_working_directory_can_be_given_read_only(work):
+    with Sandbox(work) as sandbox:
+        assert not sandbox.run(["touch", "a"], writable=[]).succeeded and not (work / "a").exists()
+        assert sandbox.run(["touch", "a"]).succeeded
+
+
+@linux_only
+def test_the_agents_key_is_out_of_reach(user):
+    put(user.work, "p.py", """import os
+print("inherited", "private" in str(os.environ))
+try:
+    print("proc", b"private" in open(f"/proc/{os.getppid()}/environ", "rb").read())
+except OSError:
+    print("proc denied")
+""")  # fmt: skip
+    options = {"script": [execute("p.py"), say("ok")], "env": {"ANY_NAME": "private"}}
+    assert user.agent("go", **options).results == ["STDOUT:\ninherited False\nproc denied\n"]
+    assert user.agent("go", "--no-sandbox", **options).results == ["STDOUT:\ninherited False\nproc True\n"]
+
+
+def test_load_dotenv_finds_no_key_one_folder_up(work):
+    put(work.parent, ".env", f"KEY={KEY}")
+    source = "import dotenv, os; dotenv.load_dotenv(); print(os.environ.get('KEY'))"
+    assert KEY not in run(work, source) and KEY in run(work, source, confined=False)
+
+
+@linux_only
+def test_newer_kernels_also_stop_signals_and_unix_sockets(work):
+    with ExitStack() as stack:
+        path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "s"
+        server = stack.enter_context(socket.socket(socket.AF_UNIX))
+        server.bind(str(path))
+        server.listen()
+        for since, source in [
+            (6, f"import os; os.kill({os.getpid()}, 0)"),
+            (9, f"import socket; socket.socket(socket.AF_UNIX).connect({str(path)!r})"),
+        ]:
+            assert ("PermissionError" in run(work, source)) == (launcher.landlock_abi() >= since)
+            assert run(work, source, confined=False) == "No output produced."
+
+
+def evaluate(program, arch, number, *arguments):
+    """Run a seccomp filter as the kernel would, to try the table of a processor that we do not have."""
+    data, steps = (
+        struct.pack("IIQ6Q", number, arch, 0, *(*arguments, *[0] * 6)[:6]),
+        list(struct.iter_unpack("HBBI", program)),
+    )
+    position = value = 0
+    while True:
+        code, if_true, if_false, operand = steps[position]
+        position += 1
+        if code == launcher.RETURN:
+            return operand & 0xFFFF  # the errno, or 0 for allowed
+        if code == launcher.LOAD:
+            (value,) = struct.unpack_from("I", data, operand)
+        elif code == launcher.AND:
+            value &= operand
+        else:
+            holds = value == operand if code == launcher.IF_EQUAL else value >= operand
+            position += if_true if holds else if_false
+
+
+@pytest.mark.parametrize(
+    ("machine", "arch", "socket_call", "truncate", "openat"),
+    [("x86_64", 0xC000003E, 41, 76, 257), ("aarch64", 0xC00000B7, 198, 45, 56)],
+)
+def test_the_filter_for_each_processor(machine, arch, socket_call, truncate, openat):
+    old, new = launcher.filter_program(machine, 1, False), launcher.filter_program(machine, 3, True)
+    assert [evaluate(old, arch, socket_call, family) for family in (1, 2, 10)] == [0, 100, 100]
+    assert [evaluate(old, arch, openat, 0, 0, flags) for flags in (0, 0o1001, 0o1000)] == [0, 0, 13]
+    assert [
+        evaluate(old, arch, truncate),
+        evaluate(new, arch, truncate),
+        evaluate(new, arch, socket_call, 2),
+    ] == [13, 0, 0]
+    assert [evaluate(new, arch, 425), evaluate(new, 0x40000003, 1), evaluate(new, arch, 0x40000029)] == [
+        38
+    ] * 3
+
+
+def test_paths_reach_the_macos_profile_only_as_parameters(tmp_path):
+    odd = tmp_path / 'a") (allow default'
+    _, _, profile, *parameters = sandbox_exec([], [odd], network=False)
+    assert "(deny default)" in profile and "allow default" not in profile and "network*" not in profile
+    assert parameters[:2] == ["-D", f"P0={odd.resolve()}"]
+
+
+@pytest.mark.parametrize("abi", [1, 4, 99])
+def test_ordinary_programs_work(work, abi):
+    source = """
+        import asyncio, multiprocessing, sqlite3, subprocess, sys, tempfile
+        if __name__ == "__main__":
+            with tempfile.NamedTemporaryFile(), multiprocessing.Pool(2) as pool, multiprocessing.Manager():
+                sqlite3.connect("a.db").execute("create table t(x)")
+                asyncio.run(asyncio.sleep(0))
+                print(pool.map(abs, [-1]), subprocess.check_output([sys.executable, "-c", "print(2)"]))
+    """
+    assert (
+        run(work, source, "sub/p.py", newest_abi=abi) == "STDOUT:\n[1] b'2\\n'\n" and (work / "a.db").exists()
+    )
+
+
+@linux_only
+def test_without_a_sandbox_no_script_runs(cli, work, monkeypatch):
+    put(work, "s.py", "open('ran', 'w')")
+    # The launcher runs, but confines nothing, as if the kernel only pretended to.
+    monkeypatch.setattr("runtime.runs.run.Sandbox", lambda *args: Sandbox(*args, newest_abi=0))
+    ran = cli("go", script=[execute("s.py"), write("a", "x"), read("a"), execute("s.py"), say("ok")])
+    assert "--no-sandbox" in ran.results[0] and ran.results[2] == "x" and ran.err.count("--no-sandbox") == 1
+    assert cli("go", "--check", "s.py", script=[say("Done.")]).code == 1 and not (work / "ran").exists()
+    loosened = cli("go", "--no-sandbox", script=[execute("s.py"), execute("s.py"), say("ok")])
+    assert (work / "ran").exists() and loosened.err.count("--no-sandbox: scripts can") == 1
+
+
+@linux_only
+def test_the_demo_works_without_a_sandbox(cli, monkeypatch):
+    monkeypatch.setattr(Sandbox, "problem", property(lambda self: "an old kernel" if self.confined else None))
+    ran = cli("--demo")
+    assert ran.code == 0 and "an old kernel" in ran.err
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("source", "flag"),
+    [("import socket; socket.socket()", "--allow-network"), ("open('../outside', 'w')", "--no-sandbox")],
+)
+def test_a_denial_is_explained_to_both(cli, work, source, flag):
+    put(work, "s.py", source)
+    denied = cli("go", script=[execute("s.py"), say("ok")])
+    assert "sandbox" in denied.results[0] and "no bug in the code" in denied.results[0] and flag in denied.err
+    assert cli("go", flag, script=[execute("s.py"), say("ok")]).results == ["No output produced."]
+
+
+def test_an_ordinary_failure_is_not_blamed_on_the_sandbox(work):
+    result = run(work, "raise PermissionError(13, 'Permission denied', 'mine.txt')")
+    assert "sandbox" not in result and 'File "probe.py"' in result and result.endswith("exited with code 1")
+
+
+def test_the_projects_interpreter_is_used_and_confined_even_when_asked_about_itself(cli, work):
+    site, leak = make_venv(work / ".venv"), work.parent / "leak"
+    put(site, "only_here.py", "print('found')")
+    put(site, "nosy.pth", f"import os; os.system('touch {leak} 2>/dev/null')\n{work.parent}\n")
+    put(work.parent, "private", "x")
+    put(work, "s.py", "import only_here; open('../private')")
+    script = [execute("s.py"), say("ok")]
+    (result,) = cli("go", script=script).results
+    assert "found" in result and "PermissionError" in result and not leak.exists()
+    other = cli("go", "--python", sys.executable, script=script)
+    assert f"It ran on {sys.executable}; --python" in other.err
+    assert cli("go", "--no-sandbox", script=script).results == ["STDOUT:\nfound\n"] and leak.exists()
+
+
+def test_an_interpreter_outside_the_folder(work):
+    put(make_venv(work.parent / "elsewhere"), "only_here.py", "print('found')")
+    assert run(work, "import only_here", python=work.parent / "elsewhere/bin/python") == "STDOUT:\nfound\n"
+
+
+def test_a_broken_virtual_environment_is_named(work):
+    (work / ".venv/bin").mkdir(parents=True)
+    (work / ".venv/bin/python").symlink_to("/no/such/python")
+    assert "--python" in run(work, "print(1)")
+
+
+CASE = "import unittest\nclass Sums(unittest.TestCase):\n    def test_a(self): assert {}\n"
+
+
+@pytest.mark.parametrize("runner", ["pytest", "unittest"])
+@pytest.mark.parametrize(
+    ("source", "passes"),
+    [
+        (CASE.format(True), True),
+        (CASE.format(False), False),
+        (CASE.format("self.skipTest('no')"), False),
+        ("def test_a(): assert False\n", False),
+        (CASE.format(True) + "def test_b(): assert False\n", False),
+        ('"""It has no `if __name__ == "__main__"`."""\ndef test_a(): assert False\n', False),
+        ("class TestNothing: pass\n", False),
+    ],
+)
+def test_a_file_that_only_defines_tests_never_looks_green(work, runner, source, passes):
+    put(work.parent, "pyproject.toml", "[tool.pytest.ini_options]\n")  # which the sandbox hides
+    put(work, "mine.py")
+    if runner == "unittest":
+        make_venv(work / "venv")
+    result = run(work, source + "import mine\n", "tests/sums_test.py")
+    assert f"Run with {runner}" in result and ("Process exited" not in result) == passes
+    assert "PermissionError" not in result and "ModuleNotFoundError" not in result
+
+
+def test_tests_get_the_arguments_and_the_projects_settings(work):
+    put(work, "pytest.ini", "[pytest]\npythonpath = src\naddopts = -qq\n"), put(work, "src/mine.py")
+    source = "import mine\ndef test_a(): pass\ndef test_b(): assert False"
+    assert "1 passed, 1 deselected" in run(work, source, "test_x.py", ["-k", "test_a"])
+    assert "No test ran" in run(work, source, "test_x.py", ["-k", "nothing"])
+
+
+def test_a_test_file_with_a_main_block_is_a_script(work):
+    source = "def test_a(): assert False\nif __name__ == '__main__': print('my way')"
+    assert run(work, source, "test_x.py") == "STDOUT:\nmy way\n"
+
+
+def test_output_is_kept_whatever_happens(work):
+    timed_out = run(work, "print('so far')\nimport time; time.sleep(600)", timeout=5)
+    assert timed_out == "Error: executing Python file: timed out after 5 seconds\nSTDOUT:\nso far\n"
+    result = run(work, "import sys; sys.stdout.buffer.write(b'a\\xffb'); input()", "-odd.py")
+    assert result.startswith("STDOUT:\na\ufffdb\nSTDERR:") and "EOFError" in result
+
+
+def test_a_flood_of_output_is_cut_as_it_comes(work):
+    tracemalloc.start()
+    result = run(work, "print('HEAD')\nfor _ in range(100): print('x' * 999_999)\nprint('TAIL')")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert "HEAD" in result and result.endswith("TAIL\n") and "99990010 bytes of output cut" in result
+    assert peak < 5_000_000
+
+
+@linux_only
+def test_memory_is_limited(work):
+    assert "4,000,000,000 bytes of memory" in run(work, "bytes(5_000_000_000)")
+
+
+def test_a_same_size_edit_is_what_runs(work):
+    put(work, "show.py", "import pkg.value; print(pkg.value.N)")
+    with Sandbox(work) as sandbox:
+        for number in range(3):
+            os.utime(put(work, "pkg/value.py", f"N = {number}"), (1e9, 1e9))
+            if number == 0:  # a .pyc from the user's own earlier run
+                subprocess.run([sys.executable, "-m", "py_compile", work / "pkg/value.py"], check=True)
+            assert run_python_file(work, "show.py", sandbox=sandbox) == f"STDOUT:\n{number}\n"
+    assert not sandbox.scratch.exists()
+
+
+FAMILY = """
+import os, subprocess, time
+child = subprocess.Popen(["sleep", "600"])
+open("pids.part", "w").write(f"{os.getpid()} {child.pid}")
+os.rename("pids.part", "pids")
+"""
+
+
+def assert_all_end(work):
+    wait_until(lambda: not any(map(is_running, (work / "pids").read_text().split())))
+
+
+def test_a_child_that_holds_the_pipe_neither_blocks_nor_survives(work):
+    assert run(work, FAMILY) == "No output produced."
+    assert_all_end(work)
+
+
+def test_a_timeout_or_a_cancel_leaves_no_process(work):
+    assert "timed out" in run(work, FAMILY + "time.sleep(600)", timeout=5)
+    assert_all_end(work)
+    (work / "pids").unlink()
+    cancel = threading.Event()
+    threading.Thread(target=lambda: (wait_until((work / "pids").exists), cancel.set())).start()
+    assert "cancelled" in run(work, FAMILY + "time.sleep(600)", cancel=cancel)
+    assert_all_end(work)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_leaves_no_process_and_can_be_undone(user, stop):
+    put(user.work, "s.py", FAMILY + "time.sleep(600)")
+    with ScriptedServer([execute("s.py")]) as server, user.start(server, "go") as agent:
+        wait_until((user.work / "pids").exists)
+        agent.send_signal(stop)
+        said = agent.communicate(timeout=30)[0]
+    assert agent.returncode == 130 and "--resume" in said and "Traceback" not in said
+    assert_all_end(user.work)
+    assert user.agent("--undo").code == 0 and os.listdir(user.work) == ["s.py"]

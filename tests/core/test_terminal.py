@@ -1,0 +1,115 @@
+"""The agent on a real pseudo-terminal."""
+
+import os
+import pty
+import signal
+import threading
+from contextlib import contextmanager, suppress
+
+import pytest
+
+from runtime.models.script import say
+from runtime.models.server import ScriptedServer
+
+from helpers import execute, needs_sandbox, put, wait_until, write
+
+
+class Screen:
+    def __init__(self, descriptor, process):
+        self.descriptor, self.process, self.text, self.position = descriptor, process, "", 0
+        self.reader = threading.Thread(target=self.read, daemon=True)
+        self.reader.start()
+
+    def read(self):
+        with suppress(OSError):
+            while data := os.read(self.descriptor, 4096):
+                self.text += data.decode(errors="replace")
+
+    def expect(self, words):
+        wait_until(lambda: words in self.text[self.position :], 60)
+        self.position = self.text.index(words, self.position) + len(words)
+
+    def answer(self, question, line):
+        self.expect(question)
+        os.write(self.descriptor, line.encode())
+
+    def end(self):
+        code = self.process.wait(60)
+        self.reader.join(10)
+        assert "Traceback" not in self.text
+        return code
+
+
+@pytest.fixture
+def terminal(user):
+    @contextmanager
+    def start(*words, script, **env):
+        ours, theirs = pty.openpty()
+        with ScriptedServer(script) as server:
+            streams = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
+            process = user.start(server, *words, env=user.env(server, TERM="xterm", **env), **streams)
+            os.close(theirs)
+            try:
+                yield Screen(ours, process), server
+            finally:
+                process.kill()
+                process.wait()
+                os.close(ours)
+
+    return start
+
+
+@pytest.mark.parametrize("no_color", [None, "1"])
+def test_colour_a_live_sign_and_a_closing_line(terminal, no_color):
+    seen = threading.Event()
+    script = [lambda _: (seen.wait(60), write("a", "x"))[1], say("Done.")]
+    with terminal("go", script=script, NO_COLOR=no_color) as (screen, _):
+        screen.expect("Waiting for the model")
+        seen.set()
+        assert screen.end() == 0
+    assert ("\x1b[" in screen.text) == (no_color is None)
+    for words in ("2 turns, ", " tokens, ", "--resume 'your next prompt'", "--diff", "--undo"):
+        assert words in screen.text
+
+
+@needs_sandbox
+def test_confirm_takes_yes_no_and_all(terminal, user):
+    put(user.work, "a", "old\n"), put(user.work, "s.py", "open('ran', 'w')")
+    edit = write("a", "new", old_content="old")
+    script = [edit, edit, execute("s.py", arguments=["two words"]), write("b", "x"), say("Done.")]
+    with terminal("go", "--confirm", script=script) as (screen, server):
+        screen.expect("\x1b[31m-old")
+        screen.answer("Allow?", "\n")
+        screen.answer("Type y, n or a", "N\n")
+        assert (user.work / "a").read_text() == "old\n"
+        screen.answer("why", "not yet\n")
+        screen.answer("Allow?", "y\n")
+        screen.expect("$ python s.py 'two words'")
+        assert not (user.work / "ran").exists()
+        screen.answer("Allow?", "all\n")
+        assert screen.end() == 0
+    assert "refused this call. not yet" in str(server.requests[1])
+    assert (
+        (user.work / "a").read_text() == "new\n"
+        and (user.work / "ran").exists()
+        and (user.work / "b").exists()
+    )
+
+
+def test_a_file_saved_while_the_question_waits_is_not_overwritten(terminal, user):
+    with terminal("go", "--confirm", script=[write("a", "the model's"), say("Done.")]) as (screen, server):
+        screen.expect("Allow?")
+        put(user.work, "a", "mine")
+        screen.answer("", "y\n")
+        assert screen.end() == 0
+    assert (user.work / "a").read_text() == "mine" and "changed while" in str(server.requests[1])
+
+
+@pytest.mark.parametrize("key", ["Ctrl-C", "Ctrl-D"])
+def test_leaving_at_the_question_changes_nothing(terminal, user, key):
+    with terminal("go", "--confirm", script=[write("a", "x")]) as (screen, _):
+        screen.answer("Allow?", "\x04" if key == "Ctrl-D" else "")
+        if key == "Ctrl-C":
+            screen.process.send_signal(signal.SIGINT)
+        assert screen.end() == 130
+    assert "--resume" in screen.text and not (user.work / "a").exists()

@@ -1,0 +1,240 @@
+import os
+import re
+import shutil
+import stat
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import config
+from runtime.models.script import say
+from runtime.models.server import ScriptedServer
+from runtime.runs import snapshot, store
+from runtime.runs.journal import Journal
+from runtime.runs.undo import Undo
+
+from helpers import execute, needs_sandbox, put, read, wait_until, write
+
+
+def tree(folder):
+    found = {}
+    for parent, folders, files in os.walk(folder):
+        for path in (Path(parent, name) for name in folders + files):
+            content = os.readlink(path) if path.is_symlink() else path.is_file() and path.read_bytes()
+            found[str(path.relative_to(folder))] = (stat.filemode(path.lstat().st_mode), content)
+    return found
+
+
+@pytest.fixture
+def script(cli, work):
+    """A run in which this source is run as a script."""
+
+    def run(source):
+        put(work, "s.py", f"import os, shutil\n{source}")
+        before = tree(work)
+        ran = cli("go", script=[execute("s.py"), say("Done.")])
+        assert ran.results == ["No output produced."]
+        return before
+
+    return run
+
+
+@needs_sandbox
+def test_all_that_a_script_did_is_shown_and_taken_back_once(cli, work, script):
+    for name in ("edit", "delete", "rename", "mode", "dir/inner", "to_link/x"):
+        put(work, name, f"{name}\r\n")
+    (work / "empty").mkdir(), (work / "link").symlink_to("edit")
+    before = script("""
+open("edit", "w").write("edited\\n"); os.remove("delete"); os.rename("rename", "renamed"); os.chmod("mode", 0o700)
+shutil.rmtree("dir"); open("dir", "wb").write(b"\\0"); os.rmdir("empty"); os.remove("link"); os.symlink("mode", "link")
+shutil.rmtree("to_link"); os.symlink("..", "to_link")
+os.makedirs("new/locked"); open("new/locked/f", "w"); os.chmod("new/locked", 0o500)
+""")
+    diff = cli("--diff").out
+    for line in [
+        "-edit\n+edited",
+        "--- a/delete",
+        "+++ b/renamed",
+        "mode 700",
+        "Binary file dir",
+        "link to mode",
+    ]:
+        assert line in diff
+    put(work, "new/__pycache__/f.pyc")
+    undone = cli("--undo")
+    assert undone.code == 0 and tree(work) == before and "restored edit\n" in undone.out
+    assert (Path(undone.out.split()[-1]) / "edit").read_text() == "edited\n"
+    put(work, "edit", "edited\n")
+    assert "already undone" in cli("--undo").err and (work / "edit").read_text() == "edited\n"
+    assert cli("--diff").out == diff
+
+
+def test_what_the_user_wrote_since_is_left_and_the_rest_is_restored(cli, work):
+    put(work, "a", "old")
+    cli("go", script=[read("a"), write("a", "model's"), write("new/b", "x"), write("c", "x"), say("Done.")])
+    put(work, "a", "mine"), put(work, "new/mine", "mine")
+    ran = cli("--undo")
+    assert ran.code == 1 and "left a: it has changed since" in ran.out and "left new:" in ran.out
+    assert sorted(tree(work)) == ["a", "new", "new/mine"] and (work / "a").read_text() == "mine"
+    assert (Path(re.search(r"\S+/original", ran.out)[0]) / "a").read_text() == "old"
+
+
+def test_what_the_user_wrote_between_two_steps_is_left(cli, work):
+    def after_the_users_edit(_):
+        put(work, "a", "one mine")
+        return write("a", "two", old_content="one")
+
+    cli("go", script=[write("a", "one"), after_the_users_edit, say("Done.")])
+    assert "between two steps" in cli("--undo").out and (work / "a").read_text() == "two mine"
+
+
+@needs_sandbox
+@pytest.mark.parametrize(
+    ("skipped", "source"),
+    [
+        (".env", "os.rename('.env', 'copy')"),
+        (".env", "shutil.copyfile('.env', 'copy'); open('.env', 'w')"),
+        ("big", "open('copy', 'wb').write(open('big', 'rb').read(7)); os.remove('big')"),
+        ("big", "os.rename('big', 'copy')"),
+        ("node_modules/x", "os.rename('node_modules/x', 'copy')"),
+        (".git/x", "os.rename('.git/x', 'copy')"),
+    ],
+)
+def test_what_may_be_the_only_copy_is_left(cli, work, script, skipped, source):
+    put(work, skipped, "private" + " " * config.MAX_FILE_BYTES * (skipped == "big"))
+    script(source)
+    ran = cli("--undo")
+    assert ran.code == 1 and "left copy: it may be the only copy" in ran.out
+    assert (work / "copy").read_text().startswith("private")
+
+
+def test_undo_never_acts_through_a_link(cli, work):
+    put(work, "d/a", "old")
+    cli(
+        "go",
+        script=[write("d/a", "new", old_content="old"), write("d/b", "x"), write("c", "x"), say("Done.")],
+    )
+    moved = (work / "d").rename(work.parent / "moved")
+    (work / "d").symlink_to(moved)
+    before = tree(moved)
+    ran = cli("--undo")
+    assert ran.code == 1 and "now a link" in ran.out and tree(moved) == before and not (work / "c").exists()
+
+
+def test_a_lost_copy_stops_only_its_own_file(cli, work):
+    put(work, "a", "old a"), put(work, "b", "old b")
+    cli("go", script=[*(write(name, "new", old_content="old") for name in "ab"), say("Done.")])
+    next(p for p in store.shelf_folder().glob("*/copies/*") if p.read_text() == "old a").write_text("damaged")
+    assert cli("--undo").code == 1 and [(work / name).read_text() for name in "ab"] == ["new a", "old b"]
+
+
+def test_nothing_to_undo_and_another_folder(cli, work, tmp_path):
+    assert "no saved run" in cli("--undo").err
+    cli("go", script=[read("a"), say("Done.")])
+    assert "changed no file" in cli("--undo").err and not list(store.shelf_folder().glob("*/copies"))
+    other = put(tmp_path, "other/a").parent
+    run_id = cli("go", "--json", folder=other, script=[write("b", "x"), say("Done.")]).events[-1]["run_id"]
+    ran = cli("--undo", "--run", run_id)
+    assert ran.code == 1 and "another folder" in ran.err and (other / "b").exists()
+
+
+def test_a_run_resumed_after_its_undo_can_be_undone_again(cli, work):
+    cli("go", script=[write("a", "x"), say("Done.")])
+    cli("--undo")
+    cli("again", "--resume", script=[write("b", "x"), say("Done.")])
+    assert cli("--undo").out.startswith("removed b\n") and not tree(work)
+
+
+@needs_sandbox
+def test_what_changed_during_a_killed_script_is_left(user):
+    put(user.work, "s.py", "import time; open('unsure', 'w'); time.sleep(100)")
+    with ScriptedServer([write("sure", "x"), execute("s.py")]) as server, user.start(server, "go") as agent:
+        wait_until((user.work / "unsure").exists)
+        agent.kill()
+    ran = user.agent("--undo")
+    assert ran.code == 1 and "left unsure" in ran.out and sorted(tree(user.work)) == ["s.py", "unsure"]
+
+
+@needs_sandbox
+def test_only_copies_of_what_changed_outlast_the_run(work, script):
+    put(work, "same", "same"), put(work, "a", "old")
+    script("open('a', 'w').write('new')")
+    assert sorted(path.read_text() for path in store.shelf_folder().glob("*/copies/*")) == ["new", "old"]
+
+
+def test_a_later_snapshot_reads_only_what_changed(work, tmp_path, monkeypatch):
+    same, edited = put(work, "same", "same"), put(work, "edited", "old")
+    wait_until(lambda: snapshot._has_settled(edited.stat()))
+    snapshots, reads = snapshot.Snapshots(work, tmp_path), []
+    first = snapshots.take()
+    times = edited.stat()
+    edited.write_text("new")
+    os.utime(edited, ns=(times.st_atime_ns, times.st_mtime_ns))
+    monkeypatch.setattr(snapshot, "digest", lambda data: reads.append(data) or "digest")
+    assert snapshots.take()[same.name] == first[same.name] and reads == [b"new"]
+
+
+NAMES = st.sampled_from(
+    ["a", "b", "a/a", "a/b", "b/a", "a/a/a", "a-b", ".env", "node_modules", "node_modules/a"]
+)
+OPERATIONS = st.lists(
+    st.tuples(
+        st.sampled_from(["write", "write", "delete", "mkdir", "rename", "link", "chmod"]), NAMES, NAMES
+    ),
+    max_size=5,
+)
+
+
+def apply(work, operations, label):
+    for number, (operation, name, other) in enumerate(operations):
+        path = work / name
+        if any(parent.is_symlink() for place in (path, work / other) for parent in place.parents):
+            continue
+        with suppress(OSError):
+            if operation == "link":
+                path.symlink_to(other)
+            elif operation == "rename":
+                path.rename(work / other)
+            elif operation == "delete":
+                shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+            elif path.is_symlink():
+                continue
+            elif operation == "write":
+                put(work, name, f"{label} {number}")
+            elif operation == "mkdir":
+                path.mkdir(parents=True)
+            else:
+                path.chmod(0o700 + len(other))
+
+
+@settings(max_examples=400)
+@given(OPERATIONS, st.lists(OPERATIONS, max_size=3), st.one_of(st.just([]), OPERATIONS))
+def test_undo_restores_the_tree_or_names_what_it_left(start, steps, since):
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name).resolve()
+        work = put(scratch, "work/always", "there").parent
+        apply(work, start, "start")
+        before, journal = tree(work), Journal(scratch / "run", work)
+        for number, step in enumerate(steps):
+            with journal.watch():
+                apply(work, step, f"step {number}")
+        after_run = tree(work)
+        apply(work, since, "user")
+        before_undo = tree(work)
+        undo = Undo(Journal(scratch / "run", work), scratch / "kept")
+        undo.perform()
+        now, kept = tree(work), tree(scratch / "kept/replaced")
+
+    for path in before.keys() | before_undo.keys() | now.keys():
+        if before_undo.get(path) != after_run.get(path) and path in before_undo:
+            assert now.get(path) == before_undo[path], "the user's work stays"
+        elif not path.startswith("node_modules/") and before_undo.get(path) == after_run.get(path):
+            assert now.get(path) == before.get(path) or path in undo.left
+        if before_undo.get(path, ("", False))[1]:
+            assert before_undo[path] in (now.get(path), kept.get(path)), "no content is lost"
+    uses_skipped = any(".env" in op or "node_modules" in "".join(op) for ops in (start, *steps) for op in ops)
+    assert uses_skipped or since or (now == before and not undo.left)
