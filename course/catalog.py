@@ -1,0 +1,72 @@
+"""The exercises in their order, and the one program from which every solution is cut.
+
+In course/program/, a line `#: loop` says that what follows belongs to the program from the exercise
+`loop` on, and `#: results..loop` that it belongs from `results` until `loop` replaces it.
+"""
+
+import tomllib
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from course.errors import CourseError, unknown
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parent
+Files = dict[str, str]  # text by relative path
+
+
+class Exercise(NamedTuple):
+    number: int
+    name: str
+    title: str
+    check: str  # the module of course/checks/ that has a function of this exercise's name
+    hints: list[str]
+
+    @property
+    def lesson(self) -> Path:
+        return HERE / "lessons" / f"{self.name}.md"
+
+
+@cache
+def exercises() -> tuple[Exercise, ...]:
+    tables = tomllib.loads((HERE / "exercises.toml").read_text(encoding="utf-8"))
+    return tuple(Exercise(number, name, **table) for number, (name, table) in enumerate(tables.items(), 1))
+
+
+def find(given: str) -> Exercise:
+    """By name or by number."""
+    wanted = given.strip().lower().replace("-", "_").replace(" ", "_")
+    for exercise in exercises():
+        if wanted.lstrip("0") in (exercise.name, str(exercise.number)):
+            return exercise
+    if wanted.isdecimal():
+        last = exercises()[-1]
+        raise unknown("exercise", given, [last.name if int(wanted) else exercises()[0].name])
+    raise unknown("exercise", wanted, [exercise.name for exercise in exercises()])
+
+
+def handed_out(exercise: Exercise) -> Files:
+    return program_after(exercise.number - 1)
+
+
+def solved(exercise: Exercise) -> Files:
+    return program_after(exercise.number)
+
+
+def program_after(step: int) -> Files:
+    steps = {"start": 0} | {exercise.name: exercise.number for exercise in exercises()}
+    files: Files = {}
+    for source in sorted((HERE / "program").rglob("*.txt")):
+        name, wanted = source.relative_to(HERE / "program").as_posix().removesuffix(".txt"), False
+        for line in source.read_text(encoding="utf-8").splitlines(keepends=True):
+            if line.startswith("#: "):
+                first, _, end = line[3:].strip().partition("..")
+                if strangers := {first, end or first} - steps.keys():
+                    raise CourseError(f"{source} names {strangers.pop()}, which is not in exercises.toml.")
+                wanted = steps[first] <= step and not (end and steps[end] <= step)
+                if wanted:
+                    files.setdefault(name, "")
+            elif wanted:
+                files[name] += line
+    return files

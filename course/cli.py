@@ -1,0 +1,127 @@
+"""The command line. A command's modules are imported when it is chosen, so that `check` starts quickly."""
+
+import argparse
+from pathlib import Path
+
+from course import catalog, commands
+from course.errors import CourseError, unknown
+from course.learner import Learner
+from course.screen import warn
+
+COMMANDS = {
+    "list": "the exercises, and which are done",
+    "lesson": "print an exercise's lesson",
+    "check": "check your work",
+    "watch": "check again whenever you save",
+    "run": "run your program against the lesson's scripted model, and show the wire",
+    "hint": "show one more hint",
+    "solution": "show what our solution changes",
+    "reset": "start an exercise afresh, or skip to it; a copy of your work is kept",
+    "hunt": "set an agent, with a real model, on a small project",
+    "grade": "report by lesson what works in any build of the agent",
+    "verify": "prove the course itself",
+}
+
+
+def seconds(text: str) -> float:
+    if not 0 < float(text) < 1e6:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
+    return float(text)
+
+
+def make_parser() -> argparse.ArgumentParser:
+    about = "Build a coding agent, offline. With no command: where you are, and what comes next."
+    parser = argparse.ArgumentParser(prog="python -m course", description=about)
+    add_command = parser.add_subparsers(dest="command", metavar="COMMAND").add_parser
+    add = {
+        name: add_command(name, help=text, description=text).add_argument for name, text in COMMANDS.items()
+    }
+    for command in ("lesson", "check", "hint", "solution", "reset"):
+        add[command]("name", nargs="?", metavar="NAME", help="a name or a number (default: where you are)")
+    add["solution"]("--apply", action="store_true", help="put it in your folder; a copy of your work is kept")
+    add["run"]("--exercise", dest="name", metavar="NAME", help="another lesson's model; it must come first")
+    add["run"]("arguments", nargs="*", metavar="ARGS", help="for your program (default: the lesson's own)")
+    add["verify"]("names", nargs="*", metavar="NAME", help="exercises or hunts (default: all)")
+
+    add["hunt"]("hunt", nargs="?", metavar="NAME", help="leave it out for the list")
+    add["hunt"]("--mine", action="store_true", help="run your agent in place of the finished one")
+    add["hunt"]("--model", metavar="NAME", help="in place of the agent's own choice")
+    add["hunt"]("--base-url", metavar="URL", help="an OpenAI-compatible server, for the finished agent")
+    add["grade"]("paths", nargs="+", metavar="PATH", help="a build's folder, or its main.py")
+    add["grade"]("--format", choices=("table", "json", "csv"), default="table", type=str.lower)
+    add["grade"]("--quick", action="store_true", help="leave out the half-minute wait for a script's timeout")
+    add["grade"]("--timeout", type=seconds, default=45, metavar="SECONDS", help="for one run (%(default)s)")
+    for command in ("hunt", "grade"):
+        add[command]("--no-sandbox", action="store_true", help="let the code do all that you can")
+    return parser
+
+
+def parse(argv: list[str]) -> argparse.Namespace:
+    if argv and not argv[0].startswith("-") and argv[0] not in COMMANDS:
+        raise unknown("command", argv[0], COMMANDS)
+    if argv[:1] != ["run"] or argv[1:] in (["-h"], ["--help"]):
+        return make_parser().parse_args(argv)
+    # After `run`, even what looks like a flag belongs to the learner's program.
+    first = argv[1] if argv[1:] else ""
+    ours = 3 if first == "--exercise" else 2 if first.startswith("--exercise=") else 1
+    options = make_parser().parse_args(argv[:ours])
+    options.arguments = argv[ours + (argv[ours : ours + 1] == ["--"]) :]
+    return options
+
+
+def perform(options: argparse.Namespace, folder: Path) -> int:
+    match options.command:
+        case "verify":
+            from course.verify import verify
+
+            return verify(options.names)
+        case "hunt":
+            from course.hunting import hunt
+
+            mine = folder if options.mine else None
+            return hunt(options.hunt, mine, options.model, options.base_url, not options.no_sandbox)
+        case "grade":
+            from course.grading import grade
+
+            return grade(
+                options.paths, options.format, options.timeout, options.quick, not options.no_sandbox
+            )
+
+    learner = Learner(folder)
+    name = getattr(options, "name", None)
+    exercise = learner.current if name is None else catalog.find(name)
+    match options.command:
+        case "list":
+            return commands.list_exercises(learner)
+        case "lesson":
+            return commands.lesson(learner, exercise)
+        case "check":
+            return commands.check(learner, exercise)
+        case "watch":
+            return commands.watch(learner)
+        case "hint":
+            return commands.hint(learner, exercise)
+        case "solution":
+            return commands.solution(learner, exercise, options.apply)
+        case "reset":
+            return commands.reset(learner, exercise)
+        case "run":
+            from course.rehearsal import run
+
+            commands.begin(learner, exercise)
+            return run(exercise, folder, options.arguments)
+    return commands.status(learner)
+
+
+def main(argv: list[str], folder: Path = catalog.ROOT / "my_agent") -> int:
+    try:
+        return perform(parse(argv), folder)
+    except CourseError as error:
+        warn(str(error))
+        return error.exit_code
+    except OSError as error:
+        warn(f"The system refused an operation: {error}")
+        return 1
+    except KeyboardInterrupt:
+        warn("Interrupted.")
+        return 130

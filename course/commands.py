@@ -1,0 +1,151 @@
+"""What a learner does from day to day. Each command returns its exit code."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from course import catalog, checks
+from course.catalog import Exercise
+from course.errors import COMMAND
+from course.files import program_files
+from course.learner import Learner
+from course.screen import progress_bar, show, show_failure
+
+POLL = 0.2  # seconds between two looks of `watch` at the files
+
+
+def shown(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def heading(exercise: Exercise) -> str:
+    return f"Exercise {exercise.number}, {exercise.name}: {exercise.title}"
+
+
+def begin(learner: Learner, exercise: Exercise) -> None:
+    if not learner.has_begun:
+        learner.start_at(exercise, catalog.handed_out(exercise))
+        show(f"Created {shown(learner.folder)}{os.sep}, where your program lives. Git ignores it.\n")
+
+
+def show_progress(learner: Learner) -> None:
+    total = len(catalog.exercises())
+    show(progress_bar(total - len(learner.to_do), total))
+
+
+def show_next(learner: Learner) -> None:
+    show_progress(learner)
+    if not learner.to_do:
+        show("Every exercise is done: you have built a coding agent.", "green")
+        show(f"Give it a real model and a real task: {COMMAND} hunt")
+    else:
+        show(heading(learner.current), "bold")
+        show(f"Read {shown(learner.current.lesson)}, and write your code in {shown(learner.folder)}{os.sep}.")
+
+
+def status(learner: Learner) -> int:
+    begin(learner, learner.current)
+    show_next(learner)
+    show(
+        f"\n{COMMAND} COMMAND\n"
+        "  lesson       print the lesson\n"
+        "  check        check your work (watch: again at every save)\n"
+        "  run          run your program, and see its prints and the wire\n"
+        "  hint         one more hint (solution: the whole answer)\n"
+        "  list         all the exercises (reset NAME: start at any of them)"
+    )
+    return 0
+
+
+def list_exercises(learner: Learner) -> int:
+    for exercise in catalog.exercises():
+        state = "done" if exercise.name in learner.done else "next" if exercise == learner.current else ""
+        line = f"{state:<5}{exercise.number:>2}  {exercise.name:<15} {exercise.title}"
+        show(line, {"done": "green", "next": "bold"}.get(state, ""))
+    show_progress(learner)
+    return 0
+
+
+def lesson(learner: Learner, exercise: Exercise) -> int:
+    begin(learner, exercise)
+    show(exercise.lesson.read_text(encoding="utf-8").rstrip())
+    return 0
+
+
+def check(learner: Learner, exercise: Exercise) -> int:
+    begin(learner, exercise)
+    failure = checks.check(exercise, learner.folder)
+    learner.note(exercise, passed=not failure)
+    if not failure:
+        show(f"Passed: {exercise.name}\n", "green")
+        show_next(learner)
+        return 0
+    show(f"Not yet: {exercise.name}", "red")
+    show_failure(failure)
+    show(f"\nThe lesson is {shown(exercise.lesson)}. Stuck? {COMMAND} hint {exercise.name}")
+    if exercise.number > learner.current.number:
+        show(f"It builds on the exercises before it. To skip those: {COMMAND} reset {exercise.name}")
+    show_progress(learner)
+    return 1
+
+
+def watch(learner: Learner) -> int:
+    begin(learner, learner.current)
+    seen = None
+    try:
+        while True:
+            time.sleep(POLL)
+            with suppress(FileNotFoundError):  # an editor is replacing a file: look again
+                now = {file: file.stat().st_mtime_ns for file in program_files(learner.folder)}
+                if now != seen:
+                    learner.load()
+                    show(f"\n{time.strftime('%H:%M:%S')} {'-' * 60}", "dim")
+                    check(learner, learner.current)
+                    if not learner.to_do:
+                        return 0
+                    show("Watching for your next save. Ctrl-C stops.", "dim")
+                    seen = now
+    except KeyboardInterrupt:
+        return 0
+
+
+def hint(learner: Learner, exercise: Exercise) -> int:
+    count = learner.hints[exercise.name] = min(learner.hints.get(exercise.name, 0) + 1, len(exercise.hints))
+    learner.save()
+    for number, text in enumerate(exercise.hints[:count], 1):
+        show(f"Hint {number} of {len(exercise.hints)}: {text}", "yellow" if number == count else "")
+    if count == len(exercise.hints):
+        show(f"That was the last. For the whole answer: {COMMAND} solution {exercise.name}")
+    return 0
+
+
+def solution(learner: Learner, exercise: Exercise, apply: bool) -> int:
+    import difflib
+
+    before, after = catalog.handed_out(exercise), catalog.solved(exercise)
+    if apply:
+        return replace_program(learner, exercise, after, "the solution of")
+    show(
+        f"{heading(exercise)}\nWhat our solution adds (+) and removes (-). Your files are not touched.",
+        "bold",
+    )
+    for name, text in after.items():
+        old, new = before.get(name, "").splitlines(), text.splitlines()
+        if old != new:
+            show(f"\nmy_agent/{name}", "bold")
+        for line in list(difflib.unified_diff(old, new, lineterm=""))[3:]:
+            show("..." if line.startswith("@@") else line, {"+": "green", "-": "red"}.get(line[0], ""))
+    return 0
+
+
+def reset(learner: Learner, exercise: Exercise) -> int:
+    return replace_program(learner, exercise, catalog.handed_out(exercise), "the starting point of")
+
+
+def replace_program(learner: Learner, exercise: Exercise, files: catalog.Files, what: str) -> int:
+    if backup := learner.start_at(exercise, files):
+        show(f"Your work is kept in {shown(backup)}", "yellow")
+    show(f"{shown(learner.folder)}{os.sep} now holds {what} {exercise.name}.\n")
+    show_next(learner)
+    return 0

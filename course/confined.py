@@ -1,0 +1,88 @@
+"""Runs code that neither we nor the user wrote: a student's build, or what a model left behind."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from threading import Event
+
+from course.errors import CourseError
+from runtime.workspace.process import Completed
+from runtime.workspace.sandbox import Sandbox
+
+MAX_OUTPUT = 1_000_000  # bytes of each stream
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="agent-smith-course-", ignore_cleanup_errors=True) as name:
+        yield Path(name).resolve()
+
+
+def require_sandbox(what: str) -> None:
+    with scratch_folder() as folder, Sandbox(folder) as sandbox:
+        if problem := sandbox.problem:
+            raise CourseError(
+                f"{what} cannot be confined here ({problem}).\n"
+                "If you trust it with all of your files, add --no-sandbox."
+            )
+
+
+def run_python(
+    arguments: Sequence[str],
+    folder: Path,
+    timeout: float,
+    *,
+    confined: bool,
+    server: str = "",
+    writable: Path | None = None,
+    cancel: Event | None = None,
+) -> Completed:
+    """With a model `server` come a made-up key and the network: the sandbox cannot open just one port."""
+    command = [sys.executable, *arguments]
+    # Under the sandbox's own bytecode folder, each run would compile the whole SDK again.
+    env = {"PYTHONPYCACHEPREFIX": "", "PYTHONDONTWRITEBYTECODE": "1"}
+    if server:
+        env |= {"GEMINI_API_KEY": "a-made-up-key", "GOOGLE_GEMINI_BASE_URL": server}
+        # A program that names Google's address itself is sent to our server, which is no proxy and refuses.
+        env |= {"https_proxy": server, "http_proxy": server, "no_proxy": "127.0.0.1"}
+    if sys.platform == "win32" and not confined:
+        return _run_on_windows(command, folder, timeout, env)
+    with Sandbox(
+        folder, confined, network=bool(server), python=Path(sys.executable), cancel=cancel
+    ) as sandbox:
+        return sandbox.run(command, timeout, writable=[writable or folder], env=env, output_limit=MAX_OUTPUT)
+
+
+def _run_on_windows(command: list[str], folder: Path, timeout: float, extra: Mapping[str, str]) -> Completed:
+    """The core's process runner needs Unix. Output goes to files, which no lingering child can block."""
+    env = {name: os.environ[name] for name in ("SYSTEMROOT", "TEMP", "TMP", "PATHEXT") if name in os.environ}
+    env |= {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"}
+    env |= {"PYTHONUTF8": "1", "PYTHONUNBUFFERED": "1", **extra}
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        try:
+            done = subprocess.run(
+                command,
+                cwd=folder,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                timeout=timeout,
+            )
+            code, stopped = done.returncode, ""
+        except subprocess.TimeoutExpired:
+            code, stopped = 1, f"timed out after {timeout:g} seconds"
+        out.seek(0)
+        err.seek(0)
+        stdout, stderr = (stream.read(MAX_OUTPUT).decode(errors="replace") for stream in (out, err))
+    return Completed(code, stdout, stderr, stopped)
+
+
+def last_words(done: Completed) -> str:
+    """Why a program failed, as far as one line can tell."""
+    lines = (done.stderr.strip() or done.stdout.strip()).splitlines()
+    return done.stopped or (lines[-1] if lines else f"it printed nothing, and exited with {done.code}")

@@ -1,0 +1,107 @@
+"""`hunt`: sets an agent, with a real model, on a small project, and has the result judged."""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from course.catalog import ROOT
+from course.confined import require_sandbox, run_python, scratch_folder
+from course.errors import COMMAND, BadUsage, CourseError, unknown
+from course.files import copy_program, put, put_all, remove, text_of
+from course.projects import Project, objection, projects
+from course.screen import show
+from runtime.outcome import AgentError
+from runtime.settings import Settings
+
+TIME_LIMIT = 1200  # seconds for the learner's agent, with its waits for the rate limit
+
+
+class Effort(NamedTuple):
+    turns: int
+    tokens: int
+
+
+def hunt(name: str | None, mine: Path | None, model: str | None, base_url: str | None, confined: bool) -> int:
+    known = projects()
+    if name is None:
+        show("\n".join(f"{each.level}  {each.name:<12} {each.kind}" for each in known.values()))
+        show(f"\n{COMMAND} hunt NAME [--mine]    It needs a key, and spends your quota.")
+        return 0
+    if (project := known.get(name.lower())) is None:
+        raise unknown("hunt", name, known)
+    if mine and base_url:
+        raise BadUsage("Your agent speaks to Gemini only. Leave out --base-url or --mine.")
+    if model and mine and not re.fullmatch(r"[\w.-]+", model, re.ASCII):
+        raise BadUsage(f'"{model}" is no Gemini model name.')
+    if confined:
+        require_sandbox("The code that a model writes")
+
+    show(f"Task: {project.task}\n", "bold")
+    folder = Path(tempfile.mkdtemp(prefix=f"agent-smith-hunt-{project.name}-")).resolve()
+    try:
+        if mine:
+            effort = run_learners_agent(project, folder, mine, model, confined)
+        else:
+            effort = run_finished_agent(project, folder, model, base_url, confined)
+        if not effort.turns:
+            raise CourseError("The model never replied, so there is nothing to judge.")
+    except BaseException:
+        remove(folder)
+        raise
+    fault = objection(project, folder, confined)
+    show(f"\nVerdict: {f'failed ({fault})' if fault else 'passed'}", "red" if fault else "green")
+    show(f"Turns: {effort.turns}\nTokens: {effort.tokens}\nThe project, as the agent left it: {folder}")
+    return 1 if fault else 0
+
+
+def run_finished_agent(
+    project: Project, folder: Path, model: str | None, base_url: str | None, confined: bool
+) -> Effort:
+    """It confines its own functions to the folder, so the judge is out of its reach."""
+    put_all(folder, project.files)
+    command = [sys.executable, str(ROOT / "main.py"), project.task, "--json", "--working-dir", str(folder)]
+    command += [f"--model={model}"] if model else []
+    command += [f"--base-url={base_url}"] if base_url else []
+    command += [] if confined else ["--no-sandbox"]
+    effort = Effort(0, 0)
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as agent:
+        for event in map(json.loads, agent.stdout or ()):
+            if event["type"] == "call":
+                show(f" - Calling function: {event['call'].get('name')}", "dim")
+            elif event["type"] == "result":
+                show(event["answer"] or event["problem"] * (event["status"] == "limit"))
+                tokens = event["prompt_tokens"] + event["response_tokens"] + event["thought_tokens"]
+                effort = Effort(event["iterations"], tokens)
+    return effort
+
+
+def run_learners_agent(
+    project: Project, folder: Path, mine: Path, model: str | None, confined: bool
+) -> Effort:
+    """It has no sandbox of its own, so a copy runs in ours, with the project in the calculator's place."""
+    from course.relay import Relay
+
+    if not (text_of(mine / "main.py") or "").strip():
+        raise CourseError(f"There is no program in {mine} yet. Start with: {COMMAND}")
+    try:
+        settings = Settings.load()
+        key = settings.key(settings.gemini_key_name())
+    except AgentError as error:
+        raise CourseError(str(error).replace(" To go without one, try --demo.", "")) from None
+    address = settings.get("GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com")
+
+    with scratch_folder() as home, Relay(address, key, model) as relay:
+        copy_program(mine, home)
+        work = home / "calculator"
+        remove(work)
+        put_all(work, project.files)
+        put(home / "config.py", f'{text_of(home / "config.py") or ""}\nWORKING_DIR = "./calculator"\n')
+        done = run_python(["main.py", project.task], home, TIME_LIMIT, confined=confined, server=relay.url)
+        if work.is_dir() and not work.is_symlink():
+            copy_program(work, folder)
+    show("\n".join(filter(None, [done.stdout.rstrip(), done.stderr.rstrip(), done.stopped])))
+    return Effort(relay.turns, relay.tokens)

@@ -1,0 +1,195 @@
+"""Where a check tries the learner's program: on a copy, in a process of its own, with no real key."""
+
+import marshal
+import os
+import random
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from course.catalog import HERE
+from course.files import copy_program, program_files, put, remove, text_of
+
+LAST_RESORT = 120  # seconds. The probe ends an endless loop long before, unless it is frozen too.
+ENDINGS = ("exit", "crash", "text", "value", "input", "endless")
+WORDS = ["otter", "maple", "comet", "pebble", "walnut", "heron", "violet", "ember", "fjord", "quartz"]
+NOT_PASSED_ON = re.compile(r"(?i)^(GOOGLE_|GEMINI_|AGENT_|PYTHON(?!HOME))|_PROXY$")
+PLAIN_WORDS = {
+    "input": (
+        "a program that waits for someone to type",
+        "Nobody types during a check. Take out input() or breakpoint(): the prompt is an argument.",
+    ),
+    "endless": (
+        "a program that was still running, so it was stopped",
+        "That looks like an endless loop. Look for what should end the loop around this line.",
+    ),
+    "gone": ("a program whose process ended abruptly", "End with return or sys.exit(), not os._exit()."),
+}
+CRASH_HINTS = {
+    "SyntaxError": "Python cannot read this line. Check its brackets, quotes and colon, and the line above.",
+    "IndentationError": "Python cannot read this line's indentation. Use four spaces for each level.",
+    "TabError": "This file mixes tabs and spaces. Use four spaces for each level.",
+    "NameError": "That name is misspelt, or is not imported or defined yet.",
+    "ImportError": "Compare the name that you import with the one in the file that it comes from.",
+    "ModuleNotFoundError": "Imports start at my_agent/, as in `from functions.paths import resolve`. "
+    "Nothing can be imported from the finished agent.",
+}
+Line = tuple[str, int] | None
+
+
+def word() -> str:
+    """Something that no program can know in advance."""
+    return f"{random.choice(WORDS)}{random.randrange(10_000, 100_000)}"
+
+
+class Failure(Exception):
+    def __init__(self, tried: str, expected: str, got: str, where: str, hint: str) -> None:
+        super().__init__(f"{tried}: expected {expected}, got {got}")
+        self.tried, self.expected, self.got, self.where, self.hint = tried, expected, got, where, hint
+
+
+class Report(NamedTuple):
+    kind: str  # print, request, sleep, or one of the ENDINGS
+    time: float
+    line: Line
+    data: Any
+
+
+class Trial:
+    """One run of main.py, or one call of a function."""
+
+    def __init__(self, lab: "Lab", tried: str, file: str, reports: list[Report]) -> None:
+        self.lab, self.tried, self.file, self.reports = lab, tried, file, reports
+        self.ending = reports[-1]
+        self.output = "".join(report.data for report in reports if report.kind == "print")
+        self.text: str = self.ending.data if self.ending.kind == "text" else ""
+        self.exit_code: int | None = self.ending.data if self.ending.kind == "exit" else None
+
+    def line_of(self, kind: str, containing: str = "") -> Line:
+        found = [r.line for r in self.reports if r.kind == kind and containing in str(r.data) and r.line]
+        return found[-1] if found else None
+
+    def expect(
+        self, holds: object, expected: str, hint: str, got: str | None = None, at: Line = None
+    ) -> None:
+        """Unless told otherwise, a failure shows what was returned or printed, and the line that did it."""
+        if holds:
+            return
+        if got is None and self.ending.kind == "text":
+            got = self.text or "an empty string"
+        elif got is None:
+            got = f"this output:\n{self.output}" if self.output.strip() else "no output"
+        line = at or self.ending.line or self.line_of("print") or self.line_of("request")
+        got = got.replace(str(self.lab.home), "my_agent")
+        raise Failure(self.tried, expected, got, self.lab.describe(line, self.file), hint)
+
+    def expect_an_ending(self, if_it_crashes: str = "") -> None:
+        kind, _, _, data = self.ending
+        if kind in PLAIN_WORDS:
+            got, hint = PLAIN_WORDS[kind]
+            self.expect(False, "a program that runs to its end by itself", hint, got)
+        if kind == "crash":
+            hint = CRASH_HINTS.get(data[0]) or if_it_crashes or "Mend this line. `run` shows your prints."
+            self.expect(False, "no exception", hint, f"{data[0]}: {data[1]}")
+
+
+class Lab:
+    def __init__(self, source: Path) -> None:
+        self.source = source
+        self.scratch = Path(tempfile.mkdtemp(prefix="agent-smith-course-")).resolve()
+        self.home = self.scratch / "my_agent"
+        self.work = self.home / "calculator"  # the working directory
+
+    def __enter__(self) -> Self:
+        self.home.mkdir()
+        env = {name: value for name, value in os.environ.items() if not NOT_PASSED_ON.search(name)}
+        self.probe = subprocess.Popen(
+            [sys.executable, str(HERE / "probe.py")],
+            cwd=self.home,
+            env=env | {"NO_PROXY": "*"},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        )
+        try:
+            copy_program(self.source, self.home)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(OSError), self.probe:
+            self.probe.kill()
+        remove(self.scratch)
+
+    def configure(self, file: str = "config.py", **values: object) -> None:
+        """Change constants in the copy. They go at the end, so that line numbers stay true."""
+        lines = "".join(f"\n{name} = {value!r}\n" for name, value in values.items())
+        put(self.home / file, (text_of(self.home / file) or "") + lines)
+
+    def main(self, arguments: list[str], env: dict[str, str]) -> Trial:
+        tried = subprocess.list2cmdline(["python", "main.py", *arguments])
+        return self._order(tried, "main.py", ("main", arguments, env))
+
+    def try_call(self, name: str, *arguments: object) -> Trial:
+        """Call the function of this name in functions/NAME.py, with the working directory first."""
+        given = [f"./{self.work.name}", *arguments]
+        tried = f"{name}({', '.join(map(repr, given))})".replace(str(self.home), "my_agent")
+        return self._order(tried, f"functions/{name}.py", ("call", name, given))
+
+    def call(self, name: str, *arguments: object, if_it_crashes: str = "") -> Trial:
+        """A call that must return a string."""
+        trial = self.try_call(name, *arguments)
+        if trial.ending.kind == "crash" and not trial.ending.line:  # it never got as far as their code
+            hint = f"{trial.file} must define {name}, with the parameters that the lesson gives."
+            trial.expect(False, "a function that takes these arguments", hint, trial.ending.data[1])
+        trial.expect_an_ending(if_it_crashes)
+        got = "an exit" if trial.ending.kind == "exit" else trial.ending.data
+        hint = "Return the text. The model gets what a function returns, and never sees what it prints."
+        trial.expect(trial.ending.kind == "text", "a string", hint, got)
+        return trial
+
+    def _order(self, tried: str, file: str, order: tuple[Any, ...]) -> Trial:
+        self.require(file, tried)
+        assert self.probe.stdin and self.probe.stdout
+        reports: list[Report] = []
+        timer = threading.Timer(LAST_RESORT, self.probe.kill)
+        timer.start()
+        try:
+            marshal.dump(order, self.probe.stdin)
+            self.probe.stdin.flush()
+            while not reports or reports[-1].kind not in ENDINGS:
+                reports.append(Report(*marshal.load(self.probe.stdout)))
+        except (EOFError, OSError):
+            reports.append(Report("endless" if timer.finished.is_set() else "gone", float("inf"), None, None))
+        finally:
+            timer.cancel()
+        return Trial(self, tried, file, reports)
+
+    def require(self, file: str, tried: str) -> None:
+        if not (self.home / file).is_file():
+            hint = f"Create my_agent/{file}, as the lesson describes."
+            raise Failure(tried, f"a file {file}", "no such file", f"my_agent/{file}", hint)
+
+    def search(self, pattern: str) -> Line:
+        """The first of the learner's lines that matches, for a fault that only shows elsewhere."""
+        for file in program_files(self.home):
+            if file.suffix == ".py" and not file.is_relative_to(self.work):
+                for number, line in enumerate((text_of(file) or "").split("\n"), 1):
+                    if re.search(pattern, line.partition("#")[0]):
+                        return str(file), number
+        return None
+
+    def describe(self, line: Line, otherwise: str) -> str:
+        if line is None:
+            return f"my_agent/{otherwise}"
+        file, number = Path(line[0]), line[1]
+        source = (text_of(file) or "").split("\n")[number - 1 : number]
+        place = f"my_agent/{file.relative_to(self.home).as_posix()}, line {number}"
+        return "\n    ".join([place, *map(str.strip, source)])

@@ -1,0 +1,43 @@
+"""The hunts' projects, each one file in course/hunts/, and how their judges are run."""
+
+import secrets
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from course.catalog import HERE, Files
+from course.confined import last_words, run_python, scratch_folder
+from course.files import copy_program, put
+
+JUDGE_TIMEOUT = 60  # seconds
+Edits = list[dict[str, str]]
+
+
+@dataclass(frozen=True)
+class Project:
+    name: str
+    level: int
+    kind: str
+    task: str
+    files: Files
+    judge: str  # Python, run in a copy of the project; it passes by reaching its end
+    reference: Edits
+    wrong: dict[str, Edits] = field(default_factory=dict)  # made after the reference; each must fail
+
+
+def projects() -> dict[str, Project]:
+    files = (HERE / "hunts").glob("*.toml")
+    found = [Project(file.stem, **tomllib.loads(file.read_text(encoding="utf-8"))) for file in files]
+    return {project.name: project for project in sorted(found, key=lambda project: project.level)}
+
+
+def objection(project: Project, folder: Path, confined: bool) -> str | None:
+    """Why the judge rejects this folder, if it does. The judge is written out only now, and elsewhere."""
+    last_line = secrets.token_hex(8)  # exit code 0 proves nothing: an imported module can exit
+    with scratch_folder() as court:
+        copy_program(folder, court)
+        judge = put(court / f"judge_{secrets.token_hex(8)}.py", f"{project.judge}\nprint({last_line!r})\n")
+        done = run_python([judge.name], court, JUDGE_TIMEOUT, confined=confined)
+    if done.succeeded:
+        return None if last_line in done.stdout else "the project's code exited before it could be judged"
+    return last_words(done).removeprefix("AssertionError: ")
