@@ -1,0 +1,20 @@
+# RabbitMQ for the browser agent's tests, which start it on loopback. Sourced by .ci/run.
+# The distribution's packages are unpacked, not installed: installing would start a broker on every interface.
+# The distribution's release pins their versions (RabbitMQ 3.10.8 on Debian 12).
+export RABBITMQ_ROOT=$CI_TOOLS/rabbitmq
+if [ ! -e "$RABBITMQ_ROOT/ready" ]; then
+  (
+    rm -rf "$RABBITMQ_ROOT"
+    mkdir -p "$RABBITMQ_ROOT/packages"
+    cd "$RABBITMQ_ROOT/packages"
+    if [ "$(id -u)" = 0 ]; then apt-get update -qq; else sudo apt-get update -qq; fi
+    erlang=$(apt-cache depends --important rabbitmq-server | sed -n 's/.*Depends: \(erlang-[a-z-]*\)$/\1/p')
+    # shellcheck disable=SC2086
+    apt-get download -qq -o APT::Sandbox::User="$(id -un)" rabbitmq-server erlang-asn1 $erlang
+    for package in *.deb; do dpkg-deb --extract "$package" ..; done
+    # Erlang's start script names the folder that it was built for.
+    sed -i "s|/usr/lib/erlang|$RABBITMQ_ROOT&|" ../usr/lib/erlang/bin/erl
+    rm -r ../packages
+    touch "$RABBITMQ_ROOT/ready"
+  )
+fi

@@ -1,0 +1,1 @@
+"""A browser worker that other agents call over A2A. See docs/browser.md."""

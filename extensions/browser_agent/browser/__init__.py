@@ -1,0 +1,1 @@
+"""Chromium, and the fence around each task's context."""

@@ -1,0 +1,195 @@
+"""One Chromium for the process, and a fresh, fenced context in it for each task."""
+
+import asyncio
+import os
+import shutil
+import sys
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from threading import Event
+from typing import ParamSpec, Self, TypeVar
+
+from playwright.async_api import Browser, BrowserContext, Error, Page, Playwright, async_playwright
+
+from extensions.browser_agent.browser.fence import Fence
+from extensions.browser_agent.browser.hosts import Hosts
+from extensions.common.background import Background
+from runtime.outcome import AgentError
+from runtime.settings import KEY_NAMES
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+ACTION_SECONDS, LOAD_SECONDS, CLOSE_SECONDS = 10, 30, 10
+FLAGS = [
+    "--disable-gpu",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-auto-reload",
+    # The ways around a proxy: UDP, and looking up a name. The Fence does the looking up.
+    "--disable-quic",
+    "--webrtc-ip-handling-policy=disable_non_proxied_udp",
+    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    # One host and one request at a time on a connection, which is what the Fence can follow.
+    "--disable-http2",
+]
+
+
+def plain(error: Error) -> str:
+    """Playwright's message without its call log, which repeats what was typed."""
+    first_line = error.message.partition("\n")[0]
+    words = first_line.partition(": ")[2].removeprefix("Error: ") or first_line
+    return words.replace("net::ERR_SOCKS_CONNECTION_FAILED", "no connection could be made").rstrip(".")
+
+
+@dataclass
+class Session:
+    """One task's context. Its methods that are not async are for the task's own thread."""
+
+    context: BrowserContext
+    first_page: Page
+    fence: Fence
+    background: Background = field(repr=False)
+    cancel: Event
+
+    def call(self, function: Callable[P, Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Await a function on the browser's event loop, unless the task is cancelled first."""
+        return self.background.call(partial(function, *args, **kwargs), cancel=self.cancel)
+
+    @property
+    def has_crashed(self) -> bool:
+        return not (self.context.browser and self.context.browser.is_connected())
+
+    async def go(self, page: Page, url: str) -> int:
+        """Open an address, and return its HTTP status."""
+        if objection := self.fence.hosts.objection_to(url):
+            raise AgentError(f"The page was not opened: {objection}.", status="host_not_allowed")
+        earlier = self.fence.take_refused()
+        try:
+            response = await page.goto(url, wait_until="domcontentloaded")
+        except Error as error:
+            if self.fence.refused and "ERR_SOCKS" in error.message:
+                problem = f"The page redirects to {self.fence.refused[-1]}, which is not in allowedHosts."
+                raise AgentError(problem, status="host_not_allowed") from None
+            raise AgentError(f"The page did not load: {plain(error)}.", status="page_error") from None
+        finally:
+            self.fence.refused[:0] = [host for host in earlier if host not in self.fence.refused]
+        return response.status if response else 200
+
+
+class Chromium:
+    """Starts at the first task, and again after a crash. Any thread may ask it for a session."""
+
+    def __init__(self, program: str = "", *, sandbox: bool = True) -> None:
+        self.program = program
+        self.sandbox = sandbox and os.geteuid() != 0  # Chromium's own sandbox refuses to run as root
+        self.background = Background()
+        self.browser: Browser | None = None
+        self._playwright: Playwright | None = None
+        self._starting = asyncio.Lock()
+        self._no_way_out = Fence(Hosts([]))  # for what Chromium does on its own account
+
+    def __enter__(self) -> Self:
+        self._no_way_out_address = self.background.call(self._no_way_out.open)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self.background:
+            self.background.call(self._stop)
+            self.background.call(_close, self._no_way_out)
+
+    def start(self) -> None:
+        """Start now, so that a server without a browser says so before its first task."""
+        self.background.call(self._running)
+
+    @contextmanager
+    def session(self, hosts: Hosts, cancel: Event) -> Iterator[Session]:
+        fence, context = Fence(hosts), None
+        proxy = self.background.call(fence.open)
+        try:
+            # Neither step is cancelled half way, which would leave a context that nobody closes.
+            context = self.background.call(self._new_context, proxy)
+            yield Session(context, self.background.call(context.new_page), fence, self.background, cancel)
+        finally:
+            with suppress(RuntimeError):  # the process is ending, and has closed the browser already
+                self.background.call(_close, fence, context)
+
+    async def _new_context(self, proxy: str) -> BrowserContext:
+        async def create(browser: Browser) -> BrowserContext:
+            # "<-loopback>" takes away the exception that Chromium makes for this machine.
+            return await browser.new_context(
+                proxy={"server": proxy, "bypass": "<-loopback>"}, accept_downloads=False
+            )
+
+        browser = await self._running()
+        try:
+            context = await create(browser)
+        except Exception:  # it has died, and the news is only now arriving
+            context = await create(await self._running(but_not=browser))
+        context.set_default_timeout(ACTION_SECONDS * 1000)
+        context.set_default_navigation_timeout(LOAD_SECONDS * 1000)
+        return context
+
+    async def _running(self, but_not: Browser | None = None) -> Browser:
+        async with self._starting:
+            if self.browser is None or self.browser is but_not or not self.browser.is_connected():
+                await self._stop()
+                self.browser = await self._launch()
+            return self.browser
+
+    async def _launch(self) -> Browser:
+        self._playwright = await async_playwright().start()
+        program = self._find(self._playwright.chromium.executable_path)
+        try:
+            return await self._playwright.chromium.launch(
+                executable_path=program,
+                args=FLAGS,
+                proxy={"server": self._no_way_out_address, "bypass": "<-loopback>"},
+                chromium_sandbox=self.sandbox,
+                env=_environment(),
+                handle_sigint=False,
+            )
+        except Error as error:
+            advice = "Check that it runs, or name another in BROWSER_AGENT_CHROMIUM."
+            if self.sandbox and "sandboxing failed" in error.message:
+                advice = "Its sandbox cannot run here. To go without, set BROWSER_AGENT_SANDBOX=off."
+            raise AgentError(f"{program} did not start: {plain(error)}. {advice}", status="browser") from None
+
+    def _find(self, playwrights_own: str) -> str:
+        candidates = [os.path.expanduser(self.program)] if self.program else [*PROGRAMS, playwrights_own]
+        if found := next(filter(None, map(shutil.which, candidates)), None):
+            return found
+        if self.program:
+            problem = f'BROWSER_AGENT_CHROMIUM is "{self.program}", which is not a program. Correct it.'
+        else:
+            problem = (
+                "Chromium was not found. Name it in BROWSER_AGENT_CHROMIUM, or install it with:\n"
+                f"{sys.executable} -m playwright install --with-deps --no-shell chromium"
+            )
+        raise AgentError(problem, status="browser")
+
+    async def _stop(self) -> None:
+        browser, playwright, self.browser, self._playwright = self.browser, self._playwright, None, None
+        for stop in (browser and browser.close, playwright and playwright.stop):
+            if stop:
+                with suppress(Exception):  # either may be dead already
+                    await asyncio.wait_for(stop(), CLOSE_SECONDS)
+
+
+async def _close(fence: Fence, context: BrowserContext | None = None) -> None:
+    fence.close()  # first, so that even a page that hangs can reach nothing more
+    if context:
+        with suppress(Exception):
+            await asyncio.wait_for(context.close(), CLOSE_SECONDS)
+
+
+def _environment() -> dict[str, str | float | bool]:
+    """Ours, without keys and credentials."""
+    private = ("BROWSER_AGENT_", *KEY_NAMES)
+    return {name: value for name, value in os.environ.items() if not name.startswith(private)}

@@ -1,0 +1,1 @@
+"""The browser-task skill: the loop, with a page for its world."""

@@ -1,0 +1,135 @@
+"""A page as text for the model: with refs to act on, secrets masked, and in parts if it is huge."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from google.genai import types
+from playwright.async_api import Error, Page
+
+from runtime.models.base import Model, Reply, Request
+from runtime.workspace.errors import ToolError
+
+HEADING = "\n\nSnapshot of the page:\n"
+DROPPED = "\n\n[The snapshot that came with this result is out of date, and was dropped.]"
+MASK = "[hidden]"
+PART_CHARS, LINE_CHARS = 20_000, 2_000
+MOST_FIELDS_ASKED = 300  # on a page with more filled fields than this, the rest are masked unasked
+
+# A line is `- role "name" [state] [ref=e5]: value`. If the name needs it, all before the colon is in '...'.
+ELEMENT = re.compile(
+    r"""(?P<indent>\ *)-\ '?(?P<label>(?P<role>\w+)(?:\ "(?:[^"\\]|\\.)*"|\ /.*?/)?)"""
+    r"""(?:\ \[(?!ref=)[^\]]*\])*(?:\ \[ref=(?P<ref>\w+)\])?(?:\ \[[^\]]*\])*'?(?P<rest>:.*)?"""
+)
+FIELD_ROLES = ("textbox", "searchbox", "combobox", "spinbutton")
+MARK = "Symbol.for('agent-smith.secret')"  # set on an element when a credential is typed into it
+IS_SECRET = f"element => element.type === 'password' || element[{MARK}] === true"
+
+
+@dataclass(frozen=True)
+class Target:
+    ref: str  # Playwright's
+    label: str  # such as: button "Save"
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    lines: list[str]
+    targets: dict[str, Target]  # by the ref that the model sees
+
+    def show(self, part: int = 1, containing: str = "") -> str:
+        lines = [line for line in self.lines if containing.casefold() in line.casefold()]
+        if not lines:
+            return f'No line contains "{containing}".' if containing else "(The page is empty.)"
+        parts = [""]
+        for line in lines:
+            for start in range(0, len(line), LINE_CHARS):
+                if len(parts[-1]) > PART_CHARS - LINE_CHARS:
+                    parts.append("")
+                parts[-1] += line[start : start + LINE_CHARS] + "\n"
+        if not 1 <= part <= len(parts):
+            raise ToolError(f"part must be from 1 to {len(parts)}.")
+        notice = f"[Part {part} of {len(parts)}. Call snapshot with another part, or with containing.]"
+        return parts[part - 1] + notice if len(parts) > 1 else parts[0].rstrip("\n")
+
+
+async def take_snapshot(page: Page, prefix: str, scrub: Callable[[str], str]) -> Snapshot:
+    """Playwright numbers each document's refs from 1, so ours get a `prefix` that names the document."""
+    text = await page.aria_snapshot(mode="ai")
+    if not text.strip():
+        text = await page.evaluate("document.body?.innerText ?? ''")
+    lines = await _mask_secret_fields(page, [line for line in text.split("\n") if line])
+    targets = {}
+    for number, line in enumerate(lines):
+        if (element := ELEMENT.fullmatch(line)) and element["ref"]:
+            targets[prefix + element["ref"]] = Target(element["ref"], scrub(element["label"]))
+            lines[number] = line[: element.start("ref")] + prefix + line[element.start("ref") :]
+    return Snapshot(list(map(scrub, lines)), targets)
+
+
+async def _mask_secret_fields(page: Page, lines: list[str]) -> list[str]:
+    """Snapshots show even a password in clear, and respell it, so we go by the element and not the text."""
+    filled = [
+        (element, at)
+        for number, line in enumerate(lines)
+        if (element := ELEMENT.fullmatch(line)) and element["role"] in FIELD_ROLES
+        if (at := _line_of_value(lines, number, element)) is not None
+    ]
+    answers = await asyncio.gather(*(_is_secret(page, e["ref"]) for e, _ in filled[:MOST_FIELDS_ASKED]))
+    harmless = {at for (_, at), is_secret in zip(filled, answers, strict=False) if not is_secret}
+    for element, at in filled:
+        if at not in harmless:
+            is_inline = lines[at] == element.string
+            start = element.string[: element.start("rest")] if is_inline else f"{element['indent']}  - text"
+            lines[at] = f"{start}: {MASK}"
+    return lines
+
+
+def _line_of_value(lines: list[str], number: int, element: re.Match[str]) -> int | None:
+    """A field's value is on its own line or, if it has a placeholder too, on a `text` line below."""
+    if element["rest"] != ":":
+        return number if element["rest"] else None
+    below = range(number + 1, min(number + 4, len(lines)))
+    for at in below:
+        if lines[at].startswith(f"{element['indent']}  - text:"):
+            return at
+        if not lines[at].startswith(f"{element['indent']}  - /"):
+            break
+    return None
+
+
+async def _is_secret(page: Page, ref: str | None) -> bool:
+    """When in doubt, it is."""
+    try:
+        return not ref or bool(await page.locator(f"aria-ref={ref}").evaluate(IS_SECRET, timeout=3000))
+    except Error:
+        return True
+
+
+@dataclass(frozen=True)
+class LatestSnapshotOnly:
+    """A model that is sent the history without its old snapshots. The history itself keeps them."""
+
+    model: Model
+
+    def generate(self, request: Request) -> Reply:
+        history = [turn.model_copy(update={"parts": list(turn.parts or [])}) for turn in request.history]
+        found = [
+            (turn, at, part.function_response)
+            for turn in history
+            for at, part in enumerate(turn.parts or [])
+            if part.function_response and HEADING in _text_of(part.function_response)
+        ]
+        for turn, at, response in found[:-1]:
+            just_asked_for = turn is history[-1] and response.name == "snapshot"  # several parts at once
+            if turn.parts and not just_asked_for:
+                shorter = {"result": _text_of(response).partition(HEADING)[0] + DROPPED}
+                turn.parts[at] = types.Part(
+                    function_response=response.model_copy(update={"response": shorter})
+                )
+        return self.model.generate(replace(request, history=history))
+
+
+def _text_of(response: types.FunctionResponse) -> str:
+    return str((response.response or {}).get("result", ""))

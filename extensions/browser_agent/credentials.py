@@ -1,0 +1,133 @@
+"""Credentials by id. A caller names one, the model types its placeholders, and neither sees a value."""
+
+import html
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, field_validator
+
+from extensions.browser_agent.browser.hosts import Hosts
+from extensions.browser_agent.wire import HostList, Version, Wire
+from runtime.outcome import AgentError
+from runtime.workspace.errors import ToolError
+
+PLACEHOLDER = re.compile(r"\{\{ *([\w-]+) *\}\}")
+SHORT_WORD = 8  # a shorter value made of letters, such as "al", is hidden only where it stands as a word
+BROKEN = "credentials_unreadable"
+
+ValueName = Annotated[str, Field(pattern=r"^[\w-]+$")]
+Value = Annotated[str, Field(pattern=r"\S")]
+
+
+class Credential(Wire):
+    kind: str = "username-password"
+    hosts: HostList
+    values: dict[ValueName, Value] = Field(repr=False, min_length=1)
+
+    @field_validator("hosts")
+    @classmethod
+    def _bound(cls, hosts: list[str]) -> list[str]:
+        if any(rule.host == "*" for rule in Hosts(hosts).rules):
+            raise ValueError("a credential must be bound to named hosts, not to *")
+        return hosts
+
+    @property
+    def placeholders(self) -> str:
+        return ", ".join(map(placeholder, self.values))
+
+    def fill(self, text: str, page_url: str) -> str:
+        """The text with its placeholders filled in, if the page is on one of this credential's hosts."""
+        if unknown := [name for name in PLACEHOLDER.findall(text) if name not in self.values]:
+            raise ToolError(f"there is no {placeholder(unknown[0])}. The credential has {self.placeholders}.")
+        if not Hosts(self.hosts).allow_url(page_url):
+            raise ToolError(f"this credential may be typed only on {', '.join(self.hosts)}, not here.")
+        return PLACEHOLDER.sub(lambda match: self.values[match[1]], text)
+
+
+def placeholder(name: str) -> str:
+    return "{{" + name + "}}"
+
+
+class Vault(Wire):
+    version: Version = 1
+    tenants: dict[str, dict[str, Credential]]
+
+
+@dataclass(frozen=True)
+class Broker:
+    """Reads its sources at each task, so a password can be changed without a restart."""
+
+    inline: str = field(default="", repr=False)
+    file: Path | None = None
+
+    def resolve(self, tenant: str, credential_id: str) -> Credential:
+        for vault in self.vaults():
+            if credential := vault.tenants.get(tenant, {}).get(credential_id):
+                return credential
+        problem = f'There is no credential "{credential_id}" for the tenant {tenant}. Check credentialId.'
+        raise AgentError(problem, status="unknown_credential")
+
+    def vaults(self) -> list[Vault]:
+        vaults = [Vault.read(self.inline, "BROWSER_AGENT_CREDENTIALS", BROKEN)] if self.inline else []
+        if self.file:
+            vaults.append(Vault.read(_read_private(self.file), "BROWSER_AGENT_CREDENTIALS_FILE", BROKEN))
+        return vaults
+
+
+def _read_private(path: Path) -> str:
+    try:
+        if os.stat(path).st_mode & 0o077:
+            raise AgentError(f"Others can read or change {path}. Run: chmod 600 {path}", status=BROKEN)
+        return path.read_text("utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
+        raise AgentError(f"Cannot read BROWSER_AGENT_CREDENTIALS_FILE: {reason}.", status=BROKEN) from None
+
+
+class Scrubber:
+    """Puts placeholders back wherever a site repeats a value: in its text, a link or an error.
+
+    This is the second line of defence. The first is that a filled field is masked by its element.
+    """
+
+    def __init__(self, values: Mapping[str, str]) -> None:
+        self.names = sorted(values, key=lambda name: -len(values[name]))  # one may contain another
+        # Our own marks come first and are kept, or a value such as "e1" would spoil them.
+        kept = "|".join([r"\[ref=d\d+(?:f\d+)?e\d+\]", *(re.escape(placeholder(name)) for name in values)])
+        groups = [kept, *(_spellings(values[name]) for name in self.names)]
+        self.pattern = re.compile("|".join(f"({group})" for group in groups), re.IGNORECASE)
+
+    def __call__(self, text: str) -> str:
+        return self.pattern.sub(self._replacement, text) if self.names else text
+
+    def _replacement(self, match: re.Match[str]) -> str:
+        group = match.lastindex or 1
+        return match[0] if group == 1 else placeholder(self.names[group - 2])
+
+
+def _spellings(value: str) -> str:
+    """A pattern for the value as YAML, JSON, HTML or a URL would write it."""
+    space = r"(?:\s|\+|%(?:25)?(?:20|09|0a|0d|c2%a0)|\\+[nrt])+"
+    pattern = space.join("".join(map(_spellings_of_character, word)) for word in value.split())
+    if len(value) < SHORT_WORD and value.isascii() and value.isalpha():
+        return rf"(?:(?<![a-z])|(?<=%[\da-f]{{2}})|(?<=\\[nrt])){pattern}(?![a-z])"
+    return pattern
+
+
+def _spellings_of_character(character: str) -> str:
+    if character.isascii() and character.isalnum():
+        return character
+    if character in "\u200b\u00ad":  # snapshots drop these
+        return f"{character}?"
+    spellings = [
+        "".join(f"%(?:25)?{byte:02x}" for byte in character.encode()),
+        rf"\\+u{ord(character):04x}",
+        f"&#{ord(character)};",
+        *([re.escape(html.escape(character))] if character in "&<>\"'" else []),
+        r"\\{0,7}" + ("''?" if character == "'" else re.escape(character)),
+    ]
+    return f"(?:{'|'.join(spellings)})"

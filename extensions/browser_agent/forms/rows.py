@@ -1,0 +1,201 @@
+"""From rows as callers and spreadsheets write them to the values that a form's fields take."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from playwright.async_api import Page
+
+from extensions.browser_agent import prohibited
+from extensions.browser_agent.forms.schema import FormField, FormSchema
+from extensions.browser_agent.wire import Json
+from runtime.outcome import AgentError
+
+Value = str | bool | list[str]  # text, a checkbox's state, or the values of the chosen options
+
+YES, NO = ("true", "yes", "y", "1", "x", "on", "checked"), ("false", "no", "n", "0", "off", "unchecked", "")
+DATE_SPELLINGS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+FORMATS = {
+    "date": "a date such as 2026-12-31",
+    "time": "a time such as 14:30",
+    "datetime-local": "a time such as 2026-12-31T14:30",
+    "month": "a month such as 2026-12",
+    "week": "a week such as 2026-W52",
+    "number": "a number such as 1234.5",
+}
+OPTIONS_NAMED = 10
+
+# The browser knows its own rules best, and a pattern is a JavaScript one. This runs in a blank page.
+CHECK_RULES = """([fields, rows]) => rows.map(row => Object.entries(row).flatMap(([name, value]) => {
+    const input = document.createElement('input');
+    for (const rule of ['type', 'pattern', 'min', 'max', 'step'])
+        if (rule in fields[name]) input.setAttribute(rule, fields[name][rule]);
+    input.multiple = fields[name].multiple;
+    input.value = value;
+    if (input.value === '' || (['range', 'color'].includes(input.type) && input.value !== value.toLowerCase()))
+        return [[name, '']];
+    if (input.validity.patternMismatch) return [[name, `it must match ${input.pattern}`]];
+    if (input.validity.typeMismatch) return [[name, `it is not a valid ${input.type}`]];
+    return input.validity.valid ? [] : [[name, input.validationMessage.replace(/\\.$/, '')]];
+}))"""
+
+
+@dataclass
+class Row:
+    number: int  # from 1
+    values: dict[str, Value] = field(default_factory=dict)  # by field name
+    faults: list[str] = field(default_factory=list)
+
+
+def read_rows(schema: FormSchema, given: list[Json]) -> list[Row]:
+    """A fault of the whole batch is raised. A row's own faults are noted in it."""
+    fields = {
+        column: _field_for(column, schema) for column in dict.fromkeys(key for row in given for key in row)
+    }
+    _refuse_fields(schema, (fields[column] for row in given for column in row if _text(row[column])))
+    rows = []
+    for number, cells in enumerate(given, 1):
+        row = Row(number)
+        for column, cell in cells.items():
+            _read_cell(row, fields[column], cell)
+        for wanted in schema.fields:
+            has_fault = any(fault.startswith(f"{wanted.name}: ") for fault in row.faults)
+            if wanted.required and not has_fault and not row.values.get(wanted.name, wanted.prefilled):
+                row.faults.append(f"{wanted.name}: it is required")
+        rows.append(row)
+    return rows
+
+
+async def check_rules(page: Page, schema: FormSchema, rows: list[Row]) -> None:
+    fields = {field.name: field.as_json() for field in schema.fields}
+    texts = [{name: value for name, value in row.values.items() if isinstance(value, str)} for row in rows]
+    for row, faults in zip(rows, await page.evaluate(CHECK_RULES, [fields, texts]), strict=True):
+        for name, fault in faults:
+            kind = fields[name]["type"]
+            row.faults.append(f"{name}: {fault or 'it must be ' + FORMATS.get(kind, f'a valid {kind}')}")
+
+
+def _key(text: str) -> str:
+    return re.sub(r"[\s_*:-]+", "", text).casefold()
+
+
+def _field_for(column: str, schema: FormSchema) -> FormField:
+    matches = (
+        [field for field in schema.fields if field.name == column]
+        or [field for field in schema.fields if _key(field.name) == _key(column)]
+        or [field for field in schema.fields if field.label and _key(field.label) == _key(column)]
+    )
+    if len(matches) != 1:
+        names = ", ".join(field.name for field in matches or schema.fields)
+        problem = "could mean several fields" if matches else "is not a field of this form"
+        raise AgentError(f'The column "{column}" {problem}. Use one of: {names}.', status="invalid_input")
+    return matches[0]
+
+
+def _refuse_fields(schema: FormSchema, used: Iterable[FormField]) -> None:
+    names = {field.name for field in used}
+    for this in schema.fields:
+        if this.name not in names and not this.required:
+            continue
+        prohibited.check_field(this.autocomplete or "")
+        if this.type == "file":
+            raise AgentError(f'"{this.name}" is a file upload, which is not supported.', status="unsupported")
+        if this.type == "password":
+            problem = (
+                f'"{this.name}" is a password, and rows never carry one. Use browser-task and credentialId.'
+            )
+            raise AgentError(problem, status="unsupported")
+
+
+def _read_cell(row: Row, target: FormField, cell: object) -> None:
+    try:
+        value = _value(target, cell)
+        if value is not None and row.values.setdefault(target.name, value) != value:
+            raise ValueError("two columns give it different values")
+    except ValueError as error:
+        row.faults.append(f"{target.name}: {error}")
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, float) and cell.is_integer():  # A2A turns every number into a float
+        return str(int(cell))
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    return "" if cell is None else str(cell)
+
+
+def _value(target: FormField, cell: object) -> Value | None:
+    """None leaves the field as the page has it."""
+    if isinstance(cell, dict) or (isinstance(cell, list) and not (target.multiple and target.options)):
+        raise ValueError("it takes one plain value")
+    if isinstance(cell, float) and abs(cell) >= 2**53:
+        raise ValueError("a number this long loses digits on the way, so send it as text")
+    text = _text(cell)
+    if target.type == "checkbox" and not target.multiple:
+        if text.strip().lower() not in YES + NO:
+            raise ValueError("it must be yes or no")
+        return text.strip().lower() in YES
+    if not text.strip():
+        return [] if target.is_ticked and target.multiple else None
+    if target.is_ticked or target.type == "select":
+        return _choices(target, list(map(_text, cell)) if isinstance(cell, list) else [text])
+    return _typed(target, text)
+
+
+def _choices(target: FormField, texts: list[str]) -> list[str]:
+    if target.multiple and len(texts) == 1 and not _options_called(target, texts[0]):
+        texts = [text for text in re.split(r"[;,|\n]", texts[0]) if text.strip()]
+    # Such a list's options come and go with another field, so only the page can tell.
+    is_open = target.type == "select" and (target.depends_on or not target.options)
+    chosen = []
+    for text in texts:
+        values = _options_called(target, text)
+        if len(values) != 1 and not is_open:
+            labels = [option.label or option.value for option in target.options or []]
+            more = ", …" if len(labels) > OPTIONS_NAMED else ""
+            problem = "it fits several options" if values else "it is not an option"
+            raise ValueError(f"{problem} ({', '.join(labels[:OPTIONS_NAMED])}{more})")
+        chosen.append(text.strip() if is_open else values[0])
+    return chosen
+
+
+def _options_called(target: FormField, text: str) -> list[str]:
+    options, folded = target.options or [], text.strip().casefold()
+    exact = [option.value for option in options if option.value == text]
+    labelled = [option.value for option in options if option.label.casefold() == folded]
+    loose = exact or labelled or [option.value for option in options if option.value.casefold() == folded]
+    if (
+        exact and labelled and exact[0] not in labelled
+    ):  # <option value=1>2</option><option value=2>3</option>
+        return labelled
+    return list(dict.fromkeys(loose))
+
+
+def _typed(target: FormField, text: str) -> str:
+    if target.type == "date":
+        return _date(text)
+    if target.type in ("number", "range"):
+        if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text.strip()):
+            raise ValueError("its comma could mark decimals or thousands, so write it as 1234 or 1.234")
+        return re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", text.strip())
+    if target.type != "textarea" and re.search(r"[\r\n]", text):
+        raise ValueError("it takes one line")
+    length = len(text.replace("\r\n", "\n").encode("utf-16-le", "replace")) // 2  # as browsers count
+    if target.max_length is not None and length > target.max_length:
+        raise ValueError(f"it takes {target.max_length} characters at most")
+    if length < (target.min_length or 0):
+        raise ValueError(f"it takes {target.min_length} characters at least")
+    return text
+
+
+def _date(text: str) -> str:
+    words = " ".join(re.split(r"[\s,./-]+", re.sub(r"[ T]0?0:00(:00)?$", "", text.strip())))
+    readings = set()
+    for spelling in DATE_SPELLINGS:
+        with suppress(ValueError):
+            readings.add(datetime.strptime(words, spelling).date().isoformat())
+    if len(readings) > 1:
+        raise ValueError("its day and month could be either way round, so write it as YYYY-MM-DD")
+    return readings.pop() if readings else text

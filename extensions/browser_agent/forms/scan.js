@@ -1,0 +1,106 @@
+// Reads one form out of the DOM, in the shape of FormSchema. It returns null if the page has none.
+(wanted) => {
+  const BUTTONS = ["submit", "image", "button", "reset"];
+  const tidy = (text) => (text ?? "").replace(/\s+/g, " ").trim();
+  const isVisible = (element) => element.checkVisibility({ visibilityProperty: true });
+  const isField = (element) =>
+    element.matches("input, select, textarea") && ![...BUTTONS, "hidden"].includes(element.type);
+  // Not form.elements, form.id and so on: a field named "elements" or "id" would hide them.
+  const controlsOf = (form) =>
+    [...document.querySelectorAll("input, select, textarea, button")].filter((control) =>
+      form.matches("form") ? control.form === form : form.contains(control),
+    );
+
+  // By name where that is enough, since frameworks make up new ids at each visit.
+  function selectorOf(element) {
+    const tag = element.localName;
+    const has = (name) => {
+      const value = element.getAttribute(name);
+      return value ? `[${name}="${value.replace(/["\\]/g, "\\$&").replace(/\n/g, "\\a ")}"]` : "";
+    };
+    const isTicked = ["radio", "checkbox"].includes(element.type);
+    const candidates = [has("name"), isTicked && has("name") + has("value"), has("id"), has("type")];
+    const unique = [...candidates.filter(Boolean), ""].find(
+      (candidate) => document.querySelectorAll(tag + candidate).length === 1,
+    );
+    if (unique !== undefined) return tag + unique;
+    const place = [...element.parentElement.children].indexOf(element) + 1;
+    return `${selectorOf(element.parentElement)} > ${tag}:nth-child(${place})`;
+  }
+
+  function wordsOf(label) {
+    const copy = label?.cloneNode(true);
+    copy?.querySelectorAll("select, textarea, script, style").forEach((inner) => inner.remove());
+    return tidy(copy?.textContent);
+  }
+
+  function labelOf(element) {
+    const ids = element.getAttribute("aria-labelledby")?.split(/\s+/) ?? [];
+    return (
+      tidy(ids.map((id) => wordsOf(document.getElementById(id))).join(" ")) ||
+      tidy(element.getAttribute("aria-label")) ||
+      wordsOf(element.labels?.[0]) ||
+      tidy(element.getAttribute("placeholder") ?? element.getAttribute("title"))
+    );
+  }
+
+  function describe(group, name) {
+    const [first] = group;
+    const rule = (attribute) => first.getAttribute(attribute) ?? undefined;
+    const isTicked = ["radio", "checkbox"].includes(first.type);
+    const isUsable = (element) => !element.matches(":disabled, [readonly]") && isVisible(element);
+    const field = {
+      name,
+      type: first.localName === "input" ? first.type : first.localName,
+      selector: selectorOf(first),
+      label: labelOf(first),
+      required: group.some((element) => element.required && isUsable(element)),
+      prefilled: group.some((element) => (isTicked ? element.checked : element.value !== "")),
+      multiple: Boolean(first.multiple) || (first.type === "checkbox" && group.length > 1),
+      pattern: rule("pattern"),
+      min: rule("min"),
+      max: rule("max"),
+      step: rule("step"),
+      minLength: first.minLength > 0 ? first.minLength : undefined,
+      maxLength: first.maxLength >= 0 ? first.maxLength : undefined,
+      autocomplete: rule("autocomplete"),
+    };
+    if (field.type === "select") {
+      const offered = [...first.options].filter((option) => option.value && !option.disabled);
+      field.options = offered.map((option) => ({ value: option.value, label: tidy(option.label) }));
+    } else if (field.type === "radio" || (isTicked && field.multiple)) {
+      const box = first.closest("fieldset, [role=radiogroup], [role=group]");
+      field.label = box ? wordsOf(box.querySelector("legend")) || labelOf(box) : "";
+      field.options = group.map((one) => ({ value: one.value, label: labelOf(one), selector: selectorOf(one) }));
+    }
+    return field;
+  }
+
+  // With several forms, the one that shows the most fields is meant, and not the search box above it.
+  const size = (form) => controlsOf(form).filter(isField).filter(isVisible).length;
+  const forms = [...document.querySelectorAll(wanted ?? "form")];
+  const form = [...forms, ...(wanted || forms.length ? [] : [document.body])].sort((a, b) => size(b) - size(a))[0];
+  if (!form || !size(form)) return null;
+
+  const groups = new Map();
+  for (const element of controlsOf(form).filter(isField)) {
+    const base = element.name || element.id || labelOf(element) || "field";
+    const joins = (group) =>
+      element.name && ["radio", "checkbox"].includes(element.type) && group[0].type === element.type;
+    let name = base;
+    for (let n = 2; groups.has(name) && !joins(groups.get(name)); n++) name = `${base}_${n}`;
+    groups.set(name, [...(groups.get(name) ?? []), element]);
+  }
+
+  const buttons = controlsOf(form).filter((control) => BUTTONS.includes(control.type) && isVisible(control));
+  const submit =
+    buttons.find((button) => button.matches("[type=submit], [type=image]")) ??
+    buttons.find((button) => button.type === "submit") ??
+    buttons.findLast((button) => button.type === "button");
+  return {
+    name: form.getAttribute("name") ?? form.getAttribute("id") ?? "",
+    formSelector: form.matches("form") ? selectorOf(form) : undefined,
+    submitSelector: submit && selectorOf(submit),
+    fields: [...groups].map(([name, group]) => describe(group, name)),
+  };
+};

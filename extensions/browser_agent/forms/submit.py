@@ -1,0 +1,176 @@
+"""Sends one row, at most once, and finds out what became of it."""
+
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+from playwright.async_api import Dialog, Error, Locator, Request, Response, TimeoutError
+
+from extensions.browser_agent.browser.chromium import Session, plain
+from extensions.browser_agent.forms.rows import Row, Value
+from extensions.browser_agent.forms.schema import FormField, FormSchema
+from runtime.outcome import AgentError
+
+SUBMITTED, FAILED, UNKNOWN = "submitted", "failed", "unknown"
+POLL = 0.02  # seconds
+GRACE = 2  # seconds that an indicator still gets after a script's request has gone wrong
+
+FIRST_OBJECTION = """form => {
+    if (form.noValidate) return '';
+    const field = [...document.querySelectorAll('input:invalid, select:invalid, textarea:invalid')]
+        .find(field => field.form === form);
+    return field ? field.name || field.id || 'a field' : '';
+}"""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: str
+    detail: str = ""
+
+
+class Submitter:
+    """Lives on the browser's event loop."""
+
+    def __init__(self, session: Session, schema: FormSchema, indicator: str | None, seconds: float) -> None:
+        self.session, self.page = session, session.first_page
+        self.schema, self.indicator, self.seconds = schema, indicator, seconds
+        self.may_have_sent = False  # of the current row
+        self._is_watching = False
+        self._trouble: Verdict | None = None  # with the requests since the form was loaded
+        self._trouble_is_final = False  # it befell the page itself, not a script's request
+        self._pages_requested = 0
+
+    async def watch(self) -> None:
+        self.page.set_default_timeout(self.seconds * 1000)
+        self.page.on("dialog", _accept)
+        self.page.on("request", self._requested)
+        self.page.on("response", self._answered)
+        self.page.on("requestfailed", self._dropped)
+
+    def _is_page(self, request: Request) -> bool:
+        return request.is_navigation_request() and request.frame is self.page.main_frame
+
+    def _requested(self, request: Request) -> None:
+        if self._is_watching and self._is_page(request):
+            self._pages_requested += 1
+            self.may_have_sent = True
+
+    def _answered(self, response: Response) -> None:
+        request = response.request
+        if response.status >= 400:
+            # An error after a redirect, or the server's own, says nothing of whether the row was stored.
+            is_refusal = response.status < 500 and self._is_page(request) and not request.redirected_from
+            is_refusal = is_refusal and self._pages_requested == 1 and request.method != "GET"
+            status = FAILED if is_refusal else UNKNOWN
+            self._note(request, Verdict(status, f"the site answered HTTP {response.status}"))
+
+    def _dropped(self, request: Request) -> None:
+        if request.failure != "net::ERR_ABORTED":  # which is how a page leaves its old requests behind
+            self._note(request, Verdict(UNKNOWN, "no answer came, or it led to a host that is not allowed"))
+
+    def _note(self, request: Request, trouble: Verdict) -> None:
+        if self._is_page(request):
+            self._trouble, self._trouble_is_final = trouble, True
+        elif request.method != "GET" and self.session.fence.hosts.allow_url(request.url):
+            self._trouble = self._trouble or trouble
+
+    async def fill(self, row: Row) -> Verdict | None:
+        """Load the form afresh and fill it in. A Verdict means that the row must not be sent."""
+        self.may_have_sent = self._is_watching = self.session.fence.forbid_resending = False
+        self._pages_requested, doing = 0, "loading the form"
+        try:
+            await self._load()
+            self._is_watching = self.session.fence.forbid_resending = True
+            for field in self.schema.in_filling_order():
+                if field.name in row.values and not self.may_have_sent:
+                    doing = f"filling in {field.name}"
+                    await self._set(field, row.values[field.name])
+            doing = "checking the form"
+            await self._check_before_sending()
+            verdict = None
+        except AgentError as error:
+            verdict = Verdict(FAILED, f"not sent. {error}".rstrip("."))
+        except TimeoutError:
+            verdict = Verdict(FAILED, f"not sent: timed out {doing}. Has the form changed?")
+        except Error as error:
+            verdict = Verdict(FAILED, f"not sent: {plain(error)}, {doing}")
+        if self.may_have_sent:
+            return Verdict(UNKNOWN, "the page submitted or left the form by itself while it was filled in")
+        return verdict
+
+    async def _load(self) -> None:
+        if "#" in self.schema.url:  # to go to a fragment of the same page would keep the last row's values
+            await self.page.goto("about:blank")
+        if (status := await self.session.go(self.page, self.schema.url)) >= 400:
+            raise AgentError(f"The form's page answered HTTP {status}")
+        await self.page.wait_for_load_state()  # its scripts may take over the submit button
+
+    async def _set(self, field: FormField, value: Value) -> None:
+        element = self.page.locator(field.selector)
+        if isinstance(value, str):
+            await element.fill(value)
+        elif isinstance(value, bool):
+            await _tick(element, value)
+        elif not field.is_ticked:
+            await element.select_option(value)
+        else:
+            for option in field.options or []:
+                if field.multiple or option.value in value:
+                    await _tick(self.page.locator(option.selector or ""), option.value in value)
+
+    async def _check_before_sending(self) -> None:
+        if self.may_have_sent:
+            return
+        if self.indicator and await self._shows_success():
+            problem = "successIndicator is on the page before the row is sent, so it proves nothing"
+            raise AgentError(problem)
+        form = self.schema.form_selector
+        if form and (name := await self.page.locator(form).evaluate(FIRST_OBJECTION)):
+            raise AgentError(f"The page does not accept {name}")
+
+    async def _shows_success(self) -> bool:
+        return await self.page.locator(self.indicator or "").filter(visible=True).count() > 0
+
+    async def send(self) -> Verdict:
+        """Whatever happens, nothing here is tried again."""
+        before = self.page.url
+        self._trouble, self._trouble_is_final, self.may_have_sent = None, False, True
+        try:
+            if self.schema.submit_selector:
+                await self.page.locator(self.schema.submit_selector).click()
+            else:
+                await self.page.locator(self.schema.form_selector or "").evaluate("f => f.requestSubmit()")
+        except Error as error:
+            return Verdict(UNKNOWN, f"submitting did not finish: {plain(error)}")
+
+        deadline = time.monotonic() + self.seconds
+        while not self._trouble_is_final and time.monotonic() < deadline and not self.page.is_closed():
+            with suppress(Error):  # the page is between two documents
+                if await self._has_succeeded(before):
+                    return Verdict(SUBMITTED)
+            if self._trouble:
+                deadline = min(deadline, time.monotonic() + GRACE)
+            await asyncio.sleep(POLL)
+        sign = "successIndicator did not appear" if self.indicator else "the address did not change"
+        advice = "" if self.indicator else ". A form that submits in place needs a successIndicator"
+        return self._trouble or Verdict(UNKNOWN, f"sent, but {sign}{advice}")
+
+    async def _has_succeeded(self, before: str) -> bool:
+        if self.indicator:
+            return await self._shows_success() and not self._trouble_is_final
+        url = self.page.url.removesuffix("#")
+        return url != before and url.startswith("http") and not self._trouble
+
+
+async def _tick(element: Locator, state: bool) -> None:
+    if await element.is_checked() != state:
+        await element.dispatch_event("click")  # a styled checkbox is often hidden behind its label
+        if await element.is_checked() != state:
+            raise AgentError("A checkbox or radio button would not change")
+
+
+async def _accept(dialog: Dialog) -> None:
+    with suppress(Error):
+        await dialog.accept()

@@ -1,0 +1,99 @@
+"""A Job comes in and a Report goes out. Between them, a skill has a Work to do it with."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from threading import Event, Thread
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from extensions.browser_agent.audit import Audit
+from extensions.browser_agent.browser.chromium import Chromium, Session
+from extensions.browser_agent.browser.hosts import Hosts
+from extensions.browser_agent.credentials import Broker
+from extensions.browser_agent.learning.library import Library
+from extensions.browser_agent.wire import Json, Wire
+from extensions.common.background import CancelledError, result_of
+from runtime.events import Emit
+from runtime.models.base import Model, ModelError, Reply, Request
+from runtime.outcome import CANCELLED
+from runtime.runs.run import Run
+from runtime.runs.setup import Setup
+
+TENANT_NAME = r"^[a-z0-9][a-z0-9_-]{0,63}$"  # it names a folder, on disks that may ignore letter case
+
+Progress = Callable[[str], None]
+
+
+class Job(Wire):
+    id: Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]
+    tenant: Annotated[str, Field(pattern=TENANT_NAME)]  # from the caller's key, never from the payload
+    skill: str
+    input: Json
+
+
+class Report(Wire):
+    status: str  # "done", "cancelled", or a word for what went wrong
+    summary: str
+    data: Json = Field(default_factory=dict)
+
+    @property
+    def state(self) -> Literal["completed", "canceled", "failed"]:
+        if self.status == "done":
+            return "completed"
+        return "canceled" if self.status == CANCELLED.status else "failed"
+
+    def for_caller(self) -> Json:
+        return {"status": self.status, "summary": self.summary, **self.data}
+
+
+@dataclass(frozen=True)
+class Work:
+    job: Job
+    chromium: Chromium
+    broker: Broker
+    library: Library  # the tenant's
+    audit: Audit
+    setup: Setup | None  # None where no model is set up, which the form skills can do without
+    progress: Progress
+    cancel: Event
+    listener: Emit
+
+    @contextmanager
+    def session(self, allowed_hosts: list[str]) -> Iterator[Session]:
+        self.audit.record("open", allowedHosts=allowed_hosts)
+        with self.chromium.session(Hosts(allowed_hosts), self.cancel) as session:
+            yield session
+
+    def run(self, prompt: str, secrets: tuple[str, ...] = ()) -> Run:
+        """The core's Run, which saves the conversation."""
+        if self.setup is None:
+            raise ModelError(f"{self.job.skill} needs a model, and this worker has none.")
+        model, secrets = Impatient(self.setup.model), (*self.setup.secrets, *secrets)
+        setup = replace(self.setup, model=model, prompt=prompt, secrets=secrets)
+        return Run(setup, self.listener, cancel=self.cancel)
+
+
+@dataclass(frozen=True)
+class Impatient:
+    """A model that is not waited for once the task is cancelled, so that the page closes at once."""
+
+    model: Model
+
+    def generate(self, request: Request) -> Reply:
+        reply: Future[Reply] = Future()
+
+        def ask() -> None:
+            try:
+                reply.set_result(self.model.generate(request))
+            except Exception as error:
+                reply.set_exception(error)
+
+        if not request.cancel.is_set():
+            Thread(target=ask, daemon=True).start()
+        try:
+            return result_of(reply, cancel=request.cancel)
+        except CancelledError:
+            raise ModelError(CANCELLED.problem, status=CANCELLED.status) from None

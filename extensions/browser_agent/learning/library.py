@@ -1,0 +1,59 @@
+"""All that one tenant keeps."""
+
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+
+from extensions.browser_agent.learning.embeddings import Embeddings
+from extensions.browser_agent.learning.index import Index
+from extensions.browser_agent.learning.notes import Note, Shelf, site_name
+from runtime.outcome import AgentError
+
+EXAMPLE_PRIMERS = Path(__file__).parent / "primers"
+
+log = logging.getLogger(__name__)
+
+
+class Library:
+    def __init__(self, folder: Path, index_file: Path, embeddings: Embeddings | None = None) -> None:
+        """`folder` may be shared between machines. The index is each machine's own, as SQLite requires."""
+        self.folder = folder
+        self.skills, self.memories = Shelf(folder / "skills"), Shelf(folder / "memories")
+        self.shelves = {"skills": self.skills, "memories": self.memories}
+        self.audit_folder = folder / "audit"
+        self.index = Index(index_file, self.shelves, embeddings)
+
+    def search(self, query: str, hosts: list[str]) -> dict[str, list[str]]:
+        """The names that match on each shelf, the best first. Notes on other sites are left out."""
+        keys = self.index.search(f"{' '.join(hosts[:1])} {query}", lambda key: _concerns(key, hosts))
+        found: dict[str, list[str]] = {kind: [] for kind in self.shelves}
+        for key in keys:
+            kind, _, name = key.partition("/")
+            found[kind].append(name)
+        return found
+
+    def seed(self, folders: Iterable[Path]) -> None:
+        """Each Markdown file becomes the skill that its path names, unless there is one already."""
+        for folder in folders:
+            for path in sorted(folder.rglob("*.md")):
+                try:
+                    self._seed_one(path, list(path.relative_to(folder).with_suffix("").parts))
+                except (AgentError, OSError, UnicodeError) as error:
+                    log.warning("The primer %s was not seeded: %s", path, error)
+
+    def _seed_one(self, path: Path, parts: list[str]) -> None:
+        if parts[0] == "sites" and len(parts) > 2:
+            parts[1] = site_name(parts[1])
+        name = "/".join(parts)
+        if not self.skills.path(name).exists():
+            text = path.read_text("utf-8-sig").strip()
+            self.skills.save(Note(name=name, summary=text.partition("\n")[0].strip("# "), content=text))
+
+
+def _concerns(key: str, hosts: list[str]) -> bool:
+    _, top, *rest = key.split("/")
+    if top != "sites" or not rest or not hosts:
+        return True
+    site = f"-{site_name(rest[0])}"
+    names = [f"-{site_name(host)}" for host in hosts]
+    return any(site.endswith(name) or name.endswith(site) for name in names)  # www or not

@@ -1,0 +1,135 @@
+"""The run command: from flags and a CSV file to one Job, and from its Report to the terminal."""
+
+import argparse
+import json
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from threading import Event
+
+from extensions.browser_agent.forms.batch import stored_schema
+from extensions.browser_agent.forms.schema import FormSchema
+from extensions.browser_agent.jobs import Job, Report
+from extensions.browser_agent.options import Options, check_tenant, model_setup
+from extensions.browser_agent.performer import Performer
+from extensions.browser_agent.skills import DEFAULT_SKILL, SKILLS
+from extensions.browser_agent.wire import Json
+from extensions.common.tables import read_table
+from runtime import events
+from runtime.console import Console
+from runtime.outcome import CANCELLED, EXIT_CODES, AgentError, UsageError
+from runtime.runs.setup import Setup
+from runtime.settings import Settings
+
+BATCH = "execute-form-batch"
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    """Each flag's `dest` is its field in the skill's input."""
+    add = parser.add_argument
+    add("intent", nargs="*", help="what you want done, in plain words")
+    add("--skill", choices=SKILLS, help=f"{DEFAULT_SKILL}, or with --rows, {BATCH}")
+    add("--allow", dest="allowedHosts", metavar="HOST", action="append", required=True, help="repeatable")
+    add("--url", help="the page to start at, or the form to learn")
+    add("--tenant", type=check_tenant, default="default", help="whose credentials and skills (%(default)s)")
+    add("--json", action="store_true", help="print the result as JSON")
+
+    add = parser.add_argument_group("browser-task").add_argument
+    add("--credential", dest="credentialId", metavar="ID", help="the credential that the task may use")
+    add("--max-steps", dest="maxSteps", metavar="N", help="60, and at most 150")
+    add("--max-seconds", dest="maxSeconds", metavar="N", help="120, and at most 600")
+
+    add = parser.add_argument_group("forms").add_argument
+    add("--form-selector", dest="formSelector", metavar="CSS", help="which form to learn (the largest)")
+    add("--schema-ref", dest="schemaRef", metavar="NAME", help="a learned form")
+    add("--schema", metavar="FILE", type=Path, help="or a schema in a JSON file")
+    add("--rows", metavar="FILE", type=Path, help="a CSV file whose header names the fields")
+    add("--mode", choices=["abort-on-first", "continue"], help="what a bad row does (abort-on-first)")
+    add("--success-indicator", dest="successIndicator", metavar="CSS", help="appears when a row is accepted")
+    add("--max-row-seconds", dest="maxRowSeconds", metavar="N", help="for each wait in a row (15)")
+
+
+def run(args: argparse.Namespace, settings: Settings, options: Options, console: Console) -> int:
+    skill = args.skill or (BATCH if args.rows else DEFAULT_SKILL)
+    fields = {name for offered in SKILLS.values() for name in offered.field_names}
+    given = {name: value for name, value in vars(args).items() if name in fields and value}
+    given["allowedHosts"] = ",".join(args.allowedHosts)
+    if args.intent:
+        given["intent"] = " ".join(args.intent)
+
+    def listen(event: events.Event) -> None:
+        if isinstance(event, events.Notice):
+            console.err(event.text, "yellow")
+
+    setup = _setup_for(skill, args, settings, console)
+    with options.browser() as chromium:
+        performer = Performer(options, chromium, setup, listen)
+        lines: list[int] = []
+        if skill == BATCH:
+            lines = _read_files(given, args, performer, console)
+        job = Job(id=str(uuid.uuid4()), tenant=args.tenant, skill=skill, input=given)
+        cancel = Event()
+        # In a thread, so that after Ctrl-C the task can still say which rows it had sent.
+        with ThreadPoolExecutor(1) as pool:
+            running = pool.submit(performer.perform, job, console.err, cancel)
+            try:
+                report = running.result()
+            except KeyboardInterrupt:
+                cancel.set()
+                report = running.result()
+    _show(report, lines, console)
+    codes = {"done": 0, "invalid_input": EXIT_CODES["usage"], CANCELLED.status: EXIT_CODES["interrupted"]}
+    return codes.get(report.status, 1)
+
+
+def _setup_for(skill: str, args: argparse.Namespace, settings: Settings, console: Console) -> Setup | None:
+    try:
+        return None if skill == BATCH else model_setup(settings, args.model, args.base_url)
+    except AgentError as error:
+        if skill == DEFAULT_SKILL or isinstance(error, UsageError):
+            raise
+        console.err("No model is set up, so the schema gets no dependsOn or notes.", "yellow")
+        return None
+
+
+def _read_files(given: Json, args: argparse.Namespace, performer: Performer, console: Console) -> list[int]:
+    """Puts the files' contents in place of their names, and returns the line that each row is on."""
+    if not args.rows or bool(args.schema) == bool(args.schemaRef):
+        raise UsageError("A batch needs --rows, and either --schema-ref or --schema.")
+    if args.schema:
+        schema = given["schema"] = _read_schema(args.schema)
+    else:
+        schema = stored_schema(performer.libraries.of(args.tenant).skills, args.schemaRef)
+    table = read_table(args.rows, [name for field in schema.fields for name in (field.name, field.label)])
+    for doubt in table.doubts:
+        console.err(doubt, "yellow")
+    if not table.rows:
+        raise UsageError(f"{args.rows.name} has a header, but no rows under it.")
+    given["rows"] = [dict(zip(table.header, row, strict=True)) for row in table.rows]
+    return table.lines
+
+
+def _read_schema(path: Path) -> FormSchema:
+    try:
+        data = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise UsageError(f"{path} is not JSON: {error}.") from None
+    # It may be the whole reply of learn-form-schema, as --json prints it.
+    return FormSchema.read(data.get("schema", data) if isinstance(data, dict) else [], str(path), "usage")
+
+
+def _show(report: Report, lines: list[int], console: Console) -> None:
+    rows = [row | {"line": line} for row, line in zip(report.data.get("rows", []), lines, strict=False)]
+    if console.json:
+        console.json_line(json.dumps(report.for_caller() | ({"rows": rows} if rows else {})))
+        return
+    for row in rows:
+        if "detail" in row:
+            console.out(f"Row {row['row']} (line {row['line']}): {row['status']}: {row['detail']}")
+    if report.status == "done":
+        console.out(report.summary)
+    else:
+        console.err(report.summary, "red")
+    for key in ("result", "schema"):
+        if key in report.data:
+            console.out(json.dumps(report.data[key], indent=2, ensure_ascii=False))

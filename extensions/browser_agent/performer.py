@@ -1,0 +1,100 @@
+"""Takes a Job, finds its skill and its tenant's things, and always comes back with a Report."""
+
+import hashlib
+import logging
+import re
+from threading import Event, Lock
+
+from playwright.async_api import Error
+
+from extensions.browser_agent.audit import Audit
+from extensions.browser_agent.browser.chromium import Chromium, plain
+from extensions.browser_agent.jobs import TENANT_NAME, Job, Progress, Report, Work
+from extensions.browser_agent.learning.library import EXAMPLE_PRIMERS, Library
+from extensions.browser_agent.options import Options
+from extensions.browser_agent.skills import SKILLS
+from extensions.common.background import CancelledError
+from runtime.events import Emit, ignore
+from runtime.outcome import CANCELLED, AgentError, outcome_of
+from runtime.runs.setup import Setup
+
+SUMMARY_CHARS = 1000  # in the audit log
+
+log = logging.getLogger(__name__)
+
+
+class Libraries:
+    """Each tenant's library. Its primers are seeded when this process first meets the tenant."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self._known: dict[str, Library] = {}
+        self._lock = Lock()
+
+    def of(self, tenant: str) -> Library:
+        with self._lock:
+            if tenant not in self._known:
+                folder = self.options.data / tenant
+                index = self.options.cache / f"{hashlib.sha256(bytes(folder)).hexdigest()[:16]}.sqlite3"
+                self._known[tenant] = Library(folder, index, self.options.embeddings)
+                self._known[tenant].seed(filter(None, [self.options.primers, EXAMPLE_PRIMERS]))
+            return self._known[tenant]
+
+    def all(self) -> list[Library]:
+        names = sorted(folder.parent.name for folder in self.options.data.glob("*/skills/"))
+        return [self.of(name) for name in names if re.fullmatch(TENANT_NAME, name)]
+
+
+class Performer:
+    """One for the process. Any number of threads may call `perform` at once."""
+
+    def __init__(
+        self, options: Options, chromium: Chromium, setup: Setup | None, listener: Emit = ignore
+    ) -> None:
+        self.chromium, self.setup, self.listener = chromium, setup, listener
+        self.broker, self.libraries = options.broker, Libraries(options)
+
+    def perform(self, job: Job, progress: Progress = ignore, cancel: Event | None = None) -> Report:
+        library = self.libraries.of(job.tenant)
+        try:
+            audit = Audit(library.audit_folder, job.id, job.skill[:100])
+        except OSError as error:
+            problem = f"The audit log cannot be written ({error.strerror}). Check BROWSER_AGENT_DATA."
+            return Report(status="error", summary=problem)
+        work = Work(
+            job=job,
+            chromium=self.chromium,
+            broker=self.broker,
+            library=library,
+            audit=audit,
+            setup=self.setup,
+            progress=progress,
+            cancel=cancel or Event(),
+            listener=self.listener,
+        )
+        try:
+            report = _dispatch(work)
+        except Exception as error:
+            report = _report_of(error, work)
+        audit.record("end", status=report.status, summary=audit.without_typed(report.summary)[:SUMMARY_CHARS])
+        return report
+
+
+def _dispatch(work: Work) -> Report:
+    job = work.job
+    if job.skill not in SKILLS:
+        problem = f'There is no skill "{job.skill}". Use one of: {", ".join(SKILLS)}.'
+        raise AgentError(problem, status="unknown_skill")
+    skill = SKILLS[job.skill]
+    return skill.perform(work, skill.input.read(job.input, f"Bad input for {job.skill}"))
+
+
+def _report_of(error: Exception, work: Work) -> Report:
+    if outcome := outcome_of(error):
+        return Report(status=outcome.status, summary=outcome.problem)
+    if isinstance(error, CancelledError) or work.cancel.is_set():
+        return Report(status=CANCELLED.status, summary=CANCELLED.problem)
+    if isinstance(error, Error):
+        return Report(status="browser", summary=f"The browser failed: {plain(error)}.")
+    log.error("Task %s met a fault in the agent.", work.job.id, exc_info=error)
+    return Report(status="error", summary=f"The agent met a fault ({type(error).__name__}). See its log.")

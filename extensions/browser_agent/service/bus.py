@@ -1,0 +1,117 @@
+"""What `serve` and `worker` say to each other through RabbitMQ.
+
+    serve   task      to agent.task.NAME, the queue that all workers share
+    worker  claim     to the server's own queue: "may I run this?"
+    serve   go, drop  to that worker's own queue
+    worker  alive, progress, and at last report
+    serve   cancel    to agent.task.cancel.NAME, which every worker hears
+
+RabbitMQ hands a dead worker's task to another, and cannot take a task out of its queue. The claim settles
+both: the server says "go" once for each task, and never for one that was cancelled while it waited.
+"""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import aio_pika
+from aio_pika.abc import (
+    AbstractChannel,
+    AbstractConnection,
+    AbstractExchange,
+    AbstractIncomingMessage,
+    AbstractQueue,
+)
+
+from extensions.browser_agent.jobs import Job, Report
+from extensions.browser_agent.wire import Version, Wire
+from runtime.outcome import CANCELLED, AgentError
+
+EXCHANGE = "agent"
+HEARTBEAT_SECONDS = 5
+SILENCE_SECONDS = 30  # after which the other side counts as dead
+CONNECT_SECONDS = 10
+BUS_ERRORS = (aio_pika.exceptions.AMQPError, aio_pika.exceptions.ChannelInvalidStateError, OSError)
+NOT_STARTED = Report(status=CANCELLED.status, summary="Cancelled before it started.")
+
+log = logging.getLogger(__name__)
+
+
+class Envelope(Wire):
+    version: Version = 1
+    kind: Literal["task", "claim", "go", "drop", "alive", "progress", "report", "cancel"]
+    task: str
+    job: Job | None = None
+    text: str = ""
+    report: Report | None = None
+
+
+def opened(message: AbstractIncomingMessage) -> Envelope | None:
+    try:
+        return Envelope.read(message.body, "A message from the broker was dropped")
+    except AgentError as error:
+        log.warning("%s", error)
+        return None
+
+
+@dataclass(frozen=True)
+class Link:
+    """One connection to the broker."""
+
+    connection: AbstractConnection
+    channel: AbstractChannel
+    exchange: AbstractExchange
+    tasks: AbstractQueue
+    inbox: AbstractQueue  # this connection's own, which goes when it goes
+    cancel_key: str
+    lost: asyncio.Event
+
+    @classmethod
+    async def open(cls, url: str, name: str, hear: Callable[[Envelope, str], Awaitable[None]]) -> "Link":
+        """`hear` gets each message in the inbox, with the address to answer to."""
+        for library in ("aiormq", "aio_pika"):  # we report their failures ourselves, without the address
+            logging.getLogger(library).setLevel(logging.CRITICAL)
+
+        async def receive(message: AbstractIncomingMessage) -> None:
+            if envelope := opened(message):
+                await hear(envelope, message.reply_to or "")
+
+        try:
+            connection = await aio_pika.connect(url, timeout=CONNECT_SECONDS)
+            channel = await connection.channel(on_return_raises=True)
+            exchange = await channel.declare_exchange(EXCHANGE, aio_pika.ExchangeType.TOPIC, durable=True)
+            tasks = await channel.declare_queue(f"agent.task.{name}", durable=True)
+            await tasks.bind(exchange, tasks.name)
+            inbox = await channel.declare_queue(exclusive=True)
+            await inbox.consume(receive, no_ack=True)
+        except (*BUS_ERRORS, ValueError) as error:
+            problem = f"Cannot use RabbitMQ ({type(error).__name__}). Is it up? Check BROWSER_AGENT_AMQP_URL."
+            raise AgentError(problem, status="broker") from None
+        lost = asyncio.Event()
+        channel.close_callbacks.add(lambda *_: lost.set())
+        return cls(connection, channel, exchange, tasks, inbox, f"agent.task.cancel.{name}", lost)
+
+    async def publish(self, key: str, envelope: Envelope, expiration: float | None = None) -> bool:
+        """To whoever listens for `key`. False if nobody does, or the connection is lost."""
+        return await self._send(self.exchange, key, envelope, expiration)
+
+    async def answer(self, address: str, envelope: Envelope) -> bool:
+        return await self._send(self.channel.default_exchange, address, envelope)
+
+    async def _send(
+        self, exchange: AbstractExchange, key: str, envelope: Envelope, expiration: float | None = None
+    ) -> bool:
+        message = aio_pika.Message(
+            envelope.model_dump_json(exclude_none=True).encode(),
+            content_type="application/json",
+            correlation_id=envelope.task,
+            reply_to=self.inbox.name,
+            expiration=expiration,
+        )
+        try:
+            await exchange.publish(message, key, timeout=SILENCE_SECONDS)
+        except BUS_ERRORS:
+            return False
+        return True

@@ -1,0 +1,65 @@
+"""How the server hands a job on, and the simple way of doing so: to a thread of its own process."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from dataclasses import dataclass
+from threading import Event
+from typing import Any, Protocol
+
+from extensions.browser_agent.jobs import Job, Report
+from extensions.browser_agent.performer import Performer
+from extensions.common.background import CancelledError, result_of
+from extensions.common.workers import BusyError, Workers
+from runtime.outcome import CANCELLED
+
+MAX_TASKS = 8
+Tell = Callable[[str], Coroutine[Any, Any, None]]
+
+
+class Dispatcher(Protocol):
+    async def run(self, job: Job, tell: Tell, stop: asyncio.Event) -> Report:
+        """Once `stop` is set, the job is cancelled, and its Report says how far it had come."""
+
+    async def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class InProcess:
+    performer: Performer
+    workers: Workers
+
+    async def run(self, job: Job, tell: Tell, stop: asyncio.Event) -> Report:
+        loop = asyncio.get_running_loop()
+        started: asyncio.Queue[Event] = asyncio.Queue()
+
+        def perform(cancel: Event) -> Report:
+            def progress(text: str) -> None:
+                # Waited for, so that a caller has heard of each row before the next is sent.
+                with suppress(CancelledError):
+                    if not cancel.is_set():
+                        result_of(asyncio.run_coroutine_threadsafe(tell(text), loop), cancel=cancel)
+
+            loop.call_soon_threadsafe(started.put_nowait, cancel)
+            return self.performer.perform(job, progress, cancel)
+
+        async def pass_on_stop() -> None:
+            await stop.wait()
+            (await started.get()).set()
+
+        passing_on = asyncio.create_task(pass_on_stop())
+        try:
+            report = await self.workers.run(perform)
+        except BusyError as error:
+            return Report(status="busy", summary=str(error))
+        finally:
+            passing_on.cancel()
+        if report.status == CANCELLED.status and not stop.is_set():
+            summary = (
+                f"Interrupted: the worker was shut down. {report.summary.removeprefix(CANCELLED.problem)}"
+            )
+            return Report(status="interrupted", summary=summary.strip(), data=report.data)
+        return report
+
+    async def close(self) -> None:
+        self.workers.close()
