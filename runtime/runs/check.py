@@ -43,7 +43,7 @@ class Check:
     def run(self, sandbox: Sandbox, timeout: float) -> Checked:
         passed, output = False, ""
         if not self._altered():
-            done = run_script(sandbox, Script.at(self.folder, self.path, any_name=True), timeout)
+            done = run_script(sandbox, Script.at(self.folder, self.path, is_check=True), timeout)
             passed, output = done.succeeded, done.describe("the check")
         if altered := self._altered():
             names = ", ".join(str(path.relative_to(self.folder)) for path in altered)

@@ -43,7 +43,7 @@ class Snapshots:
                 if child in CACHES or not (entry := self.describe(name, keep=keep)):
                     continue
                 if entry.kind == "folder" and is_vendored(f"{self.folder}/{name}"):
-                    entry = Entry("skipped")
+                    entry = Entry("skipped", entry.mode)
                 elif entry.kind == "folder":
                     waiting.append(f"{name}/")
                 tree[name] = entry

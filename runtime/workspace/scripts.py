@@ -30,12 +30,12 @@ class Script(Command):
 
     @classmethod
     def at(
-        cls, folder: str | Path, path: Path, arguments: Sequence[str] = (), *, any_name: bool = False
+        cls, folder: str | Path, path: Path, arguments: Sequence[str] = (), *, is_check: bool = False
     ) -> Self:
         name = os.path.relpath(path, os.path.realpath(folder))
         name = f"./{name}" if name.startswith(("-", "@")) else name  # or it would be taken for an option
         arguments = [arguments] if isinstance(arguments, str) else list(arguments)
-        as_tests = path.is_dir() or ((any_name or is_test_file(path)) and only_defines_tests(path))
+        as_tests = path.is_dir() or _needs_a_runner(path, is_check)
         words = ["python", *(["-m", "pytest"] if as_tests else []), name, *arguments]
         return cls(words, name, arguments, as_tests)
 
@@ -44,13 +44,26 @@ def is_test_file(path: Path) -> bool:
     return any(fnmatch(path.name, pattern) for pattern in TEST_NAMES)
 
 
-def only_defines_tests(path: Path) -> bool:
-    """Run as a script, such a file exits 0 in silence, whatever is broken."""
+def _needs_a_runner(path: Path, is_check: bool) -> bool:
+    """Run as a script, a file that only defines tests exits 0 in silence, whatever is broken."""
+    if not (is_check or is_test_file(path)):
+        return False
     source = path.read_bytes()
     try:
-        nodes = list(ast.walk(ast.parse(source)))
+        module = ast.parse(source)
     except (SyntaxError, ValueError, RecursionError):  # broken, or written for a newer Python than ours
         return b"def test" in source and b"__main__" not in source
+    is_idle = is_check and is_test_file(path) and not any(map(_does_something, module.body))
+    return is_idle or _only_defines_tests(list(ast.walk(module)))
+
+
+def _does_something(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        return False
+    return any(isinstance(node, ast.Call | ast.Assert | ast.Raise) for node in ast.walk(statement))
+
+
+def _only_defines_tests(nodes: list[ast.AST]) -> bool:
     conditions = [ast.unparse(node.test) for node in nodes if isinstance(node, ast.If)]
     calls = [ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call)]
     if any("__name__" in text and "__main__" in text for text in conditions) or "unittest.main" in calls:

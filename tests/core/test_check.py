@@ -29,7 +29,7 @@ def test_a_false_claim_goes_back_to_the_model(cli, work, check, has_pytest):
         subprocess.run([sys.executable, "-m", "venv", "--without-pip", work / ".venv"], check=True)
     ran = cli("go", "--check", check, script=[CLAIM, write("sums.py", "2", old_content="1"), CLAIM])
     assert ran.code == 0 and f"Check {check}: failed\nCheck {check}: passed" in ran.err
-    assert "AssertionError" in json.dumps(ran.server.requests[1]["contents"][-1])
+    assert "assert sums.N == 2" in json.dumps(ran.server.requests[1]["contents"][-1])
 
 
 def test_the_check_shares_the_turn_limit_and_is_kept_on_resume(cli):

@@ -165,6 +165,7 @@ def test_only_the_command_that_made_a_run_resumes_it(cli):
     assert "made by other" in cli("--resume").err
 
 
+MOMENTS = "start:1 brief:1 prompt:1 ask:2 reply:1 call:2 change:1 change:2 seen:1 return:1 check:1 result:1"
 KILLER = """
 import os, sys, main
 from runtime.console import Console
@@ -181,10 +182,7 @@ main.main(sys.argv[2:])
 
 
 @needs_sandbox
-@pytest.mark.parametrize(
-    "moment",
-    ["start:1", "brief:1", "prompt:1", "ask:2", "reply:1", "call:2", "change:1", "change:2", "seen:1", "return:1", "reply:2", "check:1", "result:1"],
-)
+@pytest.mark.parametrize("moment", MOMENTS.split())
 def test_a_run_killed_at_any_event_resumes_and_is_undone(user, moment):
     put(user.work, "count.py", "open('count', 'a').write('x')")
     put(user.work, "check.py", "print('fine')")

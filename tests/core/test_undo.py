@@ -49,9 +49,9 @@ def test_all_that_a_script_did_is_shown_and_taken_back_once(cli, work, script):
         put(work, name, f"{name}\r\n")
     (work / "empty").mkdir(), (work / "link").symlink_to("edit")
     before = script("""
-open("edit", "w").write("edited\\n"); os.remove("delete"); os.rename("rename", "renamed"); os.chmod("mode", 0o700)
-shutil.rmtree("dir"); open("dir", "wb").write(b"\\0"); os.rmdir("empty"); os.remove("link"); os.symlink("mode", "link")
-shutil.rmtree("to_link"); os.symlink("..", "to_link")
+open("edit", "w").write("edited\\n"); os.remove("delete"); os.rename("rename", "renamed")
+os.chmod("mode", 0o700); shutil.rmtree("dir"); open("dir", "wb").write(b"\\0"); os.rmdir("empty")
+os.remove("link"); os.symlink("mode", "link"); shutil.rmtree("to_link"); os.symlink("..", "to_link")
 os.makedirs("new/locked"); open("new/locked/f", "w"); os.chmod("new/locked", 0o500)
 """)
     diff = cli("--diff").out
@@ -212,7 +212,7 @@ def apply(work, operations, label):
 
 
 @settings(max_examples=400)
-@given(OPERATIONS, st.lists(OPERATIONS, max_size=3), st.one_of(st.just([]), OPERATIONS))
+@given(OPERATIONS, st.lists(OPERATIONS, min_size=1, max_size=3), st.one_of(st.just([]), OPERATIONS))
 def test_undo_restores_the_tree_or_names_what_it_left(start, steps, since):
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name).resolve()

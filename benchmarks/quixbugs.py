@@ -1,0 +1,146 @@
+"""The real job: how many of QuixBugs' 40 one-line bugs does the agent fix with a given model?
+
+Run it again with the same --out to go on after a used-up quota or Ctrl-C.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import config
+from runtime import events, terminal
+from runtime.console import Console
+from runtime.models.connect import choose
+from runtime.outcome import AgentError, UsageError
+from runtime.places import ROOT
+from runtime.runs.files import append_line, read_lines
+from runtime.runs.transcript import TRANSCRIPT, load
+from runtime.settings import Settings
+from runtime.workspace.sandbox import Sandbox
+from runtime.workspace.scripts import Script, run_script
+
+VERSION = 1
+PROMPT = "python_programs/{0}.py has a bug in one line. Fix it. Its tests are python_testcases/test_{0}.py."
+JUDGE_TIMEOUT = 60  # seconds; three of the bugs are endless loops
+THE_MODELS_OWN_ENDINGS = ("answered", "limit", "repeating", "cut_off", "blocked")
+
+
+@dataclass(frozen=True)
+class Score:
+    program: str
+    model: str
+    fixed: bool
+    status: str
+    turns: int
+    tokens: int
+    version: int = VERSION
+
+
+def lay_out(checkout: Path, program: str, folder: Path) -> None:
+    """One program with its tests. The reference fixes stay behind, where the sandbox hides them."""
+    names = ["conftest.py", f"python_programs/{program}.py", f"json_testcases/{program}.json"]
+    names += [f"python_testcases/{name}.py" for name in (f"test_{program}", "load_testdata", "node")]
+    for name in filter(lambda name: (checkout / name).exists(), names):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(checkout / name, folder / name)
+
+
+def judge(checkout: Path, program: str, work: Path) -> bool:
+    """Only the program's own file is taken, so editing the tests wins nothing."""
+    name = f"python_programs/{program}.py"
+    if (work / name).resolve() != work / name or not (work / name).is_file():
+        return False
+    with tempfile.TemporaryDirectory() as scratch, Sandbox(scratch) as sandbox:
+        lay_out(checkout, program, sandbox.folder)
+        shutil.copyfile(work / name, sandbox.folder / name)
+        tests = Script.at(sandbox.folder, sandbox.folder / f"python_testcases/test_{program}.py", ["-x"])
+        return run_script(sandbox, tests, JUDGE_TIMEOUT).succeeded
+
+
+def attempt(checkout: Path, program: str, out: Path, flags: list[str]) -> tuple[events.Finished, int, int]:
+    """Run the agent, or resume it with the turns that it has left. Gives its ending, turns and tokens."""
+    work, state = out / program / "work", out / program / "state"
+
+    def replies() -> list[events.Replied]:
+        return [reply for path in state.rglob(TRANSCRIPT) for reply in load(path).of_type(events.Replied)]
+
+    words = ["--resume"] if any(state.rglob(TRANSCRIPT)) else [PROMPT.format(program)]
+    if words != ["--resume"]:
+        lay_out(checkout, program, work)
+    ending = events.Finished("limit")
+    if turns_left := config.MAX_ITERS - len(replies()):
+        words += ["--json", "--working-dir", str(work), "--max-iterations", str(turns_left), *flags]
+        env = {**os.environ, "XDG_STATE_HOME": str(state)}
+        done = subprocess.run(
+            [sys.executable, ROOT / "main.py", *words], env=env, capture_output=True, text=True
+        )
+        last = json.loads(done.stdout.splitlines()[-1]) if done.stdout else {}
+        ending = events.Finished(last.get("status", "error"), problem=last.get("problem", done.stderr[-500:]))
+    return ending, len(replies()), sum(sum(vars(reply.tokens).values()) for reply in replies())
+
+
+def saved_scores(results: Path, model: str) -> Iterator[Score]:
+    for record in read_lines(results) if results.exists() else []:
+        if record["version"] > VERSION or record["model"] != model:
+            raise UsageError(f"{results} is another model's, or a newer release's. Choose another --out.")
+        yield Score(**record)
+
+
+def show_progress(scores: list[Score], total: int, doing: str) -> None:
+    bar = ("#" * (20 * len(scores) // total)).ljust(20, ".")
+    line = f"[{bar}] {len(scores)}/{total}, {sum(score.fixed for score in scores)} fixed  {doing}"
+    print(f"\r{line:<79}" if terminal.is_terminal(sys.stderr) else f"{line}\n", end="", file=sys.stderr)
+
+
+def benchmark(options: argparse.Namespace, console: Console) -> None:
+    checkout, out = options.checkout.resolve(), options.out.resolve()
+    programs = sorted(path.stem.removeprefix("test_") for path in checkout.glob("python_testcases/test_*.py"))
+    if not programs:
+        raise UsageError(f"{checkout} has no python_testcases. Give a checkout of jkoppel/QuixBugs.")
+    with Sandbox(checkout) as sandbox:
+        if sandbox.problem or not sandbox.interpreter.has_pytest:
+            raise AgentError(
+                "This needs the sandbox, which hides the reference fixes, and pytest (use uv run)."
+            )
+    model, base_url = choose(Settings.load(), options.model, options.base_url)
+    out.mkdir(parents=True, exist_ok=True)
+    scores = list(saved_scores(out / "results.jsonl", model))
+    for program in sorted(set(programs) - {score.program for score in scores}):
+        show_progress(scores, len(programs), program)
+        ending, turns, tokens = attempt(
+            checkout, program, out, ["--model", model, "--base-url", base_url or ""]
+        )
+        if ending.status not in THE_MODELS_OWN_ENDINGS and program not in options.give_up:
+            advice = f"Run the same command to go on. To judge this one as it is, add --give-up {program}."
+            raise AgentError(f"\n{ending.problem}\n{advice}")
+        fixed = judge(checkout, program, out / program / "work")
+        scores.append(Score(program, model, fixed, ending.status, turns, tokens))
+        append_line(out / "results.jsonl", json.dumps(asdict(scores[-1])))
+    show_progress(scores, len(programs), "\n")
+    fixed_count, turns, tokens = (
+        sum(getattr(s, name) for s in scores) for name in ("fixed", "turns", "tokens")
+    )
+    console.out(f"{model}: fixed {fixed_count} of {len(programs)}, in {turns:,} turns and {tokens:,} tokens")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checkout", type=Path, help="a checkout of jkoppel/QuixBugs")
+    parser.add_argument("--out", type=Path, required=True, help="a folder for the work and the results")
+    parser.add_argument("--model")
+    parser.add_argument("--base-url")
+    parser.add_argument("--give-up", metavar="PROGRAM", action="append", default=[], help="if it always errs")
+    with Console() as console:
+        benchmark(parser.parse_args(), console)
+    return console.exit_code
+
+
+if __name__ == "__main__":
+    sys.exit(main())
