@@ -1,0 +1,22 @@
+"""python -m extensions.api_agent: serve, ask or demo."""
+
+import sys
+
+from extensions.common.extras import require_extra
+from runtime.console import Console
+from runtime.runs.prepare import require_platform
+
+
+def main() -> int:
+    with Console() as console:
+        console.json = "--json" in sys.argv  # known before parsing, so that bad usage is reported as JSON too
+        require_platform()
+        require_extra("api", "duckdb", "graphql", "mcp", "opentelemetry", "ruamel", "starlette", "uvicorn")
+        from extensions.api_agent.cli import run_command
+
+        run_command(sys.argv[1:], console)
+    return console.exit_code
+
+
+if __name__ == "__main__":
+    sys.exit(main())

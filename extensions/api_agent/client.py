@@ -1,0 +1,162 @@
+"""The one place where a request leaves for a target, and so the one place where it is checked."""
+
+import html
+import json
+import re
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+
+import httpx2
+from httpx2 import URL
+
+from extensions.api_agent.addresses import shown
+from extensions.api_agent.credentials import Credentials
+from extensions.api_agent.options import Options
+from extensions.api_agent.target import Target, require_allowed
+from runtime import VERSION
+from runtime.models.errors import is_loopback
+from runtime.workspace.errors import ToolError
+
+MAX_REDIRECTS = 5
+LONGEST_ERROR = 2000
+NOISE = re.compile(r"stack|trace|exception|debug", re.IGNORECASE)
+DEFAULT_HEADERS = {
+    "accept": "application/json, */*;q=0.5",
+    "accept-encoding": "gzip",
+    "user-agent": f"agent-smith-api/{VERSION}",
+}
+
+
+@dataclass(frozen=True)
+class Call:
+    method: str
+    url: URL
+    headers: dict[str, str] = field(default_factory=dict)
+    body: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Response:
+    status: int
+    url: URL  # after any redirects
+    body: bytes
+
+
+class Connections:
+    """Shared by all callers, so it must keep no cookies."""
+
+    def __init__(self) -> None:
+        jar = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
+        self._direct = httpx2.Client(cookies=jar, trust_env=False)
+        self._proxied = httpx2.Client(cookies=jar)
+
+    def open(self, request: httpx2.Request) -> httpx2.Response:
+        client = self._direct if is_loopback(str(request.url)) else self._proxied
+        return client.send(request, stream=True)
+
+    def close(self) -> None:
+        self._direct.close()
+        self._proxied.close()
+
+
+@dataclass
+class Client:
+    """One caller's way to one target."""
+
+    target: Target
+    options: Options
+    connections: Connections
+    cancel: threading.Event
+
+    @cached_property
+    def credentials(self) -> Credentials:
+        return Credentials(self.target)
+
+    def send(self, call: Call, check: Callable[[Call], None]) -> Response:
+        """`check` sees the call, and each redirect, before it is sent. Any answer but 2xx is a ToolError."""
+        check(call)
+        for _ in range(MAX_REDIRECTS + 1):
+            require_allowed(call.url, self.options)
+            reply, body = self._exchange(call)
+            if reply.is_success:
+                return Response(reply.status_code, call.url, body)
+            if not reply.next_request:
+                raise ToolError(self._failure(reply, body))
+            method, url = reply.next_request.method, reply.next_request.url
+            call = replace(call, url=url) if method == call.method else Call(method, url)
+            try:
+                check(call)
+                require_allowed(url, self.options)
+            except ToolError as error:
+                raise ToolError(
+                    self.credentials.out_of_text(f"A redirect was not followed. {error}")
+                ) from None
+        raise ToolError(f"The API redirected more than {MAX_REDIRECTS} times.")
+
+    def _exchange(self, call: Call) -> tuple[httpx2.Response, bytes]:
+        seconds, most = self.options.http_timeout, self.options.max_response_mb
+        headers = DEFAULT_HEADERS | call.headers | self.target.headers_for(call.url)
+        timeout = {"timeout": httpx2.Timeout(seconds).as_dict()}
+        request = httpx2.Request(
+            call.method, call.url, headers=headers, content=call.body, extensions=timeout
+        )
+        deadline, body = time.monotonic() + seconds, bytearray()
+        self.wait(0)
+        try:
+            with closing(self.connections.open(request)) as reply:
+                for chunk in reply.iter_bytes():
+                    body += chunk
+                    if len(body) > most * 1_000_000:
+                        raise ToolError(f"The response is over {most} MB. Ask for a smaller page.")
+                    if time.monotonic() > deadline:
+                        raise httpx2.ReadTimeout("too slow")
+                    self.wait(0)
+        except httpx2.TimeoutException:
+            problem = f"{shown(call.url)} did not answer within {seconds:g} s."
+        except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
+            problem = f"The request to {shown(call.url)} failed ({error}). Check the address."
+        else:
+            return reply, _as_utf8(bytes(body), reply.encoding or "utf-8")
+        raise ToolError(self.credentials.out_of_text(problem))
+
+    def wait(self, seconds: float) -> None:
+        if self.cancel.wait(seconds):
+            raise ToolError("Cancelled.")
+
+    def _failure(self, reply: httpx2.Response, body: bytes) -> str:
+        problem = f"The API answered {reply.status_code} {reply.reason_phrase}".strip()
+        if wait := reply.headers.get("retry-after"):
+            problem += f" (Retry-After: {wait})"
+        detail = useful_part(self.credentials.out_of_body(body))
+        return self.credentials.out_of_text(f"{problem}: {detail}" if detail else f"{problem}.")
+
+
+def _as_utf8(body: bytes, encoding: str) -> bytes:
+    return body if body.isascii() else body.decode(encoding, "replace").removeprefix("\ufeff").encode()
+
+
+def useful_part(body: bytes) -> str:
+    """An error's own words: JSON without its stack traces, or a page without its markup."""
+
+    def without_noise(fields: dict[str, object]) -> dict[str, object]:
+        return {key: value for key, value in fields.items() if not NOISE.search(key) or len(str(value)) < 200}
+
+    try:
+        value = json.loads(body, object_hook=without_noise)
+        if isinstance(value, dict):  # a long field must not push the message past the cut
+            value = dict(sorted(value.items(), key=lambda item: len(str(item[1])) > LONGEST_ERROR // 2))
+        text = json.dumps(value, ensure_ascii=False).encode(errors="replace").decode()
+    except (ValueError, RecursionError):
+        page = body[:200_000].decode(errors="replace")
+        page = re.sub(r"(?is)<(script|style)\b.*?(</\1>|$)|<[^<>]*>", " ", page)
+        text = " ".join(html.unescape(page).split())
+    return clip(text, LONGEST_ERROR)
+
+
+def clip(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 3]}..."

@@ -1,0 +1,136 @@
+"""The model proposes a recipe for an answer. It is kept only if it gives the steps that were taken."""
+
+import json
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from extensions.api_agent.outline import brief
+from extensions.api_agent.prompts import EXTRACTING
+from extensions.api_agent.recipes import AS_CSV, Parameter, Recipe, RecipeStore
+from extensions.api_agent.session import Session, Step, tidy
+from extensions.api_agent.templates import parameters_in
+from extensions.api_agent.tools import argument, declare, make_tools
+from main import run_agent
+from runtime.agent import Agent, Turns
+from runtime.arguments import check_arguments
+from runtime.outcome import Outcome
+from runtime.tools import Result, Tool
+from runtime.workspace.errors import ToolError
+
+Json = dict[str, Any]
+TURNS = 2  # one to propose, and one to mend what the check found
+PARAMETERS = TypeAdapter(list[Parameter])
+
+
+def _list_of(description: str, /, **properties: Json) -> Json:
+    item = {"type": "object", "properties": properties, "required": list(properties)}
+    return argument("array", description) | {"items": item}
+
+
+SAVE_RECIPE = declare(
+    "save_recipe",
+    "Keep the steps as a recipe.",
+    {
+        "name": argument("string", "A few words in snake_case, such as top_customers_by_city."),
+        "description": argument("string", "What it returns, for someone who is choosing a tool."),
+        "parameters": _list_of(
+            "The values that came from the question.",
+            name=argument("string", "In snake_case."),
+            type={"type": "string", "enum": ["string", "integer", "number", "boolean", "array"]},
+            value={"description": "The original value."},
+            description=argument("string", "What it means."),
+        ),
+        "steps": _list_of("Every step, in order.", tool={"type": "string"}, arguments={"type": "object"}),
+    },
+    *("name", "description", "steps"),
+)
+
+
+@dataclass
+class Extraction:
+    session: Session
+    store: RecipeStore
+    recipe: Recipe | None = None
+
+    def run(self, agent: Agent, question: str) -> Recipe | None:
+        """`agent` brings the model and the listeners. It gets a prompt, tool and turns of its own."""
+        api = self.session.api
+        for known in self.store.current(api):
+            if not self._fault_in(known):  # the same question again costs no request
+                return self.store.use(known.name, api)
+        steps = [{"tool": step.tool, "arguments": step.arguments} for step in self.session.steps]
+        agent = replace(
+            agent, system_prompt=EXTRACTING, tools=[Tool(SAVE_RECIPE, self.save)], turns=Turns(TURNS)
+        )
+        run_agent(agent, [], json.dumps({"question": question, "steps": steps}, ensure_ascii=False))
+        return self.recipe
+
+    def save(
+        self, name: str, description: str, steps: list[Json], parameters: list[Json] | None = None
+    ) -> Result:
+        api = self.session.api
+        recipe = Recipe(
+            name,
+            brief(description, 1000),
+            _parameters(parameters or []),
+            self._steps(steps),
+            api.schema.fingerprint,
+        )
+        check_arguments(recipe.declaration, {p.name: p.value for p in recipe.parameters})
+        declared, used = {parameter.name for parameter in recipe.parameters}, parameters_in(recipe.steps)
+        if declared != used:
+            raise ToolError(
+                f"each parameter must be both declared and used: {', '.join(sorted(declared ^ used))}."
+            )
+        if fault := self._fault_in(recipe):
+            raise ToolError(f"the recipe was not kept. {fault}")
+        try:
+            self.recipe = self.store.add(recipe, api)
+        except OSError as error:
+            self.session.warnings.append(f"The recipe could not be saved ({error.strerror}).")
+            return Result(f"Error: {self.session.warnings[-1]}", stop=Outcome("unsaved"))
+        return Result(f"Kept as {self.recipe.name}.", stop=Outcome("answered"))
+
+    def _steps(self, proposed: list[Json]) -> list[Step]:
+        taken = self.session.steps
+        if [step.get("tool") for step in proposed] != [step.tool for step in taken]:
+            raise ToolError(f"give all the steps, in order: {', '.join(step.tool for step in taken)}.")
+        declarations = {tool.name: tool.declaration for tool in make_tools(self.session)}
+        return [
+            replace(real, arguments=tidy(check_arguments(declarations[real.tool], step.get("arguments", {}))))
+            for real, step in zip(taken, proposed, strict=True)
+        ]
+
+    def _fault_in(self, recipe: Recipe) -> str:
+        session = self.session
+        if len(recipe.steps) != len(session.steps):
+            return "It has another number of steps."
+        try:
+            pairs = zip(recipe.rendered({}, session.api), session.steps, strict=True)
+            for number, (step, real) in enumerate(pairs, 1):
+                if session.effect(step) != session.effect(real) or step.layout.rows != real.layout.rows:
+                    gives, was = json.dumps(step.arguments), json.dumps(real.arguments)
+                    return f"With the original values, step {number} gives {gives}, but it was {was}."
+        except ToolError as error:
+            return str(error)
+        return ""
+
+
+def _parameters(proposed: list[Json]) -> list[Parameter]:
+    try:
+        parameters = PARAMETERS.validate_python([tidy(parameter) for parameter in proposed])
+    except ValidationError:
+        raise ToolError("each parameter needs a name, one of the listed types, and its value.") from None
+    names = [parameter.name for parameter in parameters]
+    for parameter in parameters:
+        is_free = names.count(parameter.name) == 1 and parameter.name != AS_CSV
+        if not is_free or not re.fullmatch(r"[A-Za-z]\w{0,59}", parameter.name, re.ASCII):
+            raise ToolError(
+                f'"{parameter.name}" cannot be a parameter\'s name. Choose another, in snake_case.'
+            )
+        if parameter.value is None:
+            raise ToolError(f"{parameter.name} needs its original value.")
+    return parameters

@@ -1,0 +1,260 @@
+"""Reads OpenAPI 3.0 and 3.1 and Swagger 2.0 into operations, and into text for the model."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import unquote
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from extensions.api_agent.client import clip
+from extensions.api_agent.outline import Entry, brief
+from extensions.api_agent.styles import Parameter, as_text
+from extensions.api_agent.target import METHODS
+from runtime.workspace.errors import ToolError
+from runtime.workspace.text import digest, encodable
+
+Json = dict[str, Any]
+FORM, MULTIPART, JSON = "application/x-www-form-urlencoded", "multipart/form-data", "application/json"
+COLLECTION_STYLES = {"ssv": "spaceDelimited", "pipes": "pipeDelimited", "tsv": "tabDelimited"}
+NAMED_TYPE = re.compile(r"#/(?:components/schemas|definitions)/([^/]+)")
+DEEPEST_TYPE, LONGEST_REFERENCE_CHAIN, LONGEST_EXPANDED_YAML = 6, 20, 100_000_000
+
+
+@dataclass(frozen=True)
+class Operation:
+    method: str
+    path: str
+    parameters: dict[tuple[str, str], Parameter] = field(default_factory=dict)  # by place and name
+    body_type: str = JSON
+
+
+@dataclass(frozen=True)
+class RestSchema:
+    fingerprint: str
+    entries: list[Entry]
+    operations: list[Operation]
+    servers: list[str]  # as the document has them, so perhaps relative to it
+
+    def find(self, method: str, path: str) -> Operation:
+        """By its template, or by a path with the values filled in. Documents omit some, so any is found."""
+        found = [op for op in self.operations if op.method == method and _fits(op.path, path)]
+        return min(
+            found, key=lambda op: (op.path != path, op.path.count("{")), default=Operation(method, path)
+        )
+
+
+def _fits(template: str, path: str) -> bool:
+    expected, given = template.strip("/").split("/"), path.strip("/").split("/")
+    return len(expected) == len(given) and all(
+        "{" in a or a == b for a, b in zip(expected, given, strict=True)
+    )
+
+
+def read_openapi(data: bytes) -> RestSchema:
+    try:
+        root = _decode(data)
+        if not isinstance(root, dict) or not re.match(
+            r"[23]\b", str(root.get("openapi", root.get("swagger")))
+        ):
+            raise ToolError(
+                "X-Target-URL is not an OpenAPI 3 or Swagger 2 document. It must be the JSON or YAML file "
+                "itself (often /openapi.json), not the API's address or its documentation page."
+            )
+        return Document(root).schema()
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ToolError(f"The OpenAPI document at X-Target-URL is malformed: {brief(str(error))}") from None
+
+
+def _decode(data: bytes) -> Any:
+    try:
+        return json.loads(data)
+    except ValueError:
+        if data.lstrip().startswith(b"<"):
+            return None
+    reader = YAML(typ="safe")
+    reader.allow_duplicate_keys = True
+    reader.constructor.yaml_constructors = reader.constructor.yaml_constructors | {
+        # JSON has no dates, and documents hold examples that only look like one.
+        f"tag:yaml.org,2002:{tag}": lambda _, node: node.value
+        for tag in ("timestamp", "value")
+    }
+    try:
+        tree = reader.load(data)
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        raise ValueError(
+            "it is neither JSON nor YAML" + (f" (line {mark.line + 1})." if mark else ".")
+        ) from None
+    # A trip through JSON makes every key text. Aliases can expand without end, so it is measured as it goes.
+    text = bytearray()
+    for piece in json.JSONEncoder(default=str, skipkeys=True).iterencode(tree):
+        text += piece.encode()
+        if len(text) > min(LONGEST_EXPANDED_YAML, 100 * len(data)):
+            raise ValueError("its YAML aliases expand too far.")
+    return json.loads(text)
+
+
+def _object(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def _array(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+@dataclass
+class Document:
+    root: Json
+
+    @property
+    def is_swagger(self) -> bool:
+        return "openapi" not in self.root
+
+    def schema(self) -> RestSchema:
+        read = list(self.operations())
+        named = _object(self.root.get("components")).get("schemas") or self.root.get("definitions")
+        types = [Entry(name, self.definition(name, node)) for name, node in _object(named).items()]
+        entries = [Entry(e.name, encodable(e.text), e.group) for e in [*(entry for _, entry in read), *types]]
+        fingerprint = digest(json.dumps(self.root, sort_keys=True).encode())
+        return RestSchema(fingerprint, entries, [operation for operation, _ in read], self.servers())
+
+    def servers(self) -> list[str]:
+        if self.is_swagger:
+            host, path = self.root.get("host"), "/" + str(self.root.get("basePath") or "").lstrip("/")
+            schemes = [f"{name}:" for name in ("https", "http") if name in _array(self.root.get("schemes"))]
+            return [f"{scheme}//{host}{path}" for scheme in schemes or [""]] if host else [path]
+        places = [self.root, *map(_object, _object(self.root.get("paths")).values())]
+        urls = []
+        for server in map(
+            _object, next(filter(None, (_array(place.get("servers")) for place in places)), [])
+        ):
+            url = str(server.get("url") or "/")
+            for name, variable in _object(server.get("variables")).items():
+                url = url.replace(f"{{{name}}}", str(_object(variable).get("default", "")))
+            urls.append(url)
+        return urls or ["/"]
+
+    def follow(self, start: Any) -> Json:
+        """What a local reference points to. A remote, broken or endless one is left as it is."""
+        node = _object(start)
+        for _ in range(LONGEST_REFERENCE_CHAIN):
+            reference = node.get("$ref")
+            if not isinstance(reference, str) or not reference.startswith("#/"):
+                break
+            found: Any = self.root
+            for step in unquote(reference).split("/")[1:]:
+                children = {str(i): item for i, item in enumerate(_array(found))} or _object(found)
+                found = children.get(step.replace("~1", "/").replace("~0", "~"))
+            if not isinstance(found, dict):
+                break
+            node = found | {key: value for key, value in node.items() if key != "$ref"}
+        return node
+
+    def operations(self) -> Iterator[tuple[Operation, Entry]]:
+        for path, item in _object(self.root.get("paths")).items():
+            item = self.follow(item)
+            for method, node in item.items():
+                if method.upper() in METHODS and isinstance(node, dict) and not path.startswith("x-"):
+                    declared = map(
+                        self.follow, _array(item.get("parameters")) + _array(node.get("parameters"))
+                    )
+                    # An operation's own parameter replaces its path's.
+                    unique = {(p.get("in"), p.get("name"), p.get("$ref")): p for p in declared}
+                    yield self.operation(method.upper(), path, node, list(unique.values()))
+
+    def operation(self, method: str, path: str, node: Json, declared: list[Json]) -> tuple[Operation, Entry]:
+        name = f"{method} {path}"
+        summary = brief(node.get("summary") or node.get("description") or node.get("operationId"))
+        lines = [f"{name}  {summary}{' (deprecated)' if node.get('deprecated') else ''}".strip()]
+        if node.get("summary") and (description := brief(node.get("description"), 300)) not in ("", summary):
+            lines.append(f"  {description}")
+        lines += [f"  {self.parameter_line(parameter)}" for parameter in declared]
+
+        content = _object(self.follow(node.get("requestBody")).get("content"))
+        offered = list(content) or _array(node.get("consumes") or self.root.get("consumes"))
+        if any(parameter.get("in") == "formData" for parameter in declared):
+            offered = [kind for kind in offered if kind in (FORM, MULTIPART)] or [FORM]
+        body_type = _preferred(offered)
+        if content:
+            lines.append(f"  body: {self.type_text(_object(content.get(body_type)).get('schema'))}")
+        if returns := self.returned(_object(node.get("responses"))):
+            lines.append(f"  returns: {self.type_text(returns)}")
+
+        parameters = [self.parameter(p) for p in declared if "name" in p and "in" in p]
+        operation = Operation(method, path, {(p.place, p.name): p for p in parameters}, body_type)
+        group = next(iter(_array(node.get("tags"))), None) or path.strip("/").partition("/")[0] or "/"
+        return operation, Entry(name, "\n".join(lines), str(group))
+
+    def returned(self, responses: Json) -> Any:
+        status = next((status for status in sorted(responses) if status.startswith("2")), "default")
+        response = self.follow(responses.get(status))
+        content = _object(response.get("content"))
+        return response.get("schema") or _object(content.get(_preferred(list(content)))).get("schema")
+
+    def parameter(self, node: Json) -> Parameter:
+        name, place = str(node["name"]), str(node["in"])
+        style = "simple" if place in ("path", "header") else "form"
+        if self.is_swagger:
+            form = str(node.get("collectionFormat", "csv"))
+            return Parameter(name, place, COLLECTION_STYLES.get(form, style), form == "multi")
+        style = "json" if "content" in node else str(node.get("style", style))
+        explode = bool(node.get("explode", style == "form"))
+        return Parameter(name, place, style, explode, bool(node.get("allowReserved")))
+
+    def parameter_line(self, node: Json) -> str:
+        if "name" not in node:
+            return f"parameter {self.type_text(node)}"
+        schema = node.get("schema") or _object(next(iter(_object(node.get("content")).values()), node))
+        kind = self.type_text(schema.get("schema", schema) if isinstance(schema, dict) else schema)
+        label = f"{node['name']}{'' if node.get('required') else '?'}"
+        place = {"formData": "body field"}.get(str(node.get("in")), node.get("in"))
+        heading = "body" if place == "body" else f"{place} {label}"
+        return f"{heading}: {kind}  {brief(node.get('description'))}".rstrip()
+
+    def definition(self, name: str, node: Any) -> str:
+        return f"type {name} = {self.type_text(node)}  {brief(_object(node).get('description'))}".rstrip()
+
+    def type_text(self, node: Any, depth: int = 0) -> str:
+        """Named types stay names, with entries of their own, so a circular reference is no trouble."""
+        node = _object(node)
+        if isinstance(reference := node.get("$ref"), str):
+            if named := NAMED_TYPE.fullmatch(reference):
+                return unquote(named[1])
+            if "$ref" in (found := self.follow(node)) or depth >= DEEPEST_TYPE:
+                return f"{reference.rpartition('/')[2]} (reference not followed)"
+            return self.type_text(found, depth + DEEPEST_TYPE // 2)
+        if depth > DEEPEST_TYPE:
+            return "..."
+        parts = [self.own_type_text(node, depth + 1)]
+        for keyword, link in (("allOf", " & "), ("oneOf", " | "), ("anyOf", " | ")):
+            parts.append(link.join(self.type_text(part, depth + 1) for part in _array(node.get(keyword))))
+        text = " & ".join(filter(None, parts)) or "any"
+        return f"{text} = {clip(as_text(node['default']), 40)}" if "default" in node else text
+
+    def own_type_text(self, node: Json, depth: int) -> str:
+        if values := _array(node.get("enum")) or ([node["const"]] if "const" in node else []):
+            return clip(" | ".join(json.dumps(value, ensure_ascii=False) for value in values), 500)
+        if properties := _object(node.get("properties")):
+            required = _array(node.get("required"))
+            fields = (
+                f"{name}{'' if name in required else '?'}: {self.type_text(child, depth)}"
+                for name, child in properties.items()
+            )
+            return f"{{{', '.join(fields)}}}"
+        if "items" in node:
+            return f"[{self.type_text(node['items'], depth)}]"
+        if _object(node.get("additionalProperties")):
+            return f"{{*: {self.type_text(node['additionalProperties'], depth)}}}"
+        kinds = " | ".join(map(str, _array(node.get("type")) or [node.get("type", "")]))
+        notes = [f"{key} {node[key]}" for key in ("format", "maximum") if key in node]
+        return f"{kinds} ({', '.join(notes)})" if notes else kinds
+
+
+def _preferred(media_types: list[Any]) -> str:
+    concrete = [str(kind) for kind in media_types]
+    best = next((kind for kind in concrete if "json" in kind), next(iter(concrete), JSON))
+    return JSON if JSON in concrete else best

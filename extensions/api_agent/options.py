@@ -1,0 +1,72 @@
+"""What the operator decides. Each field is a setting: `max_polls` is API_AGENT_MAX_POLLS."""
+
+import math
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+from extensions.api_agent.addresses import parse_url
+from runtime.outcome import UsageError
+from runtime.settings import Settings
+from runtime.workspace.errors import ToolError
+
+PREFIX = "API_AGENT_"
+SWITCHES = {"true": True, "yes": True, "on": True, "1": True}
+SWITCHES |= {"false": False, "no": False, "off": False, "0": False}
+LEAST = {"max_tool_response_chars": 2000, "sql_memory_mb": 500, "poll_delay": 0, "schema_ttl": 0}
+
+
+@dataclass(frozen=True)
+class Options:
+    key: str = field(default="", repr=False)
+    allowed_targets: tuple[str, ...] = ()  # with none, a caller may name any target
+    max_turns: int = 30
+    max_workers: int = 32
+    max_tool_response_chars: int = 32_000
+    max_response_mb: int = 100
+    http_timeout: float = 60.0
+    schema_ttl: float = 300.0
+    sql_timeout: float = 30.0
+    sql_memory_mb: int = 2000
+    max_polls: int = 20
+    poll_delay: float = 3.0
+    enable_recipes: bool = True
+    recipe_cache_size: int = 64
+    otlp_endpoint: str = ""
+
+    @classmethod
+    def read(cls, settings: Settings) -> Self:
+        given: dict[str, Any] = {}
+        for option in fields(cls):
+            name = PREFIX + option.name.upper()
+            if text := settings.get(name):
+                given[option.name] = _convert(name, text, option.default, LEAST.get(option.name, 1))
+        given["key"] = settings.key(f"{PREFIX}KEY")
+        given.setdefault("otlp_endpoint", settings.get("OTEL_EXPORTER_OTLP_ENDPOINT"))
+        options = cls(**given)
+        try:
+            for address in options.allowed_targets:
+                parse_url(address, f"Each address in {PREFIX}ALLOWED_TARGETS")
+            if options.otlp_endpoint:
+                parse_url(options.otlp_endpoint, f"{PREFIX}OTLP_ENDPOINT (or OTEL_EXPORTER_OTLP_ENDPOINT)")
+        except ToolError as error:
+            raise UsageError(str(error)) from None
+        return options
+
+
+def _convert(name: str, text: str, default: object, least: int) -> object:
+    if isinstance(default, bool):
+        if text.lower() not in SWITCHES:
+            raise UsageError(f'{name} must be true or false, not "{text}".')
+        return SWITCHES[text.lower()]
+    if isinstance(default, int | float):
+        try:
+            number = type(default)(text)
+        except ValueError:
+            number = math.nan
+        if not least <= number < math.inf:
+            kind = "a whole number" if isinstance(default, int) else "a number"
+            raise UsageError(f'{name} must be {kind} of {least} or more, not "{text}".')
+        return number
+    if isinstance(default, tuple):
+        return tuple(text.replace(",", " ").split()) or (text,)  # a lone comma must not mean "any target"
+    return text

@@ -1,0 +1,167 @@
+"""A recipe, and the folder that keeps them: one file each, under its owner's fingerprint."""
+
+import json
+import os
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+from typing import Any, Literal
+
+from google.genai import types
+from pydantic import TypeAdapter
+
+from extensions.api_agent.schemas import Api
+from extensions.api_agent.session import Step
+from extensions.api_agent.target import slug
+from extensions.api_agent.templates import pattern_of, render
+from extensions.api_agent.tools import argument, declare
+from runtime.runs.files import make_private_folder
+from runtime.workspace.errors import ToolError
+
+FORMAT, FORMAT_VERSION = "agent-smith-recipe", 1
+LONGEST_NAME = 60
+AS_CSV = "return_directly"
+RESERVED_NAMES = ("r_query", "r_execute")  # the fixed tools of an API that is named "r"
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    type: Literal["string", "integer", "number", "boolean", "array"]
+    value: Any  # from the original question, and the default
+    description: str = ""
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        schema = argument(self.type, self.description) | {"default": self.value}
+        if self.type == "array":
+            kinds = {str: "string", bool: "boolean", int: "number", float: "number"}
+            first = self.value[0] if isinstance(self.value, list) and self.value else ""
+            schema["items"] = {"type": kinds.get(type(first), "string")}
+        return schema
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A stored format (docs/api.md), as are the Parameter, Step and Layout in it: add, but change nothing."""
+
+    name: str
+    description: str
+    parameters: list[Parameter]
+    steps: list[Step]
+    schema_hash: str
+    format: str = FORMAT
+    version: int = FORMAT_VERSION
+
+    @property
+    def declaration(self) -> types.FunctionDeclaration:
+        arguments = {parameter.name: parameter.schema for parameter in self.parameters}
+        arguments[AS_CSV] = argument("boolean", "True returns the rows as CSV, in place of JSON.")
+        return declare(self.name, self.description, arguments)
+
+    def rendered(self, values: dict[str, Any], api: Api) -> list[Step]:
+        values = {parameter.name: parameter.value for parameter in self.parameters} | values
+        return [render(step, values, api) for step in self.steps]
+
+
+RECIPE = TypeAdapter(Recipe)
+
+
+class RecipeStore:
+    """A file's time of change is its last use, so the order of eviction survives a restart too."""
+
+    def __init__(self, folder: Path, size: int, warn: Callable[[str], None]) -> None:
+        self.folder, self.size, self.warn = folder, size, warn
+        self._lock = threading.Lock()
+
+    def has_any(self, owner: str) -> bool:
+        return any((self.folder / owner).glob("r_*.json"))
+
+    def current(self, api: Api) -> list[Recipe]:
+        """This caller's recipes for the schema as it now is."""
+        recipes = []
+        for path in sorted((self.folder / api.client.target.owner).glob("r_*.json")):
+            try:
+                recipes.append(_read(path))
+            except ToolError as error:
+                self.warn(f"{path.parent}: {error}")
+        return [recipe for recipe in recipes if recipe.schema_hash == api.schema.fingerprint]
+
+    def use(self, name: str, api: Api) -> Recipe:
+        path = self._path(name, api)
+        if name != slug(name) or not os.path.isfile(path):
+            raise ToolError(
+                f"There is no recipe {name} for this API and these credentials. List the tools again."
+            )
+        recipe = _read(path)
+        if recipe.schema_hash != api.schema.fingerprint:
+            raise ToolError(f"The API's schema has changed since {name} was made. Ask the question again.")
+        with suppress(OSError):  # a read-only store can still be used
+            _mark_used(path)
+        return recipe
+
+    def add(self, recipe: Recipe, api: Api) -> Recipe:
+        """Returns the recipe under the name that it got, or the equivalent one that was there already."""
+        with self._lock:
+            for other in self.current(api):
+                if pattern_of(other.steps) == pattern_of(recipe.steps):
+                    return self.use(other.name, api)
+            stem = f"r_{slug(recipe.name).removeprefix('r_') or 'recipe'}"
+            endings = (f"_{number}" if number > 1 else "" for number in count(1))
+            names = (stem[: LONGEST_NAME - len(ending)].rstrip("_") + ending for ending in endings)
+            recipe = replace(recipe, name=next(name for name in names if self._is_free(name, api)))
+            path = self._path(recipe.name, api)
+            make_private_folder(path.parent)
+            with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+                file.write(RECIPE.dump_json(recipe, indent=2))
+            os.replace(file.name, path)
+            _mark_used(path)
+            self._evict()
+        return recipe
+
+    def _path(self, name: str, api: Api) -> Path:
+        return self.folder / api.client.target.owner / f"{name}.json"
+
+    def _is_free(self, name: str, api: Api) -> bool:
+        """A recipe for an older schema gives up its name. One that cannot be read is never replaced."""
+        path = self._path(name, api)
+        try:
+            return name not in RESERVED_NAMES and (
+                not path.exists() or _read(path).schema_hash != api.schema.fingerprint
+            )
+        except ToolError:
+            return False
+
+    def _evict(self) -> None:
+        used = {}
+        for path in self.folder.glob("*/r_*.json"):
+            with suppress(OSError, ToolError):
+                _read(path)  # a later release's file is not ours to drop
+                used[path] = path.stat().st_mtime_ns
+        for path in sorted(used, key=used.__getitem__, reverse=True)[self.size :]:
+            with suppress(OSError):
+                path.unlink()
+                path.parent.rmdir()  # succeeds only if that was its last
+
+
+def _mark_used(path: Path) -> None:
+    os.utime(path, ns=(time.time_ns(),) * 2)  # the file system's own clock is too coarse to order two uses
+
+
+def _read(path: Path) -> Recipe:
+    try:
+        record = json.loads(path.read_bytes())
+        if record["format"] != FORMAT:
+            raise ValueError(record["format"])
+        if record["version"] > FORMAT_VERSION:
+            raise ToolError(f"The recipe {path.stem} was saved by a newer Agent Smith. Upgrade to use it.")
+        return replace(RECIPE.validate_python(record), name=path.stem)
+    except (OSError, ValueError, LookupError, TypeError):
+        raise ToolError(
+            f"The recipe {path.stem} is damaged. Delete its file, and ask the question again."
+        ) from None

@@ -1,0 +1,185 @@
+"""A REST API: where it is, how arguments become a request, and which requests may go."""
+
+import json
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+from urllib.parse import quote
+
+import httpx2
+from httpx2 import URL
+
+from extensions.api_agent.addresses import normalise, parse_url, path_under, same_origin, shown
+from extensions.api_agent.client import Call, Client, Response, clip
+from extensions.api_agent.credentials import has_credentials
+from extensions.api_agent.openapi import FORM, JSON, MULTIPART, Operation, RestSchema
+from extensions.api_agent.styles import Parameter, as_text
+from extensions.api_agent.target import METHODS, TRANSPORT_HEADERS, matches, require_allowed
+from runtime.workspace.errors import ToolError
+from runtime.workspace.text import digest
+
+Json = dict[str, Any]
+# With these, some frameworks take a GET for a DELETE.
+METHOD_OVERRIDE = re.compile(r"_method|(x-)?(http-)?method-override|x-http-method", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class RestApi:
+    client: Client
+    schema: RestSchema
+    base: URL
+
+    def prepare(
+        self,
+        path: str,
+        method: str = "GET",
+        path_params: Json | None = None,
+        query_params: Json | None = None,
+        header_params: Json | None = None,
+        body: Any = None,
+    ) -> Call:
+        method = method.upper()
+        if method not in METHODS:
+            raise ToolError(f"The method must be one of {', '.join(METHODS)}.")
+        if re.match(r"\w+://|//", path):  # such as the API's own link to the next page
+            root = shown(self.base).rstrip("/")
+            if not path.startswith(f"{root}/"):
+                raise ToolError(f"Calls must stay under {shown(self.base)}. Give a path, such as /items.")
+            path = path.removeprefix(root)
+        path, _, written_query = path.partition("?")
+        operation = self.schema.find(method, path)
+        path = normalise(_fill(path, path_params or {}, operation))
+        query = [quote(written_query, safe="%&=+,:/@[]$"), _pairs("query", query_params or {}, operation)]
+        url = shown(self.base).rstrip("/") + f"{path}?{'&'.join(filter(None, query))}".rstrip("?")
+        call = Call(
+            method, parse_url(url, "The path, with its query,"), _headers(header_params or {}, operation)
+        )
+        return call if body is None else _with_body(call, body, operation)
+
+    def send(self, call: Call) -> Response:
+        response = self.client.send(call, self._check)
+        return replace(response, body=self.client.credentials.out_of_body(response.body))
+
+    def _check(self, call: Call) -> None:
+        path = path_under(call.url, self.base)
+        if path is None:
+            raise ToolError(f"Calls must stay under {shown(self.base)}, and {shown(call.url)} may not.")
+        if any(map(METHOD_OVERRIDE.fullmatch, [*call.url.params, *call.headers])):
+            raise ToolError("A parameter that overrides the method is refused. Give the method itself.")
+        self.client.target.check_method(call.method, normalise(path))
+
+    def poll(self, done_field: str, done_value: Any, delay: float | None = None, **request: Any) -> Response:
+        options, call = self.client.options, self.prepare(**request)
+        path, globs = path_under(call.url, self.base) or "", self.client.target.poll_paths
+        if not matches(path, globs):
+            raise ToolError(
+                f"{path} cannot be polled. X-Poll-Paths allows only: {', '.join(globs) or 'none'}."
+            )
+        for count in range(1, options.max_polls + 1):
+            response = self.send(self.prepare(**request))
+            state = _field(response.body, done_field)
+            if state is not None and as_text(state).lower() == as_text(done_value).lower():
+                return response
+            if count < options.max_polls:
+                self.client.wait(options.poll_delay if delay is None else min(max(delay, 0), 60))
+                request["body"] = _counted_up(request.get("body"))
+        last = clip(response.body.decode(), 500)
+        raise ToolError(
+            f"{done_field} was still {clip(as_text(state), 100)} after {options.max_polls} polls, "
+            f"not {as_text(done_value)}. The last response was: {last}"
+        )
+
+
+def base_url(client: Client, schema: RestSchema, document_url: URL) -> URL:
+    target = client.target
+    if target.base_url:
+        return target.base_url
+    servers = []
+    for server in schema.servers:
+        with suppress(ToolError, httpx2.InvalidURL, ValueError):
+            servers.append(parse_url(str(document_url.join(server)), "A server").copy_with(query=None))
+    if not servers:
+        raise ToolError("The OpenAPI document names no usable server. Give the API's address in X-Base-URL.")
+    base = next((server for server in servers if same_origin(server, target.url)), servers[0])
+    if has_credentials(target) and not same_origin(base, target.url):
+        raise ToolError(
+            f"The OpenAPI document names another host, {shown(base)}, and a document does not choose where "
+            "your credentials go. Give the API's address in X-Base-URL."
+        )
+    require_allowed(base, client.options)
+    return base
+
+
+def _fill(path: str, values: Json, operation: Operation) -> str:
+    names = re.findall(r"\{([^{}/]+)\}", path)
+    if set(names) != {name for name, value in values.items() if value is not None}:
+        raise ToolError(f"path_params must give exactly the names in the path: {', '.join(names) or 'none'}.")
+    for name in names:
+        parameter = operation.parameters.get(("path", name), Parameter(name, "path", "simple", False))
+        text = parameter.write(values[name])
+        if text in ("", ".", ".."):  # it would change which path this is
+            raise ToolError(f'The path parameter {name} cannot be "{text}".')
+        path = path.replace(f"{{{name}}}", text)
+    return path
+
+
+def _pairs(place: str, values: Json, operation: Operation) -> str:
+    written = (
+        operation.parameters.get((place, name), Parameter(name, "query")).write(value)
+        for name, value in sorted(values.items())
+        if value is not None
+    )
+    return "&".join(filter(None, written))
+
+
+def _headers(values: Json, operation: Operation) -> dict[str, str]:
+    declared = {
+        p.name.lower(): p
+        for p in operation.parameters.values()
+        if p.place in ("header", "cookie") and p.name.lower() not in TRANSPORT_HEADERS
+    }
+    headers: dict[str, str] = {}
+    for name, value in values.items():
+        if not (parameter := declared.get(name.lower())):
+            raise ToolError(f"This operation has no header {name}. It has: {', '.join(declared) or 'none'}.")
+        text = parameter.write(value)
+        if not re.fullmatch(r"[ -~]*", text):
+            raise ToolError(f"The header {name} can hold only printable ASCII.")
+        if parameter.place == "cookie":
+            name, text = "cookie", "; ".join(filter(None, [headers.get("cookie"), text]))
+        headers[name.lower()] = text.strip()
+    return headers
+
+
+def _with_body(call: Call, body: Any, operation: Operation) -> Call:
+    kind = JSON if "*" in operation.body_type else operation.body_type
+    if isinstance(body, dict) and kind.startswith(FORM):
+        data = _pairs("formData", body, operation).encode()
+    elif isinstance(body, dict) and kind.startswith(MULTIPART):
+        # A boundary that follows from the body makes equal calls equal, which a recipe's check relies on.
+        kind = f"{MULTIPART}; boundary={digest(json.dumps(body, sort_keys=True).encode())}"
+        fields = [(name, (None, as_text(value))) for name, value in sorted(body.items())]
+        data = httpx2.Request("POST", call.url, files=fields, headers={"content-type": kind}).read()
+    elif isinstance(body, str) and "json" not in kind:
+        data = body.encode()
+    else:
+        kind, data = (kind if "json" in kind else JSON), json.dumps(body).encode()
+    return replace(call, headers=call.headers | {"content-type": kind}, body=data)
+
+
+def _field(body: bytes, dot_path: str) -> Any:
+    try:
+        value = json.loads(body)
+        for step in dot_path.split("."):
+            value = value[int(step) if isinstance(value, list) else step]
+    except (ValueError, LookupError, TypeError):
+        return None  # many APIs add the field only once the work is done
+    return value
+
+
+def _counted_up(body: Any) -> Any:
+    match body:
+        case {"polling": {"count": int(count)}}:
+            return body | {"polling": body["polling"] | {"count": count + 1}}
+    return body

@@ -1,0 +1,76 @@
+"""Fetches each target's schema, and remembers it."""
+
+import threading
+import time
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from extensions.api_agent import graph
+from extensions.api_agent.addresses import same_origin, shown
+from extensions.api_agent.client import Call, Client, Response
+from extensions.api_agent.graph import GraphApi, GraphSchema
+from extensions.api_agent.openapi import RestSchema, read_openapi
+from extensions.api_agent.rest import RestApi, base_url
+from runtime.settings import hide
+from runtime.workspace.errors import ToolError
+
+Api = RestApi | GraphApi
+KEPT_CALLERS, KEPT_DOCUMENTS = 64, 16
+
+
+@dataclass
+class Slot:
+    """Its lock makes one caller's requests share one fetch, and holds up nobody else."""
+
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    loaded: tuple[RestSchema | GraphSchema, Response] | None = None
+    expires: float = 0
+
+
+class Schemas:
+    """Each caller fetches with its own credentials. Only equal bytes share a parse, the slow part."""
+
+    def __init__(self) -> None:
+        self._slot = lru_cache(KEPT_CALLERS)(lambda owner: Slot())
+        self._parse = lru_cache(KEPT_DOCUMENTS)(_parse)
+        self._lock = threading.Lock()
+
+    @property
+    def parses(self) -> int:
+        return self._parse.cache_info().misses
+
+    def open(self, client: Client) -> Api:
+        with self._lock:
+            slot = self._slot(client.target.owner)
+        with slot.lock:
+            if slot.loaded is None or time.monotonic() >= slot.expires:
+                response = _fetch(client)
+                document = hide(response.body.decode(), client.credentials.long).encode()
+                slot.loaded = self._parse(client.target.kind, document), Response(200, response.url, b"")
+                slot.expires = time.monotonic() + client.options.schema_ttl
+            schema, source = slot.loaded
+        if isinstance(schema, GraphSchema):
+            return GraphApi(client, schema)
+        return RestApi(client, schema, base_url(client, schema, source.url))
+
+
+def _parse(kind: str, document: bytes) -> RestSchema | GraphSchema:
+    return read_openapi(document) if kind == "rest" else graph.read_introspection(document)
+
+
+def _fetch(client: Client) -> Response:
+    target = client.target
+
+    def check(call: Call) -> None:
+        if not same_origin(call.url, target.url):
+            raise ToolError(f"It leads to another host. If you trust {shown(call.url)}, name that instead.")
+
+    try:
+        return (
+            client.send(Call("GET", target.url), check) if target.kind == "rest" else graph.introspect(client)
+        )
+    except ToolError as error:
+        problem = f"The schema at X-Target-URL could not be read. {error}"
+        if target.headers and not target.headers_for(target.url):
+            problem += " (X-Target-Headers go to the host of X-Base-URL only, so this request had none.)"
+        raise ToolError(problem) from None

@@ -1,0 +1,159 @@
+"""The three things that a caller can do: ask a question, make one call, or run a recipe.
+
+It is synchronous, and knows nothing of MCP. What is shared between callers lives here and nowhere else.
+"""
+
+import json
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from extensions.api_agent import prompts, views
+from extensions.api_agent.client import Client, Connections
+from extensions.api_agent.database import Processes
+from extensions.api_agent.extraction import Extraction
+from extensions.api_agent.options import Options
+from extensions.api_agent.recipes import AS_CSV, Recipe, RecipeStore
+from extensions.api_agent.schemas import Api, Schemas
+from extensions.api_agent.session import SQL, Session, Step, tidy
+from extensions.api_agent.tables import Layout, Tables
+from extensions.api_agent.target import Target
+from extensions.api_agent.tools import make_tools
+from extensions.api_agent.tracing import Tracing, TurnSpans
+from main import run_agent
+from runtime import events
+from runtime.agent import Agent, Turns
+from runtime.arguments import check_arguments
+from runtime.runs.run import Run
+from runtime.runs.setup import Setup
+from runtime.settings import hide
+from runtime.workspace.errors import ToolError
+
+Json = dict[str, Any]
+COMMAND = "agent-smith-api"
+
+
+@dataclass(frozen=True)
+class Csv:
+    text: str
+    notices: list[str]
+
+
+class Service:
+    def __init__(self, options: Options, recipe_folder: Path, warn: Callable[[str], None]) -> None:
+        self.options = options
+        self.schemas = Schemas()
+        self.recipes = RecipeStore(recipe_folder, options.recipe_cache_size, warn)
+        self._connections = Connections()
+        self._processes = Processes(options)
+        self._tracing = Tracing(options.otlp_endpoint)
+
+    def close(self) -> None:
+        self._connections.close()
+        self._processes.close()
+        self._tracing.close()
+
+    def open(self, target: Target, cancel: threading.Event) -> Api:
+        return self.schemas.open(Client(target, self.options, self._connections, cancel))
+
+    @contextmanager
+    def session(self, target: Target, cancel: threading.Event) -> Iterator[Session]:
+        api = self.open(target, cancel)
+        with closing(Tables(self._processes, cancel)) as tables:
+            yield Session(api, tables)
+
+    def query(
+        self, target: Target, question: str, setup: Setup, cancel: threading.Event, listener: events.Emit
+    ) -> Json:
+        """`setup` brings the model, and says where the run is saved."""
+        if not question.strip():
+            raise ToolError("The question is empty. Ask something about the API's data.")
+        with (
+            self._tracing.span("invoke_agent", f"{target.prefix}_query") as span,
+            self.session(target, cancel) as session,
+        ):
+            secrets = (*setup.secrets, self.options.key, *session.api.client.credentials.long)
+            question = hide(question, secrets)
+            setup = replace(setup, prompt=question, command=COMMAND, secrets=secrets)
+            provider = "openai" if setup.base_url else "gcp.gemini"
+            turn_spans = TurnSpans(self._tracing.tracer, span, setup.model_name, provider)
+            with Run(setup, listener, turn_spans, cancel=cancel) as run:
+                agent = Agent(
+                    model=setup.model,
+                    system_prompt=prompts.answering(session.api),
+                    tools=[self._tracing.traced(tool) for tool in make_tools(session)],
+                    turns=Turns(self.options.max_turns),
+                    guards=run.guards(),
+                    emit=run.emit,
+                    cancel=cancel,
+                )
+                outcome = run_agent(agent, [], question)
+                found: Json = {}
+                if outcome.answered and session.steps:
+                    with suppress(ToolError):  # a later statement that met a limit took the result with it
+                        found = views.as_json(session.tables, session.steps[-1].table, session.limit)
+                if (
+                    outcome.answered
+                    and self.options.enable_recipes
+                    and any(s.tool != SQL for s in session.steps)
+                ):
+                    extractor = replace(agent, emit=run.emitter("recipe"), guards=run.guards("recipe"))
+                    recipe = Extraction(session, self.recipes).run(extractor, question)
+                    found |= {"recipe": recipe.name} if recipe else {}
+                run.emit(events.Custom("api_answer", session.trail | found))
+                run.finish(outcome)
+        ending = {"status": outcome.status, "answer": outcome.answer}
+        ending |= {} if outcome.answered else {"error": hide(outcome.problem, secrets)}
+        return ending | session.trail | found | {"run_id": run.id}
+
+    def execute(self, target: Target, request: Json, cancel: threading.Event) -> Json:
+        """The API's answer as it is or, if that is too long, as the rows that fit."""
+        if self.options.key and hide(json.dumps(request), [self.options.key]) != json.dumps(request):
+            raise ToolError("The call holds this server's own key, which must not reach the API.")
+        with (
+            self._tracing.span("execute_tool", f"{target.prefix}_execute"),
+            self.session(target, cancel) as session,
+        ):
+            response = session.fetch(Step("execute", tidy(request)))
+            answer: Json = {"status": response.status} | (
+                {"warnings": session.warnings} if session.warnings else {}
+            )
+            if len(text := response.body.decode()) <= session.limit:
+                with suppress(ValueError, RecursionError):
+                    data = json.loads(text, parse_constant=str)
+                    return answer | {"data": data["data"] if target.kind == "graphql" else data}
+                return answer | {"data": text or None}
+            session.tables.add("data", response.body, Layout())
+            answer |= views.as_json(session.tables, "data", session.limit * 7 // 8)
+            if rest := session.tables.rest_of("data"):
+                answer["rest"] = next(
+                    iter(views.as_json(session.tables, rest, session.limit // 8)["rows"]), None
+                )
+            return answer
+
+    def recipes_for(self, target: Target, cancel: threading.Event) -> list[Recipe]:
+        if self.options.enable_recipes and self.recipes.has_any(target.owner):
+            with suppress(ToolError):  # an API that is down still has its two fixed tools, which will say so
+                return self.recipes.current(self.open(target, cancel))
+        return []
+
+    def run_recipe(self, target: Target, name: str, arguments: Json, cancel: threading.Event) -> Json | Csv:
+        """Each call is checked against what this request allows, whatever the recipe's maker was allowed."""
+        with self._tracing.span("execute_tool", name), self.session(target, cancel) as session:
+            recipe = self.recipes.use(name, session.api)
+            steps = recipe.rendered(check_arguments(recipe.declaration, arguments), session.api)
+            for step in steps:
+                with self._tracing.span("execute_tool", step.tool):
+                    session.perform(step)
+            if not arguments.get(AS_CSV):
+                return views.as_json(session.tables, steps[-1].table, session.limit) | session.trail
+            text, left_out = views.as_csv(session.tables, steps[-1].table)
+            cut = (
+                [f"{left_out:,} rows were left out, as the CSV is too long for one message."]
+                if left_out
+                else []
+            )
+            return Csv(text, session.warnings + cut)

@@ -1,0 +1,118 @@
+"""The shape of some JSON: an object of shapes, a list of one shape, or the name of a DuckDB type.
+
+DuckDB detects it. These functions mend the guesses that would change a value.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from runtime.workspace.text import encodable
+
+Shape = Any
+KEPT_TYPES = {"BOOLEAN", "BIGINT", "UBIGINT", "HUGEINT", "DOUBLE", "VARCHAR", "JSON"}
+USUAL_LISTS = ("items", "data", "results", "records", "rows", "features", "nodes", "edges", "value", "hits")
+# Turns each digit into 0, and all that can stand before a number into a space.
+NUMBER_MASK = bytes.maketrans(b"123456789:,[-\t\r\n", b"000000000       ")
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def sql_type(shape: Shape) -> str:
+    if isinstance(shape, dict):
+        return (
+            f"STRUCT({', '.join(f'{identifier(name)} {sql_type(child)}' for name, child in shape.items())})"
+        )
+    return f"{sql_type(shape[0])}[]" if isinstance(shape, list) else str(shape)
+
+
+def settle(found: Shape, remembered: Shape = None) -> Shape:
+    """Text stays text: DuckDB would take the version "01-02-03" for a date.
+
+    Where this data says nothing, being empty, null or absent, a recipe's `remembered` shape fills in.
+    """
+    if isinstance(found, dict):
+        known = remembered if isinstance(remembered, dict) else {}
+        taken = {name.lower() for name in found}
+        absent = {name: settle(child) for name, child in known.items() if name.lower() not in taken}
+        return {name: settle(child, known.get(name)) for name, child in found.items()} | absent
+    if isinstance(found, list):
+        return [settle(found[0], remembered[0] if isinstance(remembered, list) else None)]
+    if found == '"NULL"':
+        return settle(remembered or "VARCHAR")
+    if found == "JSON" or found.startswith("MAP("):
+        return settle(remembered) if isinstance(remembered, dict) else "JSON"
+    return found if found in KEPT_TYPES else "VARCHAR"
+
+
+def may_be_rounded(shape: Shape, page: bytes) -> bool:
+    """A quick look, which spares nearly every page the slow `exact`."""
+    return "DOUBLE" in sql_type(shape) and b" " + b"0" * 16 in page.translate(NUMBER_MASK)
+
+
+def exact(shape: Shape, values: list[Any]) -> Shape:
+    """The shape, with no DOUBLE where it would round an integer among these values."""
+    if isinstance(shape, dict):
+        objects = [value for value in values if isinstance(value, dict)]
+        return {name: exact(child, [value.get(name) for value in objects]) for name, child in shape.items()}
+    if isinstance(shape, list):
+        return [exact(shape[0], [item for value in values if isinstance(value, list) for item in value])]
+    if shape != "DOUBLE" or not any(isinstance(value, int) and abs(value) > 2**53 for value in values):
+        return shape
+    fits = all(value is None or (isinstance(value, int) and abs(value) < 2**127) for value in values)
+    return "HUGEINT" if fits else "JSON"
+
+
+def loadable(value: Any, spellings: dict[tuple[str, ...], list[str]], path: tuple[str, ...] = ()) -> Any:
+    """SQL cannot tell the key "e" from "E", so the later one becomes "E_2". Nor can it hold half an emoji."""
+    if isinstance(value, list):
+        return [loadable(item, spellings, path) for item in value]
+    if not isinstance(value, dict):
+        return encodable(value) if isinstance(value, str) else value
+    renamed = {}
+    for key, item in value.items():
+        seen = spellings.setdefault((*path, key.lower()), [])
+        if key not in seen:
+            seen.append(key)
+        name = encodable(f"{key}_{seen.index(key) + 1}" if seen.index(key) else key)
+        renamed[name] = loadable(item, spellings, (*path, name))
+    return renamed
+
+
+def find_rows(shape: Shape) -> list[str]:
+    """The path to the list that an envelope is wrapped around. A record of its own has none."""
+    lists = list(_lists_in(shape, []))
+    usual = [path for path in lists if path[-1] in USUAL_LISTS]
+    for candidates in (usual, lists):
+        if len(candidates) == 1:
+            return candidates[0]
+    return ["data"] if isinstance(shape, dict) and list(shape) == ["data"] else []
+
+
+def _lists_in(shape: Shape, path: list[str]) -> Iterator[list[str]]:
+    if isinstance(shape, dict) and "id" not in shape:
+        for name, child in shape.items():
+            holds_records = isinstance(child, list) and (isinstance(child[0], dict) or child == ["JSON"])
+            if holds_records and name != "errors":
+                yield [*path, name]
+            yield from _lists_in(child, [*path, name])
+
+
+def at(shape: Shape, path: list[str]) -> Shape:
+    """None if there is nothing at the path."""
+    for step in path:
+        shape = shape.get(step) if isinstance(shape, dict) else None
+    return shape
+
+
+def without(shape: Shape, path: list[str]) -> Shape:
+    """The envelope, with the rows taken out. Empty if that leaves nothing."""
+    if not path:
+        return {}
+    rest = {name: without(child, path[1:]) if name == path[0] else child for name, child in shape.items()}
+    return {name: child for name, child in rest.items() if child}

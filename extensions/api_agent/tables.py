@@ -1,0 +1,207 @@
+"""Responses become tables, and SQL may read them and nothing else."""
+
+import json
+import re
+import tempfile
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from extensions.api_agent import shapes
+from extensions.api_agent.database import Database, Processes, SqlError
+from extensions.api_agent.shapes import Shape, identifier, literal, sql_type
+from extensions.api_agent.sql_text import without_ending
+from runtime.workspace.errors import ToolError
+
+RESULT = "(result)"  # no table of the model's can have this name
+TABLE_FUNCTIONS = ("unnest", "range", "generate_series", "json_each", "json_tree")
+READING_NODES = ("SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE")
+# Look at every row before choosing a type, and keep a rare field as a column too.
+DETECTION = "sample_size = -1, maximum_sample_files = -1, field_appearance_threshold = 0, maximum_depth = 20"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How pages became a table. A recipe keeps it, so that other data makes the same table."""
+
+    rows: list[str] | None = None  # the path to the rows in each page; None has it found
+    shape: Shape = None
+
+
+@dataclass(frozen=True)
+class Source:
+    pages: list[bytes]
+    layout: Layout
+
+
+@dataclass(frozen=True)
+class Preview:
+    columns: dict[str, Shape]
+    count: int  # of all the table's rows
+    rows: list[str]  # as many whole ones as fit, each as JSON
+
+
+class Tables:
+    """A table is built when it is next read, so a recipe's ten pages cost one load."""
+
+    def __init__(self, processes: Processes, cancel: threading.Event) -> None:
+        self._scratch = tempfile.TemporaryDirectory(prefix="agent-smith-api-")
+        self._folder = Path(self._scratch.name).resolve()
+        self._database = Database(processes, self._folder, cancel)
+        self.sources: dict[str, Source] = {}
+        self._built: dict[str, Source] = {}
+
+    def close(self) -> None:
+        self._database.close()
+        self._scratch.cleanup()
+
+    def add(self, name: str, body: bytes, layout: Layout, append: bool = False) -> None:
+        page = body.strip()
+        if not page.startswith((b"{", b"[")):
+            page = json.dumps({"text": page.decode()}).encode()
+        earlier = self.sources.get(name) if append else None
+        if earlier and earlier.pages[0][:1] != page[:1]:
+            raise ToolError(
+                f"This response is not shaped like the rest of {name}. Give it a table of its own."
+            )
+        if earlier and not layout.rows:
+            layout = replace(layout, rows=earlier.layout.rows)
+        self.sources[name] = Source([*(earlier.pages if earlier else []), page], layout)
+
+    def rest_of(self, name: str) -> str | None:
+        """The table of what surrounded the rows, such as a total or the next page's cursor."""
+        layout = self.sources[name].layout
+        return f"{name}_rest" if shapes.without(layout.shape, layout.rows or []) else None
+
+    def query(self, sql: str) -> None:
+        """Leaves its rows in the table RESULT."""
+        self.build()
+        tree = json.loads(self._database.run("SELECT json_serialize_sql(?::VARCHAR)", sql).rows[0][0])
+        _require_reading(tree)
+        self._database.run(
+            f"CREATE OR REPLACE TABLE {identifier(RESULT)} AS FROM (\n{without_ending(sql)}\n)"
+        )
+
+    def preview(self, name: str, room: int, offset: int = 0) -> Preview:
+        self.build()
+        table = identifier(name)
+        columns = self._database.run(f"FROM {table} LIMIT 0").columns
+        # No row is shorter than its columns' names, which bounds how many need be looked at.
+        most = room // sum(len(column) + 5 for column in columns) + 1
+        whole_row = ", ".join(f"{literal(column)}: {identifier(column)}" for column in columns)
+        lines = f"SELECT to_json({{{whole_row}}})::VARCHAR FROM {table} LIMIT {most} OFFSET {offset}"
+        fitting = self._database.run(
+            f"SELECT line FROM ({lines}) AS lines(line) "
+            "QUALIFY sum(length(line) + 2) OVER (ROWS UNBOUNDED PRECEDING) <= ?",
+            room,
+        )
+        return Preview(columns, self.count(name), [line for (line,) in fitting.rows])
+
+    def count(self, name: str) -> int:
+        self.build()
+        return int(self._database.run(f"SELECT count(*) FROM {identifier(name)}").rows[0][0])
+
+    def build(self) -> None:
+        if not self._database.is_open:
+            self._built.clear()
+        for name, source in self.sources.items():
+            if self._built.get(name) is not source:
+                self._built.pop(name, None)
+                self.sources[name] = self._built[name] = replace(source, layout=self._load(name, source))
+
+    def _load(self, name: str, source: Source) -> Layout:
+        try:
+            return self._load_pages(name, source.pages, source.layout)
+        except SqlError:
+            spellings: dict[tuple[str, ...], list[str]] = {}
+            pages = [json.dumps(shapes.loadable(_parse(page), spellings)).encode() for page in source.pages]
+            return self._load_pages(name, pages, source.layout)
+        finally:
+            for file in self._folder.iterdir():
+                file.unlink()
+
+    def _load_pages(self, name: str, pages: list[bytes], layout: Layout) -> Layout:
+        """DuckDB reads the bytes as they came: parsing them here would take longer than all the rest."""
+        files = [self._folder / f"page{number}.json" for number in range(len(pages))]
+        for file, page in zip(files, pages, strict=True):
+            file.write_bytes(page)
+        is_array = pages[0].startswith(b"[")  # read a row at a time, so the shape is a row's
+        reading = (
+            f"[{', '.join(literal(str(file)) for file in files)}], records = false, "
+            f"hive_partitioning = false, format = '{'array' if is_array else 'unstructured'}', "
+            f"maximum_object_size = {max(2**20, *map(len, pages)) + 1}"
+        )
+        found = self._database.run(f"FROM read_json({reading}, {DETECTION}) LIMIT 0").columns["json"]
+        if isinstance(found, dict) and isinstance(layout.shape, dict) and not found.keys() & layout.shape:
+            raise ToolError(
+                f"The API's answer has none of the expected fields. It begins: {pages[0][:200]!r}"
+            )
+        shape = shapes.settle(found, layout.shape)
+        if any(shapes.may_be_rounded(shape, page) for page in pages):
+            values = [_parse(page) for page in pages]
+            shape = shapes.exact([shape], values)[0] if is_array else shapes.exact(shape, values)
+
+        path = [] if is_array else shapes.find_rows(shape) if layout.rows is None else layout.rows
+        if shapes.at(shape, path) is None:
+            raise ToolError(
+                f'There is nothing at rows="{".".join(path)}". The shape is: {sql_type(shape)[:1000]}'
+            )
+        self._create(name, reading, shape, path, unnest=not is_array)
+        if rest := shapes.without(shape, path):
+            self._create(f"{name}_rest", reading, rest, [], unnest=False)
+        else:
+            self._database.run(f"DROP TABLE IF EXISTS {identifier(f'{name}_rest')}")
+        return Layout(path, shape)
+
+    def _create(self, name: str, reading: str, shape: Shape, path: list[str], unnest: bool) -> None:
+        value, row = ".".join(map(identifier, ["page", *path])), shapes.at(shape, path)
+        if unnest and isinstance(row, list):
+            value, row = f"unnest({value})", row[0]
+        pages = f"read_json({reading}, columns = {{page: {literal(sql_type(shape))}}})"
+        columns = "unnest(value)" if isinstance(row, dict) else "value"
+        self._database.run(
+            f"CREATE OR REPLACE TABLE {identifier(name)} AS "
+            f"SELECT {columns} FROM (SELECT {value} AS value FROM {pages})"
+        )
+
+
+def table_name(given: str) -> str:
+    if not re.fullmatch(r"[a-z_][a-z0-9_]{0,59}", given.lower()) or given.lower().endswith("_rest"):
+        raise ToolError("A table's name takes letters, digits and underscores, and cannot end in _rest.")
+    return given.lower()
+
+
+def _parse(page: bytes) -> Any:
+    try:
+        return json.loads(page)
+    except (ValueError, RecursionError) as error:
+        raise ToolError(f"The response is not valid JSON ({error}). It begins: {page[:200]!r}") from None
+
+
+def _require_reading(tree: dict[str, Any]) -> None:
+    """By DuckDB's own parse: a SELECT can hold a DELETE in its WITH, or a function that reads files."""
+    if tree.get("error_type") == "parser":
+        raise ToolError(f"The SQL has a mistake: {tree['error_message']}")
+    refusal = "SQL is read-only here: send one SELECT. (A PIVOT must list its values with IN.)"
+    if tree["error"] or len(tree["statements"]) != 1:
+        raise ToolError(refusal)
+    for node in _nodes(tree):
+        kind = str(node.get("type"))
+        if kind.endswith("_NODE") and kind not in READING_NODES:
+            raise ToolError(refusal)
+        if (
+            kind == "TABLE_FUNCTION"
+            and node["function"].get("function_name", "").lower() not in TABLE_FUNCTIONS
+        ):
+            raise ToolError(
+                f"SQL can read only the tables that calls made, and {', '.join(TABLE_FUNCTIONS)}."
+            )
+
+
+def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(tree, dict):
+        yield tree
+    for child in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ():
+        yield from _nodes(child)

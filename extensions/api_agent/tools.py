@@ -1,0 +1,99 @@
+"""The tools that the model gets for one API."""
+
+from functools import partial
+from typing import Any
+
+from google.genai import types
+
+from extensions.api_agent import outline
+from extensions.api_agent.graph import GraphApi
+from extensions.api_agent.session import POLL, SQL, Session
+from runtime.tools import Tool
+
+Json = dict[str, Any]
+
+
+def argument(kind: str, description: str) -> Json:
+    return {"type": kind, "description": description}
+
+
+def declare(name: str, description: str, arguments: Json, *required: str) -> types.FunctionDeclaration:
+    schema = {
+        "type": "object",
+        "properties": arguments,
+        "required": list(required),
+        "additionalProperties": False,
+    }
+    return types.FunctionDeclaration(name=name, description=description, parameters_json_schema=schema)
+
+
+REST_REQUEST = {
+    "method": argument("string", "GET by default."),
+    "path": argument("string", "As the schema has it, such as /pets/{petId}."),
+    "path_params": argument("object", "A value for each {name} in the path."),
+    "query_params": argument("object", "By name. Give lists and objects as they are, not encoded."),
+    "header_params": argument("object", "Only headers and cookies that the operation lists."),
+    "body": {"description": "The request's body: a JSON value, or a form's fields as an object."},
+}
+GRAPHQL_REQUEST = {
+    "query": argument("string", "One GraphQL query. Mutations are refused."),
+    "variables": argument("object", "The values of its variables."),
+}
+INTO_TABLE = {
+    "table": argument("string", "A name for the table that the response becomes."),
+    "append": argument("boolean", "True adds this page to the table, in place of replacing it."),
+    "rows": argument(
+        "string",
+        'The dot path to the list of rows, if the wrong one was taken. "." keeps the response whole.',
+    ),
+}
+UNTIL_DONE = {
+    "done_field": argument("string", "A dot path into the response, such as status or trips.0.isCompleted."),
+    "done_value": argument("string", "Its value once the work is done, such as COMPLETED or true."),
+    "delay": argument("number", "Seconds between polls, if the API asks for a pace of its own."),
+}
+
+REST_CALL = declare(
+    "rest_call", "Call the API, and keep the response as a table.", REST_REQUEST | INTO_TABLE, "path", "table"
+)
+GRAPHQL_QUERY = declare(
+    "graphql_query",
+    "Query the API, and keep the data as a table.",
+    GRAPHQL_REQUEST | INTO_TABLE,
+    "query",
+    "table",
+)
+POLL_UNTIL_DONE = declare(
+    POLL,
+    "Repeat a call until its response says that the work is done, and keep that response as a table. "
+    "A polling.count in the body goes up by one each time.",
+    REST_REQUEST | UNTIL_DONE | INTO_TABLE,
+    *("path", "done_field", "done_value", "table"),
+)
+SQL_QUERY = declare(
+    SQL,
+    "Run one DuckDB SELECT over the tables. It sees all of their rows, shown or not.",
+    {"sql": argument("string", "The statement.")},
+    "sql",
+)
+SEARCH_SCHEMA = declare(
+    "search_schema",
+    "Find operations and types in the API's whole schema, with their parameters and fields.",
+    {
+        "pattern": argument("string", "Words that must all occur, in any letter case. | separates choices."),
+        "offset": argument("integer", "How many matches to skip."),
+    },
+    "pattern",
+)
+
+
+def make_tools(session: Session) -> list[Tool]:
+    api = session.api
+    if isinstance(api, GraphApi):
+        calling = [GRAPHQL_QUERY]
+    else:
+        calling = [REST_CALL, POLL_UNTIL_DONE] if api.client.target.poll_paths else [REST_CALL]
+    return [
+        *(Tool(tool, partial(session.perform_for_model, tool.name or "")) for tool in [*calling, SQL_QUERY]),
+        Tool(SEARCH_SCHEMA, partial(outline.search, api.schema.entries, session.limit), read_only=True),
+    ]

@@ -1,0 +1,91 @@
+"""Results as the model, a program and a person get them. A table comes in whole rows, the rest counted."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Any
+
+from extensions.api_agent.client import clip
+from extensions.api_agent.outline import NOTICE_ROOM, as_many_as_fit
+from extensions.api_agent.shapes import Shape, sql_type
+from extensions.api_agent.tables import RESULT, Tables
+from runtime.console import Console
+
+LONGEST_CSV = 900_000  # bytes as they travel: MCP clients refuse a message of over 1 MiB
+
+
+def for_model(tables: Tables, name: str, limit: int, offset: int = 0) -> str:
+    """`offset` skips the rows of earlier pages, which the model has been shown."""
+    preview = tables.preview(name, limit, offset)
+    title = "Result" if name == RESULT else f"Table {name}"
+    added = f", {preview.count - offset:,} of them from this page" if offset else ""
+    lines = [f"{title}: {preview.count:,} rows{added}.", f"Columns: {_columns(preview.columns, limit // 4)}"]
+    if name != RESULT and (rest := tables.rest_of(name)):
+        # Shown for its last page, whose cursor leads on.
+        around = tables.preview(rest, limit // 8, offset=len(tables.sources[name].pages) - 1)
+        path = ".".join(tables.sources[name].layout.rows or [])
+        shown = around.rows[0] if around.rows else _columns(around.columns, limit // 8)
+        lines.append(f'The rows are from "{path}". The rest of the response is in table {rest}: {shown}')
+    rows = as_many_as_fit(preview.rows, limit - len("\n".join(lines)) - NOTICE_ROOM)
+    if left_out := preview.count - offset - len(rows):
+        advice = "Filter or aggregate" if rows else "A row is too large to show. Select parts of it"
+        rows.append(f"[{left_out:,} rows left out. {advice} with sql_query.]")
+    return "\n".join(lines + rows)
+
+
+def _columns(columns: dict[str, Shape], limit: int) -> str:
+    """Nested types give way before any column's name does."""
+    for longest in (limit, 500, 50):
+        text = ", ".join(f"{name} {clip(sql_type(shape), longest)}" for name, shape in columns.items())
+        if len(text) <= limit:
+            break
+    return clip(text, limit)
+
+
+def as_json(tables: Tables, name: str, limit: int) -> dict[str, Any]:
+    preview = tables.preview(name, limit)
+    rows = [json.loads(row, parse_constant=str) for row in preview.rows]
+    view = {"rows": rows, "row_count": preview.count, "rows_left_out": preview.count - len(rows)}
+    return view | ({"shape": _columns(preview.columns, limit)} if preview.count and not rows else {})
+
+
+def as_csv(tables: Tables, name: str) -> tuple[str, int]:
+    """The text, and how many rows it leaves out."""
+    preview = tables.preview(name, LONGEST_CSV * 10)  # as JSON, every row repeats the columns' names
+    lines, size = [_csv_line(preview.columns)], 0
+    for row in preview.rows:
+        line = _csv_line(json.loads(row, parse_float=Decimal).values())
+        size += len(json.dumps(line))
+        if size > LONGEST_CSV:
+            break
+        lines.append(line)
+    return "".join(lines), preview.count - (len(lines) - 1)
+
+
+def _csv_line(values: Iterable[Any]) -> str:
+    line = io.StringIO()
+    csv.writer(line).writerow(map(_cell, values))
+    return line.getvalue()
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, dict | list | bool):
+        return json.dumps(value, ensure_ascii=False, default=float)
+    is_formula = isinstance(value, str) and re.match(r"(?![+-][\d.]+\Z)[=+\-@\t\r]", value)
+    return f"'{value}" if is_formula else value  # or a spreadsheet would run it
+
+
+def show_trail(answer: dict[str, Any], console: Console) -> None:
+    for call in answer["calls"]:
+        request = f"{call['method']} {call['url']}" if "url" in call else " ".join(call["query"].split())
+        sent = call.get("body") or call.get("variables")
+        console.out(f"Call: {request} {json.dumps(sent) if sent else ''}".rstrip(), "dim")
+    for sql in answer["sql"]:
+        console.out(f"SQL: {sql}", "dim")
+    for warning in answer.get("warnings", []):
+        console.err(warning, "yellow")
+    if "recipe" in answer:
+        console.out(f"Recipe: {answer['recipe']}", "dim")
