@@ -1,0 +1,107 @@
+"""What our layers cost: uv run --extra planner python -m benchmarks.planner
+
+The two sides of each ratio take turns, and medians are compared. No model is involved.
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from google.genai import types
+from mcp import Client, StdioServerParameters
+
+from call_function import dispatch
+from extensions.common.background import Background
+from extensions.planner_agent import load_mcp_tools_sync
+from extensions.planner_agent.embedding import make_setup
+from extensions.planner_agent.tools.base import Bench
+from extensions.planner_agent.tools.discovery import search_files
+from runtime.runs.run import Run
+from runtime.tools import Tool
+
+ECHO_SERVER = """
+from mcp.server.mcpserver import MCPServer
+server = MCPServer("echo", log_level="ERROR")
+@server.tool()
+def echo(text: str) -> str:
+    return text
+server.run()
+"""
+CALLS, FILES = 100, 10_000
+IGNORED = "*.log *.pyc *.o *.so *.tmp *.bak *.egg-info/ build/ dist/ coverage/ .idea/ /site !keep.log"
+PATTERN = r"def handle_[a-z]+_77\("
+
+
+def timed(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def compare(ours: Callable[[], object], theirs: Callable[[], object], rounds: int) -> tuple[float, float]:
+    times = [(timed(ours), timed(theirs)) for _ in range(rounds + 1)][1:]  # the first only warms up
+    return statistics.median(pair[0] for pair in times), statistics.median(pair[1] for pair in times)
+
+
+def mcp_calls() -> tuple[float, float]:
+    """Ours is the whole path of a model's call. The bare client awaits call after call in its own loop."""
+    args = ["-c", ECHO_SERVER]
+    start = StdioServerParameters(command=sys.executable, args=args)
+    call = types.FunctionCall(name="echo", args={"text": "hello"})
+    with (
+        load_mcp_tools_sync({"echo": {"command": sys.executable, "args": args}}) as loaded,
+        Background() as background,
+        background.enter(Client(start, validate_tool_results=False)) as client,
+    ):
+        tools = [tool for tool in loaded if isinstance(tool, Tool)]
+
+        def ours() -> None:
+            for _ in range(CALLS):
+                assert dispatch(call, tools).text == "hello"
+
+        async def bare() -> None:
+            for _ in range(CALLS):
+                assert not (await client.call_tool("echo", {"text": "hello"})).is_error
+
+        our_time, their_time = compare(ours, lambda: background.call(bare), rounds=40)
+    return our_time / CALLS, their_time / CALLS
+
+
+def searches(folder: Path) -> tuple[float, float]:
+    (folder / ".gitignore").write_text(IGNORED.replace(" ", "\n"))
+    for number in range(FILES):
+        path = folder / f"package_{number % 100}" / f"module_{number}.py"
+        path.parent.mkdir(exist_ok=True)
+        functions = (f"def step_{n}(value):\n    return value + {number}\n\n" for n in range(60))
+        path.write_text("".join(functions) + f"def handle_item_{number % 1000}(item):\n    pass\n")
+    bench = Bench(Run(make_setup(folder)))
+
+    def ours() -> None:
+        assert len(search_files(bench, PATTERN).splitlines()) == FILES // 1000
+
+    def grep() -> None:
+        found = subprocess.run(["grep", "-rnE", PATTERN, "."], cwd=folder, capture_output=True, check=True)
+        assert len(found.stdout.splitlines()) == FILES // 1000
+
+    return compare(ours, grep, rounds=15)
+
+
+def report(what: str, other: str, times: tuple[float, float], target: float) -> None:
+    ours, theirs = (seconds * 1000 for seconds in times)
+    print(f"{what}: {ours:.2f} ms, {other} {theirs:.2f} ms: {ours / theirs:.2f}x (target: {target}x at most)")
+
+
+def main() -> None:
+    report("MCP call", "bare SDK client", mcp_calls(), 1.2)
+    with tempfile.TemporaryDirectory() as folder:
+        report(f"Search of {FILES:,} files", "grep -r", searches(Path(folder)), 5)
+    print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
+
+
+if __name__ == "__main__":
+    main()

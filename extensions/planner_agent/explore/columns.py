@@ -1,0 +1,115 @@
+"""From a table of text to typed columns. Where text can be read in two ways, a doubt says which was taken."""
+
+import re
+
+import polars as pl
+
+from extensions.common.tables import Table
+
+MISSING = ["na", "n/a", "#n/a", "nan", "null", "none", "-"]
+BOOLEANS = {"true": True, "false": False}
+GAP = "[ '\u2019\u00a0\u202f]"  # between thousands, whichever the decimal mark is
+UNIT = r"^[$€£¥]\s*|\s*[$€£¥%]$"
+NUMBERS = {
+    mark: rf"^[-+]?((\d+|[1-9]\d{{0,2}}(({group}|{GAP})\d{{3}})+)(\{mark}\d*)?|\{mark}\d+)([eE][-+]?\d+)?$"
+    for mark, group in ((".", ","), (",", r"\."))
+}
+MARK_NAMES = {".": "point", ",": "comma"}
+DAYS = [
+    "%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y",
+    "%d %B %Y", "%d-%b-%Y", "%B %d, %Y", "%d.%m.%y", "%d/%m/%y", "%m/%d/%y", "%d-%b-%y",
+]  # fmt: skip
+TIMES = ["", " %H:%M:%S%.f", "T%H:%M:%S%.f", "T%H:%M:%S%.f%#z", " %H:%M", "T%H:%M", " %I:%M %p"]
+TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
+
+
+def typed(table: Table) -> tuple[pl.DataFrame, list[str]]:
+    texts = pl.DataFrame(table.rows, schema=dict.fromkeys(table.header, pl.String), orient="row")
+    columns = [column.replace("", None) for column in texts]
+    # A column such as 1.234 could be either, but a neighbour such as 0.5 shows what this file uses.
+    shown = {marks[0] for column in columns if len(marks := _marks(_bare(_present(column)))) == 1}
+    known_mark = shown.pop() if len(shown) == 1 else None
+    doubts = list(table.doubts)
+    frame = pl.DataFrame([_convert(column, table, known_mark, doubts) for column in columns])
+    if table.rows:
+        last = list(filter(None, table.rows[-1]))
+        if TOTAL.fullmatch(last[0]) or (len(last) == 1 < len(table.header) - 1):
+            doubts.append(
+                f'Line {table.lines[-1]} ("{last[0]}") may be a total or a note. It counts as data.'
+            )
+    return frame, doubts
+
+
+def _convert(column: pl.Series, table: Table, known_mark: str | None, doubts: list[str]) -> pl.Series:
+    def doubt(where: pl.Series, text: str) -> None:
+        row = where.arg_true()[0]
+        doubts.append(f'Column "{column.name}", line {table.lines[row]}: "{column[row]}" {text}.')
+
+    present = _present(column)
+    if not present.count():
+        return present
+    if present.drop_nulls().str.to_lowercase().is_in(list(BOOLEANS)).all():
+        return present.str.to_lowercase().replace_strict(BOOLEANS, return_dtype=pl.Boolean)
+
+    bare = _bare(present)
+    if marks := _marks(bare):
+        if bare.str.contains(r"^0\d|^\d{19,}$").any():
+            return present  # codes, such as 007
+        readings = {mark: _numbers(bare, mark) for mark in marks}
+        mark = known_mark if known_mark in marks else marks[0]
+        differs = readings[marks[0]] != readings[marks[-1]]
+        is_usual = table.separator in (",", "") and not bare.str.contains(",").any()
+        if differs.any() and not (known_mark or is_usual):
+            doubt(differs, f"is ambiguous. It was read with a decimal {MARK_NAMES[mark or '.']}")
+        return readings[mark or "."]
+
+    if dates := _dates(present):
+        if len(dates) > 1 and (differs := dates[0] != dates[1]).any():
+            doubt(differs, "is ambiguous. It was read with the day before the month")
+        return dates[0]
+
+    is_number = bare.str.contains(NUMBERS["."]) | bare.str.contains(NUMBERS[","])
+    if is_number.all():
+        doubt(~bare.str.contains(NUMBERS["."]), "has another decimal mark than others, so the column is text")
+    elif is_number.sum() * 2 >= present.count():
+        doubt(~is_number, "is no number, so the column is text")
+    if present.count() < column.count():
+        doubt(present.is_null() & column.is_not_null(), "may mean a missing value. It counts as text")
+    return column
+
+
+def _present(column: pl.Series) -> pl.Series:
+    return column.set(column.str.to_lowercase().is_in(MISSING).fill_null(False), None)
+
+
+def _bare(column: pl.Series) -> pl.Series:
+    """Without a currency or percent sign, if it is the same throughout."""
+    column = column.str.replace("\u2212", "-").str.replace(r"^-([$€£¥])", "${1}-")
+    units = column.str.extract(f"({UNIT})").str.strip_chars().drop_nulls()
+    return column.str.replace(UNIT, "") if units.n_unique() == 1 else column
+
+
+def _marks(column: pl.Series) -> list[str]:
+    """The decimal marks with which every value is a number."""
+    return [mark for mark, pattern in NUMBERS.items() if column.str.contains(pattern).all()]
+
+
+def _numbers(column: pl.Series, mark: str) -> pl.Series:
+    plain = column.str.replace_all(rf"[^\deE+\-{mark}]", "").str.replace(",", ".")
+    whole = plain.cast(pl.Int64, strict=False)
+    return whole if whole.count() == plain.count() else plain.cast(pl.Float64)
+
+
+def _dates(column: pl.Series) -> list[pl.Series]:
+    """Each way in which every value is a date."""
+    first = column.drop_nulls().head(1)
+    if not first.str.contains(r"\d.*[-/. ].*\d").all():
+        return []
+    readings = []
+    for form in (day + time for day in DAYS for time in TIMES):
+        if not first.str.to_datetime(form, strict=False).count():
+            continue
+        dates = column.str.to_datetime(form, strict=False)
+        if dates.count() == column.count() and (dates.dt.year() >= 1000).all():  # %Y takes "26" as a year
+            readings.append(dates.dt.date() if (dates.dt.truncate("1d") == dates).all() else dates)
+    return readings

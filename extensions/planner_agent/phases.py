@@ -1,0 +1,137 @@
+"""Plan, act, verify, replan: four calls of the one loop, which share one budget of turns."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from extensions.planner_agent.state import State, save_state, saved_state, since_state
+from extensions.planner_agent.templates import render
+from extensions.planner_agent.trace import evidence
+from main import run_agent
+from runtime import events
+from runtime.agent import Agent
+from runtime.history import text_in
+from runtime.outcome import AgentError, Outcome, UsageError
+from runtime.runs.run import Run
+
+VERDICT_FORMAT = "Begin your reply with VERIFIED: or NOT_VERIFIED: and then give the reason."
+PASS = re.compile(r"(?m)^[\s*_#`]*(?:Verdict:[\s*]*)?VERIFIED[*_`]*(?:[:.](?!\W*(?i:no|false)\W*$)| - |\s*$)")
+FAIL = re.compile(r"(?:NOT[\\_ -]*|UN)VERIFIED|(?im:^\W*not[_ ]verified)")
+
+
+@dataclass(frozen=True)
+class Phases:
+    run: Run
+    actor: Agent  # the planner and the verifier are this one, with another prompt and no tools
+    templates: Mapping[str, str]
+    tool_instructions: Mapping[str, str]  # by node
+    planning: bool = True
+    verifying: bool = True
+
+    def work(self) -> Outcome:
+        steps = {"plan": self.plan, "act": self.act, "verify": self.verify, "replan": self.plan}
+        state = self.begin()
+        try:
+            while state.phase != "done":
+                state = steps[state.phase](state)
+                save_state(self.run, state)
+        except AgentError as error:
+            return unverified(error.outcome, state) if self.verifying else error.outcome
+        return Outcome("answered", state.answer)
+
+    def plan(self, state: State) -> State:
+        if not self.planning:
+            return replace(state, phase="act")
+        node, number = "replan" if state.phase == "replan" else "planner", state.plan_iteration + 1
+        plan = self.converse(f"planner-{number}", node, state, "Write the plan.")
+        self.run.notify(f"{'Replan, plan' if node == 'replan' else 'Plan'} {number}:\n{plan.strip()}")
+        return replace(state, phase="act", plan=plan, plan_iteration=number)
+
+    def act(self, state: State) -> State:
+        answer = self.converse(events.MAIN, "agent", state, state.message)
+        if failure := self.run.failed_check():
+            return replace(state, message=failure)
+        return replace(state, phase="verify" if self.verifying else "done", message="", answer=answer)
+
+    def verify(self, state: State) -> State:
+        if not self.verifying:
+            return replace(state, phase="done")
+        state = replace(state, verdicts=state.verdicts + 1)
+        passed, reason = read_verdict(
+            self.converse(f"verifier-{state.verdicts}", "verifier", state, "Give your verdict.")
+        )
+        self.run.notify(f"Verification {'passed' if passed else 'failed'}. {reason}")
+        if passed:
+            return replace(state, phase="done", feedback=reason, is_verified=True)
+        message = f"Your answer failed verification. {reason}\nGo on, by the plan as it now stands."
+        state = replace(state, phase="replan", feedback=reason, message=message)
+        if not self.planning:  # with no planner to find another way, the person decides
+            save_state(self.run, state)
+            raise AgentError("The verifier did not pass it.", status="unverified")
+        return state
+
+    def converse(self, conversation: str, node: str, state: State, prompt: str) -> str:
+        """One call of the loop, which goes on from where it was stopped, if it was."""
+        history = self.run.history(conversation)
+        if self.has_begun(conversation):
+            if history[-1].role == "model":
+                return text_in(history[-1])
+            prompt = ""
+        values = prompt_values(state, evidence(self.run.events), self.tool_instructions[node])
+        agent = replace(self.actor, system_prompt=render(node, self.templates.get(node), values))
+        if conversation != events.MAIN:
+            agent = replace(agent, tools=(), guards=(), emit=self.run.emitter(conversation))
+        outcome = run_agent(agent, history, prompt)
+        if not outcome.answered:
+            raise AgentError(outcome.problem, status=outcome.status, answer=outcome.answer)
+        return outcome.answer
+
+    def has_begun(self, conversation: str) -> bool:
+        recent = since_state(self.run.events)
+        return any(isinstance(e, events.Prompted) and e.conversation == conversation for e in recent)
+
+    def begin(self) -> State:
+        """A new task, or a saved one, to which a prompt is a follow-up."""
+        state, prompt = saved_state(self.run.events), self.run.setup.prompt
+        if state and not prompt:
+            return state
+        if not prompt:
+            raise UsageError("That run has no task to go on with. Give a prompt.")
+        if state is None:
+            state = State(prompt, "plan", message=prompt)
+        else:
+            unsent = "" if self.has_begun(events.MAIN) else state.message
+            task, message = f"{state.task}\n\nFollow-up: {prompt}", f"{unsent}\n\n{prompt}".strip()
+            state = replace(state, task=task, message=message, answer="", is_verified=False)
+            if state.phase in ("verify", "done"):
+                state = replace(state, phase="act" if state.phase == "verify" else "plan")
+        save_state(self.run, state)
+        return state
+
+
+def prompt_values(state: State, trace: str, tool_instructions: str) -> dict[str, str]:
+    plan = state.plan or "There is no plan. Work straight from the task."
+    return {
+        "task": state.task,
+        "plan": plan,
+        "previous_plan": plan,
+        "answer": state.answer,
+        "verification_feedback": state.feedback,
+        "trace_section": trace,
+        "tool_instructions": tool_instructions,
+    }
+
+
+def read_verdict(reply: str) -> tuple[bool, str]:
+    """Whether it passed, and why. Only a clear yes is a pass."""
+    reply = reply.strip()
+    if FAIL.search(reply):
+        return False, reply
+    if PASS.search(reply):
+        return True, reply
+    return False, f"The verdict could not be read, which is no pass: {reply}"
+
+
+def unverified(outcome: Outcome, state: State) -> Outcome:
+    status = "unverified" if outcome.status == "limit" and state.answer else outcome.status
+    return Outcome(status, outcome.answer or state.answer, f"{outcome.problem} The task is not verified.")

@@ -1,0 +1,85 @@
+"""Code mode: a confined script calls MCP tools through a socket of ours, and never holds a credential."""
+
+import json
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from socketserver import StreamRequestHandler, ThreadingUnixStreamServer
+
+from extensions.planner_agent.servers.codegen import Module
+from extensions.planner_agent.servers.connection import MAX_MESSAGE_BYTES, Connection
+from runtime.outcome import AgentError
+from runtime.runs.run import Run
+from runtime.settings import hide
+from runtime.workspace.errors import ToolError, explain
+from runtime.workspace.paths import resolve_for_writing
+
+INSTRUCTIONS = """\
+# MCP modules
+These Python modules are in the project folder. Import them in a script, and run it with execute_command.
+Chain the calls in one script and print only what you need to see: the data between calls then costs nothing.
+A function returns a dict or list if the tool sent JSON, and otherwise text. A failure raises McpError."""
+
+
+class CodeMode:
+    def __init__(self, connections: Sequence[Connection]) -> None:
+        self.modules: list[Module] = []
+        self.connections: dict[str, Connection] = {}
+        for connection in connections:
+            self.modules.append(Module.of(connection.server, connection.tools, self.connections))
+            self.connections[self.modules[-1].name] = connection
+
+    @property
+    def instructions(self) -> str:
+        return "\n\n".join([INSTRUCTIONS, *(module.instructions for module in self.modules)])
+
+    @contextmanager
+    def serve(self, run: Run) -> Iterator[dict[str, str]]:
+        """Write the modules and answer their calls. What it yields is the environment for commands."""
+        for module in self.modules:
+            try:
+                write = module.planned_at(resolve_for_writing(run.folder, f"{module.name}.py"))
+            except ToolError as error:
+                raise AgentError(f"{error}. Move it, or rename the server.") from None
+            with run.changing(write):
+                write.save()
+        path = str(run.sandbox.scratch / "mcp.sock")  # a private folder, and one that commands can reach
+        with Bridge(path, self.connections) as bridge:
+            threading.Thread(target=bridge.serve_forever, args=(0.05,), daemon=True).start()
+            try:
+                yield {"AGENT_SMITH_MCP_SOCKET": path, "PYTHONPATH": str(run.folder)}
+            finally:
+                bridge.closing.set()
+                bridge.shutdown()
+
+
+class Bridge(ThreadingUnixStreamServer):
+    """Each connection carries one line of JSON each way: a call, and its MCP result."""
+
+    daemon_threads = True
+    request_queue_size = 128
+
+    def __init__(self, path: str, connections: Mapping[str, Connection]) -> None:
+        super().__init__(path, Handler)
+        self.connections = connections
+        self.closing = threading.Event()
+
+    def answer(self, line: bytes) -> str:
+        try:
+            request = json.loads(line)
+            if (connection := self.connections.get(request["module"])) is None:
+                raise ToolError(
+                    f"{request['module']} is left from another run, and has no server in this one"
+                )
+            result = connection.call(request["tool"], request["args"], self.closing)
+            return hide(result.model_dump_json(by_alias=True, exclude_none=True), connection.secrets)
+        except Exception as error:  # it becomes an McpError in the script
+            return json.dumps({"isError": True, "content": [{"type": "text", "text": explain(error)}]})
+
+
+class Handler(StreamRequestHandler):
+    server: Bridge
+
+    def handle(self) -> None:
+        with suppress(OSError):  # the script was stopped while it waited
+            self.wfile.write(self.server.answer(self.rfile.readline(MAX_MESSAGE_BYTES)).encode() + b"\n")

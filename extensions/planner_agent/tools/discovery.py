@@ -1,0 +1,130 @@
+"""Listing and searching. Both respect .gitignore, and stop at a time limit with what they have."""
+
+import os
+import time
+from collections.abc import Iterator
+from fnmatch import fnmatch
+
+import regex  # unlike re, it can give up on a pattern that would backtrack for ever
+
+import config
+from extensions.planner_agent.tools.base import Bench, Builtin
+from extensions.planner_agent.tools.walk import TIME_LIMIT, Entry, walk
+from runtime.workspace.errors import ToolError
+
+LINE_WIDTH = 200
+SMALL_FILE = 65_536  # bytes; reading this much costs less than asking .gitignore
+
+
+def list_files(bench: Bench, path: str = ".", recursive: bool = False) -> str:
+    deadline = time.monotonic() + TIME_LIMIT
+    lines: list[str] = []
+    for entry in walk(bench.folder, path, recursive=recursive, unsifted=True):
+        if time.monotonic() > deadline:
+            return "\n".join([*lines, f"[...Stopped after {TIME_LIMIT:g} seconds. List a smaller folder.]"])
+        if len(lines) == config.MAX_ENTRIES:
+            return "\n".join([*lines, f"[...Only {len(lines)} entries are shown. List a smaller folder.]"])
+        if entry.is_folder:
+            lines.append(entry.name)
+        elif not entry.is_ignored():
+            lines.append(f"{entry.name} ({os.path.getsize(entry.path)} bytes)")
+    return "\n".join(lines) or f'"{path}" is empty, but for what is ignored.'
+
+
+def search_files(bench: Bench, regex: str, path: str = ".", file_pattern: str | None = None) -> str:
+    pattern, deadline = _compile(regex), time.monotonic() + TIME_LIMIT
+    lines: list[str] = []
+    too_large = 0
+    try:
+        for entry in walk(bench.folder, path, unsifted=True):
+            _time_left(deadline)
+            if entry.is_folder or (file_pattern and not _fits(entry.name, file_pattern)):
+                continue
+            text = _text_of(entry)
+            too_large += text is None
+            if not (text and pattern.search(text, timeout=_time_left(deadline))) or entry.is_ignored():
+                continue
+            for line in _matching_lines(text, pattern, deadline):
+                if len(lines) == config.MAX_MATCHES:
+                    return "\n".join(
+                        [*lines, f"[...Only {len(lines)} matches are shown. Narrow the search.]"]
+                    )
+                lines.append(f"{entry.name}:{line}")
+    except TimeoutError:
+        lines.append(f"[...Stopped after {TIME_LIMIT:g} seconds. Simplify the regex, or narrow the path.]")
+    lines = lines or ["No match."]
+    if too_large:
+        lines.append(f"[Files over {config.MAX_FILE_BYTES:,} bytes were not searched: {too_large}.]")
+    return "\n".join(lines)
+
+
+def _compile(source: str) -> "regex.Pattern[str]":
+    try:
+        return regex.compile(source, regex.MULTILINE)
+    except regex.error as error:
+        raise ToolError(f"the regex is invalid: {error}. Escape literal text with a backslash.") from None
+
+
+def _time_left(deadline: float) -> float:
+    if (left := deadline - time.monotonic()) <= 0:
+        raise TimeoutError
+    return left
+
+
+def _fits(name: str, glob: str) -> bool:
+    return fnmatch(name, glob) or fnmatch(name, f"*/{glob}") or fnmatch(name, glob.replace("**/", ""))
+
+
+def _text_of(entry: Entry) -> str | None:
+    """None if it is too large, and empty if it is binary or cannot be read."""
+    try:
+        with open(entry.path, "rb", buffering=0) as file:
+            data = file.read(SMALL_FILE)
+            if b"\0" in data or (len(data) == SMALL_FILE and entry.is_ignored()):
+                return ""
+            if len(data) == SMALL_FILE:
+                if os.fstat(file.fileno()).st_size > config.MAX_FILE_BYTES:
+                    return None
+                data += file.readall()
+    except OSError:
+        return ""
+    text = data.decode(errors="replace").removeprefix("\ufeff")
+    return text.replace("\r\n", "\n") if "\r" in text else text
+
+
+def _matching_lines(text: str, pattern: "regex.Pattern[str]", deadline: float) -> Iterator[str]:
+    number, position = 1, 0
+    while position < len(text) and (match := pattern.search(text, position, timeout=_time_left(deadline))):
+        start = text.rfind("\n", 0, match.start()) + 1
+        if start == len(text):  # what follows the last line end is no line
+            return
+        number += text.count("\n", position, start)
+        end = text.find("\n", match.start())
+        end = len(text) if end < 0 else end
+        left = start if end - start <= LINE_WIDTH else max(start, match.start() - LINE_WIDTH // 4)
+        right = min(end, left + LINE_WIDTH)
+        yield f"{number}: {'...' * (left > start)}{text[left:right]}{'...' * (right < end)}"
+        number, position = number + 1, end + 1
+
+
+LIST_FILES = Builtin(
+    "list_files",
+    "List a folder, without what .gitignore names.",
+    list_files,
+    optional={
+        "path": ("string", "Default: the project folder."),
+        "recursive": ("boolean", "Whether to list every level."),
+    },
+    read_only=True,
+)
+SEARCH_FILES = Builtin(
+    "search_files",
+    "Find the lines that match a regular expression, at any depth, without what .gitignore names.",
+    search_files,
+    required={"regex": ("string", "In Python's syntax. Start it with (?i) to ignore letter case.")},
+    optional={
+        "path": ("string", "A folder or a file. Default: the project folder."),
+        "file_pattern": ("string", "A glob such as *.py."),
+    },
+    read_only=True,
+)

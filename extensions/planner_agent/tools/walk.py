@@ -1,0 +1,83 @@
+"""The project's files as git would see them. It makes no Path for each, since that would double the time."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pathspec import GitIgnoreSpec
+
+from runtime.workspace.errors import ToolError
+from runtime.workspace.paths import CACHES, is_secret, is_vendored, resolve
+
+TIME_LIMIT = 10  # seconds for one listing or search
+
+Rules = tuple[tuple[str, GitIgnoreSpec], ...]  # each .gitignore with its folder, the deepest first
+
+
+class Entry(NamedTuple):
+    name: str  # from the project folder; a folder's ends with "/"
+    path: str
+    rules: Rules
+
+    @property
+    def is_folder(self) -> bool:
+        return self.name.endswith("/")
+
+    def is_ignored(self) -> bool:
+        for folder, spec in self.rules:
+            if (verdict := spec.check_file(self.name.removeprefix(folder)).include) is not None:
+                return verdict
+        return False
+
+
+def walk(root: Path, given: str = ".", *, recursive: bool = True, unsifted: bool = False) -> Iterator[Entry]:
+    """What is under `given`, or that one file, in order, without links, secrets and installed packages.
+
+    `unsifted` lets ignored files through, for a caller that need only ask `is_ignored` of a few.
+    """
+    top = resolve(root, given or ".", "list")
+    if top.is_file() and not is_secret(top.name):
+        yield Entry(top.relative_to(root).as_posix(), str(top), ())
+        return
+    if not top.is_dir():
+        raise ToolError(f'"{given}" is not a directory, or a file that may be read')
+    folder = Entry("", str(root), ())
+    for part in top.relative_to(root).parts:
+        folder = Entry(f"{folder.name}{part}/", os.path.join(folder.path, part), _rules_in(folder))
+        if folder.is_ignored():  # but it was asked for by name
+            folder = folder._replace(rules=())
+
+    to_visit = _children(folder)
+    while to_visit:
+        entry = to_visit.pop()
+        if not entry.is_folder:
+            if unsifted or not entry.is_ignored():
+                yield entry
+        elif not (entry.is_ignored() or is_vendored(entry.path)):
+            yield entry
+            to_visit += _children(entry) if recursive else []
+
+
+def _children(folder: Entry) -> list[Entry]:
+    """The last first, as a stack wants them."""
+    rules, children = _rules_in(folder), []
+    with suppress(OSError), os.scandir(folder.path) as found:
+        for child in found:
+            if child.is_file(follow_symlinks=False) and not is_secret(child.name):
+                children.append(Entry(folder.name + child.name, child.path, rules))
+            elif child.is_dir(follow_symlinks=False) and child.name not in CACHES:
+                children.append(Entry(f"{folder.name}{child.name}/", child.path, rules))
+    return sorted(children, reverse=True)
+
+
+def _rules_in(folder: Entry) -> Rules:
+    file = os.path.join(folder.path, ".gitignore")
+    if not os.path.isfile(file) or os.path.islink(file) or not os.access(file, os.R_OK):
+        return folder.rules
+    patterns: list[Any] = []
+    for line in Path(file).read_text("utf-8-sig", "replace").splitlines():
+        with suppress(ValueError):  # git, too, passes over a line that it cannot read
+            patterns += GitIgnoreSpec.from_lines([line]).patterns
+    return ((folder.name, GitIgnoreSpec(patterns)), *folder.rules)
