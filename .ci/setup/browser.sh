@@ -1,4 +1,6 @@
-# RabbitMQ for the browser agent's tests, which start it on loopback. Sourced by .ci/run.
+# Programs and pages for the browser agent's tests. Sourced by .ci/run.
+
+# RabbitMQ, which the tests start on loopback.
 # The distribution's packages are unpacked, not installed: installing would start a broker on every interface.
 # The distribution's release pins their versions (RabbitMQ 3.10.8 on Debian 12).
 export RABBITMQ_ROOT=$CI_TOOLS/rabbitmq
@@ -18,3 +20,7 @@ if [ ! -e "$RABBITMQ_ROOT/ready" ]; then
     touch "$RABBITMQ_ROOT/ready"
   )
 fi
+
+# The MiniWoB++ pages (MIT), which ten scripted tasks are run on. Only the package's HTML is used.
+export MINIWOB_HTML=$CI_TOOLS/miniwob/miniwob/html
+[ -d "$MINIWOB_HTML" ] || uv pip install --quiet --no-deps --target "$CI_TOOLS/miniwob" miniwob==1.1.0

@@ -125,7 +125,7 @@ def _spellings_of_character(character: str) -> str:
         return f"{character}?"
     spellings = [
         "".join(f"%(?:25)?{byte:02x}" for byte in character.encode()),
-        rf"\\+u{ord(character):04x}",
+        "".join(rf"\\+u{unit}" for unit in character.encode("utf-16-be").hex(" ", 2).split()),
         f"&#{ord(character)};",
         *([re.escape(html.escape(character))] if character in "&<>\"'" else []),
         r"\\{0,7}" + ("''?" if character == "'" else re.escape(character)),

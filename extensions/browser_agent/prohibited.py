@@ -27,7 +27,7 @@ WORDINGS = {
         r"place (?:an|the|my) order\b",
     ],
     PERMISSIONS: [
-        rf"(?:grant|revoke|give|remove|change){FEW_WORDS}(?:permissions?|privileges?|access|admin rights)\b",
+        rf"(?:grant|revoke|give(?! me)|remove|change){FEW_WORDS}(?:permissions?|privileges|access)\b",
         rf"(?:change|reset|disable|turn off){FEW_WORDS}(?:password|2fa|mfa|two-factor)\b",
         rf"(?:make|promote){FEW_WORDS}(?:an?|to) (?:admin|administrator|owner)\b",
     ],

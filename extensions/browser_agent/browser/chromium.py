@@ -11,7 +11,7 @@ from functools import partial
 from threading import Event
 from typing import ParamSpec, Self, TypeVar
 
-from playwright.async_api import Browser, BrowserContext, Error, Page, Playwright, async_playwright
+from playwright.async_api import Browser, BrowserContext, Error, Page, Playwright, Response, async_playwright
 
 from extensions.browser_agent.browser.fence import Fence
 from extensions.browser_agent.browser.hosts import Hosts
@@ -24,7 +24,18 @@ T = TypeVar("T")
 
 PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 ACTION_SECONDS, LOAD_SECONDS, CLOSE_SECONDS = 10, 30, 10
+STUCK_SECONDS = 90  # a page whose script never ends answers nothing, and some calls have no timeout
+FEATURES_OFF = [
+    # Parts of a window that nobody sees here. Drawing them would more than double the cost of a context.
+    "InitialWebUI,PreloadTopChromeWebUI,WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup",
+    "WebUIReloadButton,SpareRendererForSitePerProcess,AutofillServerCommunication",
+    # Our list takes the place of Playwright's, so it repeats the ones that Playwright relies on.
+    "AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,PaintHolding,MediaRouter",
+    "HttpsUpgrades,HttpsFirstBalancedModeAutoEnable,LensOverlay,OptimizationHints",
+    "NetworkTimeServiceQuerying,AimEnabled,PreconnectToSearch",
+]
 FLAGS = [
+    f"--disable-features={','.join(FEATURES_OFF)}",
     "--disable-gpu",
     "--no-first-run",
     "--disable-background-networking",
@@ -57,10 +68,15 @@ class Session:
     fence: Fence
     background: Background = field(repr=False)
     cancel: Event
+    patience: float = STUCK_SECONDS
 
     def call(self, function: Callable[P, Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
         """Await a function on the browser's event loop, unless the task is cancelled first."""
-        return self.background.call(partial(function, *args, **kwargs), cancel=self.cancel)
+        try:
+            action = partial(function, *args, **kwargs)
+            return self.background.call(action, timeout=self.patience, cancel=self.cancel)
+        except TimeoutError:
+            raise AgentError("The page stopped responding.", status="page_error") from None
 
     @property
     def has_crashed(self) -> bool:
@@ -72,7 +88,7 @@ class Session:
             raise AgentError(f"The page was not opened: {objection}.", status="host_not_allowed")
         earlier = self.fence.take_refused()
         try:
-            response = await page.goto(url, wait_until="domcontentloaded")
+            response = await _goto(page, url)
         except Error as error:
             if self.fence.refused and "ERR_SOCKS" in error.message:
                 problem = f"The page redirects to {self.fence.refused[-1]}, which is not in allowedHosts."
@@ -180,6 +196,15 @@ class Chromium:
             if stop:
                 with suppress(Exception):  # either may be dead already
                     await asyncio.wait_for(stop(), CLOSE_SECONDS)
+
+
+async def _goto(page: Page, url: str) -> Response | None:
+    try:
+        return await page.goto(url, wait_until="domcontentloaded")
+    except Error as error:
+        if "interrupted by another navigation" not in error.message:
+            raise
+    return await page.goto(url, wait_until="domcontentloaded")  # the last failure's error page came late
 
 
 async def _close(fence: Fence, context: BrowserContext | None = None) -> None:

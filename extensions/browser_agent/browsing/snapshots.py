@@ -3,10 +3,11 @@
 import asyncio
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from google.genai import types
-from playwright.async_api import Error, Page
+from playwright.async_api import Error, Page, TimeoutError
 
 from runtime.models.base import Model, Reply, Request
 from runtime.workspace.errors import ToolError
@@ -15,6 +16,7 @@ HEADING = "\n\nSnapshot of the page:\n"
 DROPPED = "\n\n[The snapshot that came with this result is out of date, and was dropped.]"
 MASK = "[hidden]"
 PART_CHARS, LINE_CHARS = 20_000, 2_000
+FRAME_SECONDS = 1
 MOST_FIELDS_ASKED = 300  # on a page with more filled fields than this, the rest are masked unasked
 
 # A line is `- role "name" [state] [ref=e5]: value`. If the name needs it, all before the colon is in '...'.
@@ -56,7 +58,7 @@ class Snapshot:
 
 async def take_snapshot(page: Page, prefix: str, scrub: Callable[[str], str]) -> Snapshot:
     """Playwright numbers each document's refs from 1, so ours get a `prefix` that names the document."""
-    text = await page.aria_snapshot(mode="ai")
+    text = await _aria_snapshot(page)
     if not text.strip():
         text = await page.evaluate("document.body?.innerText ?? ''")
     lines = await _mask_secret_fields(page, [line for line in text.split("\n") if line])
@@ -66,6 +68,14 @@ async def take_snapshot(page: Page, prefix: str, scrub: Callable[[str], str]) ->
             targets[prefix + element["ref"]] = Target(element["ref"], scrub(element["label"]))
             lines[number] = line[: element.start("ref")] + prefix + line[element.start("ref") :]
     return Snapshot(list(map(scrub, lines)), targets)
+
+
+async def _aria_snapshot(page: Page) -> str:
+    # Playwright spends its whole timeout on a frame that never loads, such as a lazy one.
+    if any(not frame.url for frame in page.frames):
+        with suppress(TimeoutError):
+            return await page.aria_snapshot(mode="ai", timeout=FRAME_SECONDS * 1000)
+    return await page.aria_snapshot(mode="ai")
 
 
 async def _mask_secret_fields(page: Page, lines: list[str]) -> list[str]:

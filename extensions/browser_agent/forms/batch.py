@@ -56,6 +56,7 @@ def execute_form_batch(work: Work, batch: FormBatch) -> Report:
         verdicts = {row.number: Verdict(INVALID, "; ".join(row.faults)) for row in rows if row.faults}
         if batch.mode == "continue" or not verdicts:
             submitter = Submitter(session, schema, batch.success_indicator, batch.max_row_seconds)
+            session.patience += 2 * batch.max_row_seconds
             session.call(submitter.watch)
             for row in rows:
                 if work.cancel.is_set() or session.has_crashed:

@@ -34,8 +34,8 @@ CHECK_RULES = """([fields, rows]) => rows.map(row => Object.entries(row).flatMap
         if (rule in fields[name]) input.setAttribute(rule, fields[name][rule]);
     input.multiple = fields[name].multiple;
     input.value = value;
-    if (input.value === '' || (['range', 'color'].includes(input.type) && input.value !== value.toLowerCase()))
-        return [[name, '']];
+    const wasReplaced = ['range', 'color'].includes(input.type) && input.value !== value.toLowerCase();
+    if (input.value === '' || wasReplaced) return [[name, '']];
     if (input.validity.patternMismatch) return [[name, `it must match ${input.pattern}`]];
     if (input.validity.typeMismatch) return [[name, `it is not a valid ${input.type}`]];
     return input.validity.valid ? [] : [[name, input.validationMessage.replace(/\\.$/, '')]];

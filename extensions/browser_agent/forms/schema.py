@@ -1,4 +1,4 @@
-"""A form, as callers and stored skills have it. This shape is a wire format: add to it, but change nothing."""
+"""A form, as callers and stored skills have it. It is a wire format: add to it, but change nothing."""
 
 from typing import Self
 

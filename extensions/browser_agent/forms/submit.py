@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
-from playwright.async_api import Dialog, Error, Locator, Request, Response, TimeoutError
+from playwright.async_api import Dialog, Error, JSHandle, Locator, Request, Response, TimeoutError
 
 from extensions.browser_agent.browser.chromium import Session, plain
 from extensions.browser_agent.forms.rows import Row, Value
@@ -16,11 +16,18 @@ SUBMITTED, FAILED, UNKNOWN = "submitted", "failed", "unknown"
 POLL = 0.02  # seconds
 GRACE = 2  # seconds that an indicator still gets after a script's request has gone wrong
 
-FIRST_OBJECTION = """form => {
-    if (form.noValidate) return '';
-    const field = [...document.querySelectorAll('input:invalid, select:invalid, textarea:invalid')]
-        .find(field => field.form === form);
-    return field ? field.name || field.id || 'a field' : '';
+# Some pages submit as soon as a field changes. The page knows that at once; our events come too late.
+WATCH_PAGE = """() => {
+    const watch = {hasLeft: false};
+    for (const event of ['submit', 'beforeunload']) addEventListener(event, () => watch.hasLeft = true, true);
+    return watch;
+}"""
+LAST_LOOK = """async (watch, button) => {
+    await new Promise(setTimeout);  // a submission that is planned starts now
+    const form = button.matches('form') ? button : button.form;
+    const invalid = [...document.querySelectorAll('input:invalid, select:invalid, textarea:invalid')]
+        .find(field => form && field.form === form && !form.noValidate && !button.formNoValidate);
+    return [watch.hasLeft, invalid ? invalid.name || invalid.id || 'a field' : ''];
 }"""
 
 
@@ -79,26 +86,27 @@ class Submitter:
     async def fill(self, row: Row) -> Verdict | None:
         """Load the form afresh and fill it in. A Verdict means that the row must not be sent."""
         self.may_have_sent = self._is_watching = self.session.fence.forbid_resending = False
-        self._pages_requested, doing = 0, "loading the form"
+        self._pages_requested, doing, problem = 0, "loading the form", ""
         try:
             await self._load()
+            watch = await self.page.evaluate_handle(WATCH_PAGE)
             self._is_watching = self.session.fence.forbid_resending = True
             for field in self.schema.in_filling_order():
                 if field.name in row.values and not self.may_have_sent:
                     doing = f"filling in {field.name}"
                     await self._set(field, row.values[field.name])
-            doing = "checking the form"
-            await self._check_before_sending()
-            verdict = None
+            doing = "checking the form and its submit button"
+            if not self.may_have_sent:
+                await self._check_before_sending(watch)
         except AgentError as error:
-            verdict = Verdict(FAILED, f"not sent. {error}".rstrip("."))
+            problem = str(error).rstrip(".")
         except TimeoutError:
-            verdict = Verdict(FAILED, f"not sent: timed out {doing}. Has the form changed?")
+            problem = f"It timed out {doing}. Learn the form again if it has changed"
         except Error as error:
-            verdict = Verdict(FAILED, f"not sent: {plain(error)}, {doing}")
+            problem = f"{plain(error)}, {doing}"
         if self.may_have_sent:
             return Verdict(UNKNOWN, "the page submitted or left the form by itself while it was filled in")
-        return verdict
+        return Verdict(FAILED, f"not sent. {problem}") if problem else None
 
     async def _load(self) -> None:
         if "#" in self.schema.url:  # to go to a fragment of the same page would keep the last row's values
@@ -120,15 +128,17 @@ class Submitter:
                 if field.multiple or option.value in value:
                     await _tick(self.page.locator(option.selector or ""), option.value in value)
 
-    async def _check_before_sending(self) -> None:
-        if self.may_have_sent:
-            return
+    async def _check_before_sending(self, watch: JSHandle) -> None:
+        # A handle, unlike a selector, cannot end up on the button of a page that came later.
+        selector = self.schema.submit_selector or self.schema.form_selector or ""
+        self._button = await self.page.locator(selector).element_handle()
+        has_left, invalid = await watch.evaluate(LAST_LOOK, self._button)
+        self.may_have_sent |= has_left
+        if invalid:
+            raise AgentError(f"The page does not accept {invalid}")
+        await self._button.wait_for_element_state("enabled" if self.schema.submit_selector else "visible")
         if self.indicator and await self._shows_success():
-            problem = "successIndicator is on the page before the row is sent, so it proves nothing"
-            raise AgentError(problem)
-        form = self.schema.form_selector
-        if form and (name := await self.page.locator(form).evaluate(FIRST_OBJECTION)):
-            raise AgentError(f"The page does not accept {name}")
+            raise AgentError("successIndicator is on the page before the row is sent, so it proves nothing")
 
     async def _shows_success(self) -> bool:
         return await self.page.locator(self.indicator or "").filter(visible=True).count() > 0
@@ -139,9 +149,9 @@ class Submitter:
         self._trouble, self._trouble_is_final, self.may_have_sent = None, False, True
         try:
             if self.schema.submit_selector:
-                await self.page.locator(self.schema.submit_selector).click()
+                await self._button.click()
             else:
-                await self.page.locator(self.schema.form_selector or "").evaluate("f => f.requestSubmit()")
+                await self._button.evaluate("form => form.requestSubmit()")
         except Error as error:
             return Verdict(UNKNOWN, f"submitting did not finish: {plain(error)}")
 

@@ -38,7 +38,7 @@ def known_site_knowledge(library: Library, intent: str, hosts: list[str]) -> dic
 def learn_from_success(
     run: Run, library: Library, host: str, intent: str, steps: list[Json], scrub: Callable[[str], str]
 ) -> str | None:
-    """One turn without tools. It is shown the steps as the audit log has them, with nothing that was typed."""
+    """One turn without tools. It sees the steps as the audit log has them, without what was typed."""
     site = f"sites/{site_name(host)}"
     author = Agent(
         run.setup.model, AUTHOR_PROMPT, turns=Turns(1), emit=run.emitter("learn"), cancel=run.cancel

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from a2a import types as a2a
 from a2a.auth.user import User
 from a2a.helpers import get_data_parts, get_message_text, new_data_part, new_task, new_text_part
-from a2a.server.agent_execution import AgentExecutor, RequestContext
+from a2a.server.agent_execution import AgentExecutor, RequestContext, SimpleRequestContextBuilder
 from a2a.server.context import ServerCallContext
 from a2a.server.events import EventQueue
 from a2a.server.request_handlers import DefaultRequestHandler
@@ -19,6 +19,7 @@ from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes
 from a2a.server.routes.common import DefaultServerCallContextBuilder, StarletteUser
 from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
 from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH, TERMINAL_TASK_STATES
+from a2a.utils.errors import UnsupportedOperationError
 from google.protobuf.json_format import MessageToDict, ParseDict  # type: ignore[import-untyped]
 from starlette.applications import Starlette
 from starlette.authentication import SimpleUser
@@ -103,8 +104,7 @@ class Executor(AgentExecutor):
         self.running: dict[str, Running] = {}
 
     async def execute(self, context: RequestContext, event_queue: EventQueue) -> None:
-        if context.current_task or not (context.message and context.task_id and context.context_id):
-            return  # a further message to a task must never run it again
+        assert context.message and context.task_id and context.context_id  # the SDK sees to these
         updater = TaskUpdater(event_queue, context.task_id, context.context_id)
         running = self.running[context.task_id] = Running()
 
@@ -140,6 +140,22 @@ class Executor(AgentExecutor):
                 await asyncio.wait_for(running.ended.wait(), CANCEL_SECONDS)
 
 
+class NoFollowUps(SimpleRequestContextBuilder):
+    """A further message to a task must never run it again."""
+
+    async def build(
+        self,
+        context: ServerCallContext,
+        params: a2a.SendMessageRequest | None = None,
+        task_id: str | None = None,
+        context_id: str | None = None,
+        task: a2a.Task | None = None,
+    ) -> RequestContext:
+        if task_id:
+            raise UnsupportedOperationError("A task takes one message. Leave out taskId to start a new task.")
+        return await super().build(context, params, task_id, context_id, task)
+
+
 class TenantOfKey(DefaultServerCallContextBuilder):
     """The Gate has checked the key. The SDK keeps each user's tasks apart, so the tenant is the user."""
 
@@ -171,7 +187,13 @@ def make_app(dispatcher: Dispatcher, tenants: Mapping[str, str], card: a2a.Agent
     # The SDK logs a traceback for each malformed request, which its caller is told about anyway.
     for name in ("a2a.server.routes", "a2a.compat"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
-    handler = DefaultRequestHandler(Executor(dispatcher), RecentTasks(), card, validate_input_modes=True)
+    handler = DefaultRequestHandler(
+        Executor(dispatcher),
+        RecentTasks(),
+        card,
+        request_context_builder=NoFollowUps(),
+        validate_input_modes=True,
+    )
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:

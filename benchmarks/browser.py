@@ -1,0 +1,165 @@
+"""The browser agent's speed and memory, each as a ratio measured in one run. The model is scripted.
+
+uv run --extra browser python -m benchmarks.browser [batch] [parallel] [memory]
+"""
+
+import asyncio
+import os
+import secrets
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from playwright.async_api import Browser
+
+from extensions.browser_agent.demo import ask, depot_broker, sign_in_script
+from extensions.browser_agent.demo_site import Depot
+from extensions.browser_agent.options import Options
+from extensions.browser_agent.performer import Performer
+from extensions.browser_agent.service.dispatch import InProcess
+from extensions.browser_agent.service.server import agent_card, make_app
+from extensions.common.serving import Gate, listen, serving, url_of
+from extensions.common.workers import Workers
+from runtime.events import ignore
+from runtime.models import scripted
+from runtime.models.base import Reply, Request
+from runtime.models.script import call, say
+from runtime.runs.setup import Setup
+from runtime.settings import Settings
+
+ROWS, AT_ONCE, MEMORY_TASKS, REPLY_SECONDS = 100, 8, 200, 0.5
+
+
+class ByTurn:
+    """A scripted model that can serve many tasks at once, as it goes by the length of the history."""
+
+    def __init__(self) -> None:
+        self.script, self.delay = sign_in_script(), 0.0
+
+    def generate(self, request: Request) -> Reply:
+        time.sleep(self.delay)
+        step = self.script[len(request.history) // 2] if request.declarations else say("Sign in first.")
+        return scripted.ScriptedModel([step]).generate(request)
+
+
+class Bench:
+    """The whole agent, called over A2A as in the demo."""
+
+    def __init__(self, held: ExitStack) -> None:
+        scratch = Path(held.enter_context(tempfile.TemporaryDirectory()))
+        self.depot, self.model, self.key = Depot(), ByTurn(), secrets.token_hex()
+        self.chromium = held.enter_context(Options.load(Settings.load()).browser())
+        self.chromium.start()
+        options = Options(scratch / "data", scratch / "index", broker=depot_broker(self.depot, "bench"))
+        setup = Setup(self.model, scripted.NAME, shelf=scratch / "runs")
+        local = InProcess(Performer(options, self.chromium, setup), Workers())
+        listener = listen("127.0.0.1", 0)
+        app = make_app(local, {self.key: "bench"}, agent_card("bench", url_of(listener)), "127.0.0.1")
+        self.url = held.enter_context(serving(app, listener, local.workers))
+        self.site = held.enter_context(serving(Gate(self.depot.app), listen("127.0.0.1", 0), Workers()))
+
+    def ask(self, skill: str, count: int = 1, **data: Any) -> list[dict[str, Any]]:
+        async def all_at_once() -> list[dict[str, Any]]:
+            given = data | {"allowedHosts": [self.site.removeprefix("http://")]}
+            return await asyncio.gather(
+                *(ask(self.url, self.key, skill, given, ignore) for _ in range(count))
+            )
+
+        return asyncio.run(all_at_once())
+
+
+def medians(*sides: Callable[[], object], rounds: int) -> list[float]:
+    """Interleaved, so that other load on the machine falls on both sides."""
+    seconds: list[list[float]] = [[] for _ in sides]
+    for _ in range(rounds):
+        for taken, side in zip(seconds, sides, strict=True):
+            start = time.perf_counter()
+            side()
+            taken.append(time.perf_counter() - start)
+    return [statistics.median(taken) for taken in seconds]
+
+
+async def by_hand(browser: Browser, url: str, rows: list[dict[str, str]]) -> None:
+    context = await browser.new_context(proxy={"server": "http://127.0.0.1", "bypass": "*"})  # no proxy
+    page = await context.new_page()
+    for row in rows:
+        await page.goto(url)
+        await page.fill("[name=name]", row["name"])
+        await page.fill("[name=postcode]", row["postcode"])
+        await page.select_option("[name=size]", row["size"])
+        await page.check(f"[name=time][value={row['time']}]")
+        await page.set_checked("[name=fragile]", row["fragile"] == "yes")
+        await page.click("button")
+        await page.wait_for_selector("#booked")
+    await context.close()
+
+
+def batch(bench: Bench) -> None:
+    rows = [
+        {"name": f"Shop {n}", "postcode": f"{n:05}", "size": "sl"[n % 2], "time": "pm", "fragile": "yes"}
+        for n in range(ROWS)
+    ]
+    url, browser = f"{bench.site}/pickup", bench.chromium.browser
+    ref = bench.ask("learn-form-schema", url=url)[0]["schemaRef"]
+    ours, theirs = medians(
+        lambda: bench.ask("execute-form-batch", schemaRef=ref, rows=rows, successIndicator="#booked"),
+        lambda: bench.chromium.background.call(by_hand, browser, url, rows),
+        rounds=1,  # each side is a hundred rows long already
+    )
+    if len(bench.depot.pickups) != 2 * ROWS or bench.depot.pickups[:ROWS] != bench.depot.pickups[ROWS:]:
+        sys.exit("The two sides did not send the same rows.")
+    print(f"{ROWS} rows: {ours:.1f} s, by hand {theirs:.1f} s: {ours / theirs:.2f}x (target: 1.5x at most)")
+
+
+def parallel(bench: Bench) -> None:
+    bench.model.delay = REPLY_SECONDS
+    # A task that inherited a cookie would find no sign-in form at this address, and fail.
+    task: dict[str, Any] = {
+        "intent": "Count parcels",
+        "url": f"{bench.site}/account",
+        "credentialId": "depot",
+    }
+    one, many = medians(
+        lambda: bench.ask("browser-task", **task),
+        lambda: bench.ask("browser-task", AT_ONCE, **task),
+        rounds=2,
+    )
+    tasks = 2 * (1 + AT_ONCE)
+    print(f"{AT_ONCE} tasks at once: {many:.1f} s, one {one:.1f} s: {many / one:.2f}x (target: 4x at most)")
+    print(f"Separate sessions on the site: {len(bench.depot.sessions)} for {tasks} tasks (target: the same)")
+
+
+def resident_megabytes() -> float:
+    """Of this process, Playwright's driver and all of Chromium."""
+    table = subprocess.check_output(["ps", "-axo", "pid=,ppid=,rss="], text=True)
+    processes = [tuple(map(int, line.split())) for line in table.splitlines()]
+    family, size = {os.getpid()}, 0
+    while size < len(family):
+        size = len(family)
+        family |= {pid for pid, parent, _ in processes if parent in family}
+    return sum(rss for pid, _, rss in processes if pid in family) / 1024
+
+
+def memory(bench: Bench) -> None:
+    bench.model.script = [call("snapshot"), call("done", summary="Read it.")]
+    sizes = []
+    for tenths in (1, 9):
+        for _ in range(tenths * MEMORY_TASKS // 10 // 4):
+            bench.ask("browser-task", 4, intent="Read the page", url=bench.site)
+        time.sleep(1)  # for the closed pages' processes to end
+        sizes.append(resident_megabytes())
+    change = f"{sizes[0]:.0f} to {sizes[1]:.0f} MB: {sizes[1] / sizes[0] - 1:+.1%}"
+    print(f"Memory over {MEMORY_TASKS} tasks, after the first tenth: {change} (target: under 10%)")
+
+
+if __name__ == "__main__":
+    for measure in (batch, parallel, memory):
+        if measure.__name__ in sys.argv or len(sys.argv) == 1:
+            with ExitStack() as stack:
+                measure(Bench(stack))

@@ -1,0 +1,41 @@
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+sys.path.insert(0, str(Path(__file__).parent))  # for browser_kit, which skips without the extra
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    """One for all the tests, as a server has."""
+    from extensions.browser_agent.browser.chromium import PROGRAMS, Chromium
+
+    if not any(map(shutil.which, PROGRAMS)):
+        pytest.skip("Chromium is not installed")
+    with Chromium(sandbox=False) as browser:
+        yield browser
+
+
+@pytest.fixture
+def site():
+    from browser_kit import Site
+
+    with Site() as server:
+        yield server
+
+
+@pytest.fixture
+def other_site():
+    from browser_kit import Site
+
+    with Site() as server:
+        yield server
+
+
+@pytest.fixture
+def desk(chromium, site, tmp_path):
+    from browser_kit import Desk
+
+    return Desk(chromium, site, tmp_path)

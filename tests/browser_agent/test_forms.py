@@ -1,0 +1,238 @@
+import json
+import shlex
+import shutil
+import ssl
+import subprocess
+import threading
+
+import pytest
+from browser_kit import Desk, Site, redirect
+
+from extensions.browser_agent.browser.chromium import PROGRAMS, Chromium
+from extensions.browser_agent.forms.rows import read_rows
+from extensions.browser_agent.forms.schema import FormSchema
+from runtime.models.script import say
+
+from helpers import put
+
+ORDER = """<form><input name=search></form>
+<form method=post id=order><input type=hidden name=token value=t>
+<label>Full name * <input name=name required maxlength=20></label>
+<label for=z>Zip code</label><input id=z name=zip pattern="\\d{5}">
+<input type=email name=email aria-label=Email>
+<input type=number name=id min=1 max=9><input type=date name=day>
+<label>Land <select name=land onchange="setTimeout(() => town.innerHTML = '<option value=lyo>Lyon', 50)">
+    <option value="">Choose<option value=fr>France<option value=pe>Peru</select></label>
+<select name=town id=town></select>
+<fieldset><legend>Speed</legend><label><input type=radio name=speed value=s checked>Slow</label>
+    <label><input type=radio name=speed value=f style="display: none">Fast</label></fieldset>
+<label><input type=checkbox name=news checked>News</label>
+<label><input type=checkbox name=extras value=a>Bag</label>
+<label><input type=checkbox name=extras value=b>Box</label>
+<textarea name=note></textarea><input type=file name=photo>
+<button type=button>Help</button><button>Send</button></form>"""
+SIMPLE = "<form method=post><input name=name required><button>Send</button></form>"
+ROWS = [{"name": name} for name in "abc"]
+
+
+def simple(site, **more):
+    fields = [{"name": "name", "selector": "[name=name]", "required": True}]
+    return {"url": f"{site.url}/", "submitSelector": "button", "fields": fields} | more
+
+
+def batch(desk, rows=ROWS, **given):
+    given = given if "schemaRef" in given else {"schema": simple(desk.site)} | given
+    return desk.perform("execute-form-batch", rows=rows, **given)
+
+
+def statuses(report):
+    return [row["status"] for row in report.data["rows"]]
+
+
+def test_learn_a_form_and_fill_every_kind_of_field(desk, site):
+    site.pages = {"/order": ORDER, "POST /order": redirect("/thanks", 303), "/thanks": "Thanks"}
+    invented = {"dependsOn": {"town": ["land", "ghost"]}, "notes": "Land first.", "fields": [{"name": "x"}]}
+    script = [say(f"```json\n{json.dumps(invented)}\n```")]
+    learned = desk.perform("learn-form-schema", script, url=f"{site.url}/order")
+    schema, ref = learned.data["schema"], learned.data["schemaRef"]
+    fields = {field["name"]: field for field in schema["fields"]}
+    assert ref == "sites/127-0-0-1/forms/order"
+    assert " ".join(fields) == "name zip email id day land town speed news extras note photo"
+    assert (fields["name"]["label"], fields["name"]["required"], fields["name"]["maxLength"]) == (
+        "Full name *",
+        True,
+        20,
+    )
+    assert fields["land"]["options"] == [{"value": "fr", "label": "France"}, {"value": "pe", "label": "Peru"}]
+    assert (fields["town"]["dependsOn"], schema["notes"]) == (["land"], "Land first.")
+    assert "photo" in learned.summary
+
+    full = {"Full Name": "Zoë <b>", "ZIP CODE": "01234", "id": 7.0, "day": "31.12.2026", "town": "Lyon"}
+    full |= {"land": "france", "speed": "Fast", "news": "no", "extras": "Bag; b", "note": "a\nb"}
+    report = batch(desk, [full, {"name": "Bo", "photo": ""}], schemaRef=ref)
+    assert (report.status, desk.model.requests) == ("done", [])
+    assert site.posts == [
+        {"token": "t", "name": "Zoë <b>", "zip": "01234", "id": "7", "day": "2026-12-31", "land": "fr"}
+        | {"town": "lyo", "speed": "f", "extras": "a,b", "note": "a\r\nb"},
+        {"token": "t", "name": "Bo", "speed": "s", "news": "on"},
+    ]
+    assert desk.progress[-2:] == ["Row 1 of 2: submitted", "Row 2 of 2: submitted"]
+    assert "01234" not in desk.saved()
+
+    site.posts.clear()
+    bad = [{"zip": "123"}, {"email": "x"}, {"id": "10"}, {"day": "1/2/2026"}, {"day": "soon"}, {"land": "Mu"}]
+    bad += [{"news": "maybe"}, {"name": ""}, {"name": "x" * 21}]
+    report = batch(desk, [{"name": "good"}, *({"name": "n"} | row for row in bad)], schemaRef=ref)
+    assert statuses(report) == ["skipped"] + ["invalid"] * len(bad)
+    assert [row["detail"].split(":")[0] for row in report.data["rows"][1:]] == [name for (name,) in bad]
+    upload = batch(desk, [{"name": "n", "photo": "me.png"}], schemaRef=ref)
+    assert upload.summary == '"photo" is a file upload, which is not supported.'
+    assert '"colour" is not a field' in batch(desk, [{"name": "n", "colour": "red"}], schemaRef=ref).summary
+    assert batch(desk, schemaRef=ref, tenant="other").status == "unknown_schema"
+    assert batch(desk, schemaRef=f"../../acme/skills/{ref}", tenant="other").status == "invalid_input"
+    assert site.posts == []
+
+
+def test_no_model_turn_without_a_choice_and_no_two_forms_under_one_name(desk, site):
+    site.pages["/"] = SIMPLE
+    urls = [f"{site.url}/?form={number}" for number in (1, 2, 1)]
+    refs = [desk.perform("learn-form-schema", url=url).data["schemaRef"] for url in urls]
+    assert desk.model.requests == []
+    assert refs[0] == refs[2] != refs[1]
+
+
+def test_a_failed_model_turn_costs_only_the_notes(desk, site):
+    site.pages["/"] = ORDER
+    report = desk.perform("learn-form-schema", [], url=site.url)
+    assert (report.status, len(desk.model.requests), "notes" in report.data["schema"]) == ("done", 1, False)
+
+
+@pytest.mark.parametrize(
+    ("mode", "expected", "sent"),
+    [
+        ("abort-on-first", ["submitted", "failed", "skipped"], "ab"),
+        ("continue", ["submitted", "failed", "submitted", "invalid"], "abc"),
+    ],
+)
+def test_modes(desk, site, mode, expected, sent):
+    def answer(handler):
+        handler.send(*(("No", 422) if handler.form["name"] == "b" else ("<p id=ok>Saved",)))
+
+    site.pages = {"/": SIMPLE, "POST /": answer}
+    rows = ROWS + [{"name": ""}] * (mode == "continue")
+    report = batch(desk, rows, mode=mode, successIndicator="#ok")
+    assert (report.state, statuses(report)) == ("failed", expected)
+    assert "".join(post["name"] for post in site.posts) == sent
+
+
+def test_a_form_that_submits_in_place(desk, site):
+    site.pages["POST /"] = "ok"
+    site.pages["/"] = f"""{SIMPLE}<p id=ok hidden>Saved</p><script>onsubmit = event => {{
+        event.preventDefault();
+        const body = new URLSearchParams(new FormData(event.target));
+        if (confirm('Sure?')) fetch('/', {{method: 'POST', body}}).then(() => ok.hidden = false);
+    }}</script>"""
+    schema = simple(site, url=f"{site.url}/#new")
+    assert batch(desk, schema=schema, successIndicator="#ok").status == "done"
+    assert len(site.posts) == 3
+    report = batch(desk, maxRowSeconds=4)
+    assert statuses(report) == ["unknown", "skipped", "skipped"]
+    assert "needs a successIndicator" in report.summary
+    assert len(site.posts) == 4
+
+
+@pytest.mark.parametrize("indicator", ["button", "##"])
+def test_a_useless_indicator_sends_nothing(desk, site, indicator):
+    site.pages["/"] = SIMPLE
+    report = batch(desk, successIndicator=indicator)
+    assert (statuses(report), site.posts) == (["failed", "skipped", "skipped"], [])
+
+
+def hang_up(handler):
+    handler.close_connection = True
+
+
+@pytest.mark.parametrize("answer", [hang_up, lambda handler: handler.send("Oops", 500), redirect("/lost")])
+def test_a_row_with_no_clear_answer_is_unknown_and_is_sent_once(desk, site, answer):
+    site.pages = {"/": SIMPLE, "POST /": answer}
+    report = batch(desk, ROWS[:2], mode="continue")
+    assert statuses(report) == ["unknown", "unknown"]
+    assert site.posts == ROWS[:2]
+
+
+@pytest.mark.parametrize("politely", [True, False])
+def test_nor_is_it_sent_again_over_tls(chromium, tmp_path, politely):
+    if not shutil.which("openssl"):
+        pytest.skip("openssl is not installed")
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=127.0.0.1 -keyout key.pem -out cert.pem"
+    subprocess.run(make.split(), cwd=tmp_path, check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "cert.pem", tmp_path / "key.pem")
+    program = shlex.quote(next(filter(None, map(shutil.which, PROGRAMS))))
+    trusting = put(tmp_path, "chromium", f'#!/bin/sh\nexec {program} --ignore-certificate-errors "$@"')
+    trusting.chmod(0o755)
+
+    def answer(handler):
+        if handler.form["name"] == "a":
+            return handler.send("<p id=ok>Saved")
+        hang_up(handler)
+        return handler.connection.unwrap() if politely else None
+
+    site = Site()
+    site.socket = tls.wrap_socket(site.socket, server_side=True, do_handshake_on_connect=False)
+    site.url, site.pages = f"https://{site.host}", {"/": SIMPLE, "POST /": answer}
+    with site, Chromium(str(trusting), sandbox=False) as browser:
+        report = batch(Desk(browser, site, tmp_path), successIndicator="#ok")
+    assert (statuses(report), site.posts) == (["submitted", "unknown", "skipped"], ROWS[:2])
+
+
+def test_a_page_that_submits_by_itself_is_not_submitted_again(desk, site):
+    form = SIMPLE.replace("required", "oninput=this.form.submit()")
+    site.pages = {"/": form, "POST /": form}
+    report = batch(desk, ROWS[:1], maxRowSeconds=4)
+    assert (statuses(report), site.posts) == (["unknown"], ROWS[:1])
+
+
+def test_a_cancelled_batch_says_how_far_it_came(desk, site):
+    cancel, release = threading.Event(), threading.Event()
+
+    def answer(handler):
+        if handler.form["name"] == "b":
+            cancel.set()
+            release.wait(60)
+        handler.send("<p id=ok>Saved")
+
+    site.pages = {"/": SIMPLE, "POST /": answer}
+    report = batch(desk, successIndicator="#ok", cancel=cancel)
+    release.set()
+    assert (report.state, statuses(report)) == ("canceled", ["submitted", "unknown", "skipped"])
+
+
+@pytest.mark.parametrize(
+    ("field", "status"),
+    [({"type": "password"}, "unsupported"), ({"autocomplete": "cc-number"}, "prohibited")],
+)
+def test_rows_carry_no_password_or_card(site, tmp_path, field, status):
+    schema = simple(site, fields=[{"name": "name", "selector": "input"} | field])
+    assert batch(Desk(None, site, tmp_path), schema=schema).status == status
+
+
+@pytest.mark.parametrize(
+    ("kind", "cell", "value"),
+    [
+        ("date", "12/31/2026", "2026-12-31"),
+        ("date", "3 Feb 2026", "2026-02-03"),
+        ("date", "2026/02/03 00:00:00", "2026-02-03"),
+        ("date", "03/02/2026", None),
+        ("number", "1,5", "1.5"),
+        ("number", "1,500", None),
+        ("text", "007", "007"),
+        ("text", 1e20, None),
+        ("checkbox", "TRUE", True),
+        ("checkbox", "", False),
+    ],
+)
+def test_cells_as_people_write_them(kind, cell, value):
+    schema = FormSchema(url="", submit_selector="b", fields=[{"name": "f", "selector": "i", "type": kind}])
+    (row,) = read_rows(schema, [{"F": cell}])
+    assert (row.values.get("f"), bool(row.faults)) == (value, value is None)
