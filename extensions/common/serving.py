@@ -1,6 +1,7 @@
 """What every server of ours does before and around its own routes."""
 
 import argparse
+import asyncio
 import hmac
 import socket
 import sys
@@ -66,7 +67,17 @@ class Gate:
         async def replay() -> Message:
             return unread.pop() if unread else await receive()
 
-        return await self.app(scope, replay, send)
+        has_replied = False
+
+        async def watched_send(message: Message) -> None:
+            nonlocal has_replied
+            has_replied = True
+            await send(message)
+
+        try:
+            return await self.app(scope, replay, watched_send)
+        except asyncio.CancelledError:  # the server is stopping, and uvicorn would print a traceback
+            return None if has_replied else await _error(503, "The server is stopping.")(scope, receive, send)
 
     def _turn_away(self, scope: Scope) -> JSONResponse | None:
         headers = Headers(scope=scope)

@@ -21,7 +21,7 @@ from runtime.runs.check import Check
 from runtime.runs.files import append_line, lock, lock_for_changes, make_private_folder
 from runtime.runs.journal import Change, Journal
 from runtime.runs.setup import Setup
-from runtime.runs.transcript import TRANSCRIPT, rebuild_history
+from runtime.runs.transcript import TRANSCRIPT, missing_results, rebuild_history
 from runtime.settings import hide
 from runtime.tools import Call, Guard, Proceed, Result
 from runtime.workspace.errors import ToolError
@@ -70,7 +70,8 @@ class Run:
             if not self.continues:  # somebody's file is continued in a copy, which begins as ours
                 for event in [start, *self.events] if self.events else []:
                     self._save(event)
-            self.emit(start)
+            for event in (start, *missing_results(self.events)):
+                self.emit(event)
             store.prune(setup.shelf)
             self._held = held.pop_all()
         return self

@@ -1,7 +1,7 @@
 """Reads a saved run, and rebuilds a conversation's history from its events."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,7 +18,7 @@ from runtime.tools import NOT_RUN, Result
 
 TRANSCRIPT = "transcript.jsonl"
 EVENT_TYPES = {kind.type: kind for kind in Event.__subclasses__()}
-CUT_OFF = Result("Error: this call was interrupted, and may have run in part. Look before you repeat it.")
+CUT_OFF = "Error: this call was interrupted, and may have run in part. Look before you repeat it."
 E = TypeVar("E", bound=Event)
 
 
@@ -74,28 +74,37 @@ def _reader(event_type: str) -> TypeAdapter[Any]:
     return TypeAdapter(EVENT_TYPES[event_type])
 
 
-def rebuild_history(saved: Iterable[Event], conversation: str = events.MAIN) -> History:
-    """The history as the loop had it. Calls that a kill left open are answered, so none runs twice."""
+def missing_results(saved: Iterable[Event]) -> list[events.Returned]:
+    """Answers to the calls that a stopped run left open. Gemini needs them, and no call runs twice."""
+    waiting: dict[str, list[events.Returned]] = {}
+    for event in saved:
+        answers = waiting.setdefault(event.conversation, [])
+        if isinstance(event, events.Replied):
+            answers[:] = [
+                events.Returned(call.name or "", NOT_RUN.text, refused=True, conversation=event.conversation)
+                for call in calls_in(event.content)
+            ]
+        elif isinstance(event, events.Calling) and answers:
+            answers[0] = replace(answers[0], text=CUT_OFF, refused=False)
+        elif isinstance(event, events.Returned):
+            del answers[:1]
+    return [answer for answers in waiting.values() for answer in answers]
+
+
+def rebuild_history(saved: Sequence[Event], conversation: str = events.MAIN) -> History:
+    """The history as the loop had it, with every call answered."""
     history: History = []
     calls: list[types.FunctionCall] = []
     results: list[Result] = []
-    running = False
-
-    def answer_calls() -> None:
-        if calls:
-            answers = results + [CUT_OFF] * running + [NOT_RUN] * len(calls)
-            history.append(results_turn(calls, answers[: len(calls)]))
-
-    for event in (event for event in saved if event.conversation == conversation):
+    for event in (*saved, *missing_results(saved)):
         match event:
+            case _ if event.conversation != conversation:
+                continue
             case events.Prompted(content) | events.Replied(content):
-                answer_calls()
                 history.append(content)
-                calls, results, running = calls_in(content), [], False
-            case events.Calling():
-                running = True
+                calls, results = calls_in(content), []
             case events.Returned(_, text, refused):
                 results.append(Result(text, refused))
-                running = False
-    answer_calls()
+                if len(results) == len(calls):
+                    history.append(results_turn(calls, results))
     return history
