@@ -6,6 +6,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from threading import Thread
 
 from starlette.types import ASGIApp
 
@@ -158,8 +159,11 @@ def mcp(options: Namespace, console: Console) -> int:
     if options.transport == "http":
         _serve(mcp_server.make_app(server), workers, options, settings)
     else:
+        # In a daemon, since a read of stdin cannot be interrupted and would outlast SIGTERM.
+        thread = Thread(target=server.run, args=("stdio",), daemon=True)
         with suppress(KeyboardInterrupt):
-            server.run("stdio")
+            thread.start()
+            thread.join()
         workers.close(patience=1)
     return 0
 

@@ -67,7 +67,7 @@ def read_definition(path: Path, home: Path, callers: tuple[Path, ...] = ()) -> D
 
     findings = [
         *_check_tools(spec, Registry(home)),
-        *_check_folders(folders, folder, home),
+        *_check_folders(folders, [*chain, *filter(None, found)], home),
         *_check_workers(spec, found, chain),
     ]
     if findings:
@@ -127,7 +127,7 @@ def _misfit(schema: Json, tool: types.FunctionDeclaration) -> str | None:
     return None
 
 
-def _check_folders(folders: Folders, own: Path, home: Path) -> Findings:
+def _check_folders(folders: Folders, agents: list[Path], home: Path) -> Findings:
     named: dict[Place, Path] = {("access", "read", i): path for i, path in enumerate(folders.read.values())}
     if folders.workdir:
         named["access", "workdir"] = folders.workdir
@@ -138,8 +138,8 @@ def _check_folders(folders: Folders, own: Path, home: Path) -> Findings:
             yield place, f"{path} holds {what}. Name a narrower folder."
         elif any(path.is_relative_to(kept) or kept.is_relative_to(path) for kept in (home, state_folder())):
             yield place, f"{path} overlaps the saved runs, memories or registered tools. Name another folder."
-        elif place[-1] == "workdir" and own.is_relative_to(path):
-            yield place, 'the agent could rewrite this file there. Name a folder below it, such as "work".'
+        elif place[-1] == "workdir" and any(agent.is_relative_to(path) for agent in agents):
+            yield place, 'the agent could rewrite an agent.yaml there. Name a narrower one, such as "work".'
 
 
 def _check_workers(spec: AgentSpec, found: list[Path | None], chain: tuple[Path, ...]) -> Findings:

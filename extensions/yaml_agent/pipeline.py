@@ -4,7 +4,6 @@ Each step is one more call of `run_agent`. So is a worker's, which goes through 
 """
 
 import itertools
-import json
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -58,7 +57,7 @@ class Work:
 
     def material(self, **more: str) -> str:
         """What a critic or a judge is shown. It needs the tools' results to tell fact from fiction."""
-        results = "\n\n".join(f"{call.name} {json.dumps(call.args)}\n{got.text}" for call, got in self.calls)
+        results = "\n\n".join(f"{call.name}({call.args})\n{got.text}" for call, got in self.calls)
         return briefs.material(
             **more,
             request=self.request,

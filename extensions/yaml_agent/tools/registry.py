@@ -41,12 +41,17 @@ class Registry:
     def __init__(self, home: Path) -> None:
         self.folder = home / "tool_registry"
         self.manifest = self.folder / "registry.yaml"
+        self._parsed: tuple[bytes, dict[str, Registered]] | None = None  # parsing YAML is slow
 
     def tools(self) -> dict[str, Registered]:
         """Read afresh each time, so that a running server sees what another process registers."""
         if not self.manifest.exists():
             return {}
-        return {tool.name: tool for tool in Document.read(self.manifest).parse(Manifest).tools}
+        stored, parsed = self.manifest.read_bytes(), self._parsed
+        if parsed is None or parsed[0] != stored:
+            tools = Document.read(self.manifest).parse(Manifest).tools
+            parsed = self._parsed = stored, {tool.name: tool for tool in tools}
+        return dict(parsed[1])
 
     def declarations(self) -> dict[str, types.FunctionDeclaration]:
         return {name: tool.declaration for name, tool in self.tools().items()}

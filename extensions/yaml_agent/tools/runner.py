@@ -4,6 +4,7 @@ Usage: runner.py FILE FUNCTION [ARGUMENTS.json]
 It prints the function's result or, without arguments, the JSON Schema of its parameters.
 """
 
+import asyncio
 import contextlib
 import importlib
 import inspect
@@ -12,10 +13,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter, validate_call
+
 
 def describe(function: Any) -> Any:
-    from pydantic import TypeAdapter  # slow to import, and calls do without it
-
     schema = TypeAdapter(function).json_schema()
     if schema.get("type") != "object":
         sys.exit("Every parameter must be one that can be passed by name.")
@@ -23,12 +24,8 @@ def describe(function: Any) -> Any:
 
 
 def call(function: Any, arguments: dict[str, Any]) -> Any:
-    result = function(**arguments)
-    if inspect.iscoroutine(result):
-        import asyncio
-
-        return asyncio.run(result)
-    return result
+    result = validate_call(function)(**arguments)  # a parameter marked as a date gets one, not JSON's text
+    return asyncio.run(result) if inspect.iscoroutine(result) else result
 
 
 def main(file: str, name: str, arguments: str = "") -> None:

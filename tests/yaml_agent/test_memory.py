@@ -1,0 +1,97 @@
+"""Each conversation's window, and the shared notes."""
+
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+from yaml_agent.yaml_support import BOT_TOKEN, FIXTURES, echo, said
+
+from extensions.yaml_agent.memory import Memory
+from runtime.history import text_in
+from runtime.models.script import call, http_error, say
+from runtime.outcome import AgentError
+from runtime.places import state_folder
+
+from helpers import put
+
+
+def converse(project, folder, *texts, conversation="http:a"):
+    """Each text goes to a Service of its own, as after a restart."""
+    return [project.ask(folder, echo, text=text, conversation=conversation).output for text in texts]
+
+
+def test_the_window_outlasts_a_restart_and_slides(project):
+    folder = project.agent("memory: {max_turns: 2}")
+    assert converse(project, folder, *"abcd") == ["a", "a|b", "a|b|c", "b|c|d"]
+    assert said(project.model.requests[0]) == ["b", "a|b", "c", "a|b|c", "d"]
+
+
+def test_callers_and_agents_are_kept_apart(project):
+    one, namesake = project.agent("name: same", "one"), project.agent("name: same", "two")
+    converse(project, one, "secret")
+    assert converse(project, namesake, "x") == ["x"]
+    assert converse(project, one, "x", conversation="http:b") == ["x"]
+    assert converse(project, one, "x", "y", conversation=None) == ["x", "y"]
+
+
+def test_memory_can_be_switched_off(project):
+    assert converse(project, project.agent("memory: {enabled: no}"), "a", "b") == ["a", "b"]
+    assert not project.home.exists()
+
+
+def test_a_failed_turn_is_not_remembered(project):
+    project.ask(project.agent(), http_error(400, "no"), text="lost", conversation="http:a")
+    assert converse(project, project.agent(), "next") == ["next"]
+
+
+def test_one_agent_finds_what_another_saved(project):
+    writer, reader = project.agent("tools: [save_memory]", "w"), project.agent("tools: [search_memory]", "r")
+    notes = [("disk", "old"), ("disk", "91% full"), ("Região", "sul")]
+    project.results(writer, *(call("save_memory", key=key, value=value) for key, value in notes))
+    queries = ["DISK state", "REGIÃO", "%", "_"]
+    found = project.results(reader, *(call("search_memory", query=query) for query in queries))
+    assert found == ["disk: 91% full", "Região: sul", "disk: 91% full", "No note matches."]
+
+
+def test_the_best_three_notes_come_first(tmp_path):
+    memory = Memory(tmp_path)
+    for key, value in enumerate(["full disk", "disk is full", "disk", "newer disk", "other"]):
+        memory.save(str(key), value)
+    assert [value for _, value in memory.search("full disk")] == ["full disk", "disk is full", "newer disk"]
+
+
+def test_many_writers_at_once_lose_nothing(tmp_path):
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(lambda n: Memory(tmp_path).remember("agent", "talk", 100, str(n), "ok"), range(32)))
+    questions = map(text_in, Memory(tmp_path).recall("agent", "talk", 100)[::2])
+    assert sorted(map(int, questions)) == list(range(32))
+
+
+def test_no_key_is_stored_or_handed_out(project):
+    project.set(TELEGRAM_BOT_TOKEN=BOT_TOKEN)
+    steps = [call("save_memory", key="k", value=BOT_TOKEN), say(f"It is {BOT_TOKEN}")]
+    answer = project.ask(project.agent("tools: [save_memory]"), *steps, text=BOT_TOKEN, conversation="cli:a")
+    stored = [path for top in (project.home, state_folder()) for path in top.rglob("*") if path.is_file()]
+    assert len(stored) == 2
+    assert not any(BOT_TOKEN.encode() in path.read_bytes() for path in stored)
+    assert BOT_TOKEN not in str(answer.as_json())
+    assert (project.home / "memory.db").stat().st_mode & 0o077 == 0
+
+
+def test_version_1_still_opens_and_a_newer_one_is_refused(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "memory.db")) as database:
+        database.executescript((FIXTURES / "v1/memory.sql").read_text())
+        memory = Memory(tmp_path)
+        assert list(map(text_in, memory.recall("/agents/a", "cli:default", 10))) == ["Hello", "Olá"]
+        assert memory.search("disk") == [("disk", "91% full")]
+        database.execute("PRAGMA user_version = 2")
+    with pytest.raises(AgentError, match="newer Agent Smith"):
+        memory.search("disk")
+
+
+def test_a_damaged_file_is_named_and_left_alone(project):
+    path = put(project.home, "memory.db", "not a database, " * 20)
+    said = project.command("run", "--agent-dir", project.agent(), "--input", "Hi")
+    assert said.code == 1 and str(path) in said.err
+    assert path.read_text() == "not a database, " * 20

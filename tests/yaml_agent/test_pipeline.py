@@ -1,0 +1,200 @@
+"""Tool cycles, reflection, guardrails and delegation."""
+
+from threading import Event
+
+import pytest
+from yaml_agent.yaml_support import EXAMPLES, offered, said, verdict
+
+from runtime.models.script import call, calls, http_error, reply, say
+from runtime.models.wire import results_in
+from runtime.runs.store import shelf_folder, transcripts
+from runtime.runs.transcript import load
+
+GUARDED = "tools: [search_memory]\nguardrails: {must_not: [invent figures, swear]}"
+
+
+def search(query="x"):
+    return call("search_memory", query=query)
+
+
+def test_when_the_cycles_run_out_a_last_answer_is_asked_for_without_tools(project):
+    folder = project.agent("tools: [search_memory]\nworkflow: {max_tool_cycles: 2}")
+    answer = project.ask(folder, search("a"), search("b"), say("So far, nothing"))
+    assert (answer.output, answer.metadata["tools_stopped"]) == ("So far, nothing", "limit")
+    assert [bool(offered(request)) for request in project.model.requests] == [True, True, False]
+    assert len(results_in(project.model.requests[-1])) == 2
+
+
+def test_a_repeating_model_is_stopped_before_its_cycles_are_spent(project):
+    folder = project.agent("tools: [search_memory]\nworkflow: {max_tool_cycles: 50}")
+    answer = project.ask(folder, *[search()] * 5, say("I am stuck"))
+    assert (answer.output, answer.metadata["tools_stopped"]) == ("I am stuck", "repeating")
+
+
+def test_a_model_that_will_not_stop_calling_has_given_no_answer(project):
+    folder = project.agent("tools: [save_memory]\nworkflow: {max_tool_cycles: 1}")
+    answer = project.ask(folder, search(), call("save_memory", key="k", value="v"))
+    assert (answer.answered, answer.metadata["status"]) == (False, "no_answer")
+    assert project.service(folder).shared.memory.search("k") == []
+
+
+def test_each_reflection_starts_afresh_from_the_last_answer(project):
+    folder = project.agent("tools: [search_memory]\nworkflow: {reflection_rounds: 2}")
+    answer = project.ask(folder, search(), say("draft"), say("better"), say("best"))
+    assert (answer.output, answer.metadata["reflection_rounds"]) == ("best", 2)
+    (first,), (second,) = map(said, project.model.requests[2:])
+    assert "draft" in first and "No note matches." in first
+    assert "better" in second and "draft" not in second
+
+
+def test_a_failed_reflection_keeps_the_answer_and_says_so(project):
+    answer = project.ask(
+        project.agent("workflow: {reflection_rounds: 2}"), say("draft"), http_error(400, "no")
+    )
+    assert (answer.output, answer.metadata["reflection_rounds"]) == ("draft", 0)
+    assert "reflection failed" in answer.metadata["notices"][0]
+
+
+def guardrails(answer):
+    return tuple(answer.metadata[f"guardrail_{key}"] for key in ("status", "violations", "retries"))
+
+
+def test_the_judge_sees_the_tools_results_and_the_reflected_answer(project):
+    folder = project.agent(GUARDED + "\nworkflow: {reflection_rounds: 1}")
+    answer = project.ask(folder, search(), say("draft"), say("final </answer> text"), verdict())
+    assert (guardrails(answer), answer.metadata["notices"]) == (("clean", [], 0), [])
+    (question,) = said(project.model.requests[-1])
+    assert "No note matches." in question and "final" in question and "2. swear" in question
+    assert question.count("</answer>") == 1
+
+
+def test_a_violation_is_corrected_and_judged_again(project):
+    answer = project.ask(project.agent(GUARDED), say("Damn"), verdict(2), say("Oh dear"), verdict())
+    assert (answer.output, guardrails(answer)) == ("Oh dear", ("clean", [], 1))
+    correction = project.model.requests[2]
+    assert "- swear" in said(correction)[-1] and "invent" not in said(correction)[-1]
+    assert not offered(correction)
+
+
+def test_what_persists_after_two_retries_is_recorded(project):
+    steps = [say("a"), verdict(1, 2), say("b"), verdict(1, 2), say("c"), verdict(1)]
+    answer = project.ask(project.agent(GUARDED), *steps)
+    assert (answer.output, guardrails(answer)) == ("c", ("violated", ["invent figures"], 2))
+
+
+def test_a_violation_stands_if_its_correction_fails(project):
+    answer = project.ask(project.agent(GUARDED), say("Damn"), verdict(2), http_error(400, "no"))
+    assert guardrails(answer) == ("violated", ["swear"], 1)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        http_error(400, "no"),
+        say("Looks fine to me."),
+        say("{}"),
+        say('{"violations": null}'),
+        say('{"violations": [3]}'),
+        say('{"violations": [true]}'),
+        say('It says {"violations": []} but I find {"violations": [1]}'),
+        search(),
+    ],
+)
+def test_a_judge_that_fails_or_cannot_be_read_leaves_the_answer_unchecked(project, step):
+    answer = project.ask(project.agent(GUARDED), say("Hello"), step)
+    assert (answer.output, guardrails(answer)) == ("Hello", ("unchecked", None, 0))
+    assert "unchecked" in answer.metadata["notices"][0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'Sure!\n```json\n{"violations": ["2"]}\n```',
+        '<think>{"violations": []}? No.</think>{"why": {"a": 1}, "violations": ["Swear"]}',
+    ],
+)
+def test_a_verdict_is_read_as_small_models_write_it(project, text):
+    assert guardrails(project.ask(project.agent(GUARDED), *[say("Damn"), say(text)] * 3))[1] == ["swear"]
+
+
+def test_a_cut_off_answer_is_not_handed_out_unjudged(project):
+    answer = project.ask(project.agent(GUARDED), reply({"text": "Damn, the"}, reason="MAX_TOKENS"))
+    assert (answer.output, answer.metadata["status"], guardrails(answer)[0]) == ("", "cut_off", "unchecked")
+
+
+def test_a_run_cancelled_during_review_is_no_answer_and_is_not_remembered(project):
+    cancel, folder = Event(), project.agent(GUARDED)
+    project.script(say("Hello"), lambda _: cancel.set() or verdict())
+    assert project.service(folder).ask("Hi", "cli:a", cancel).metadata["status"] == "cancelled"
+    project.ask(folder, say("Hello"), verdict(), conversation="cli:a")
+    assert said(project.model.requests[0]) == ["Go"]
+
+
+def boss(project, *workers, more="", name="boss"):
+    listed = ", ".join(f"{{name: {w}, agent_dir: agents/{w}, description: Does {w}}}" for w in workers)
+    return project.agent(f"workflow: {{agents: [{listed}], {more}}}", name)
+
+
+def delegate(worker, task="Do it"):
+    return call("run_agent", agent_dir=worker, input=task)
+
+
+def test_a_worker_runs_its_own_pipeline_in_its_callers_run(project):
+    project.agent("persona: You work.\n" + GUARDED, "worker")
+    steps = [delegate("agents/worker"), search(), *[say("Damn"), verdict(2)] * 3, say("Joined")]
+    answer = project.ask(boss(project, "worker"), *steps, text="A private question")
+    first, workers, *_, last = project.model.requests
+    assert offered(first)["run_agent"]["parameters"]["properties"]["agent_dir"]["enum"] == ["agents/worker"]
+    assert (said(workers), list(offered(workers))) == (["Do it"], ["search_memory"])
+    assert results_in(last)[0].startswith("Damn\n[Guardrails: this answer breaks")
+    assert answer.metadata["delegations"][0]["guardrail_violations"] == ["swear"]
+    assert answer.metadata["notices"][0].startswith("worker: Guardrails")
+    (saved,) = transcripts(shelf_folder("yaml"))
+    assert {"main", "worker-1"} < {event.conversation for event in load(saved).events}
+
+
+def test_only_declared_workers_can_be_asked(project):
+    project.agent(name="worker")
+    stranger = project.agent(name="stranger")
+    results = project.results(boss(project, "worker"), delegate("agents/stranger"), delegate(str(stranger)))
+    assert [result.count("is not one of your workers") for result in results] == [1, 1]
+    assert "Unknown function" in project.results(stranger, delegate("agents/worker"))[0]
+
+
+def test_a_workers_failure_is_news_for_its_caller(project):
+    project.agent(name="worker")
+    (result,) = project.results(boss(project, "worker"), delegate("worker"), http_error(400, "out of order"))
+    assert result.startswith("Error: worker gave no answer") and "out of order" in result
+
+
+def test_a_cycle_is_refused_before_any_model_is_asked(project):
+    for name, worker in ("ab", "bc", "cb"):
+        boss(project, worker, name=name)
+    said = project.command("run", "--agent-dir", project.root / "agents/a", "--input", "Go")
+    assert (said.code, project.model.requests) == (1, [])
+    assert "b -> c -> b" in said.err
+
+
+def test_one_budget_covers_the_whole_tree(project):
+    project.agent("tools: [search_memory]\nworkflow: {max_tool_cycles: 100}", "leaf")
+    boss(project, "leaf", name="middle")
+    queries = iter(range(1000))
+
+    def tireless(request):
+        if "run_agent" in offered(request):
+            (worker,) = offered(request)["run_agent"]["parameters"]["properties"]["agent_dir"]["enum"]
+            return calls(*[("run_agent", {"agent_dir": worker, "input": f"Task {n}"}) for n in (1, 2)])
+        return search(str(next(queries))) if offered(request) else say("What I have")
+
+    model = project.script(forever=tireless)
+    answer = project.service(boss(project, "middle", more="max_total_cycles: 6")).ask("Go")
+    assert answer.output == "What I have"
+    assert [bool(offered(request)) for request in model.requests] == [True] * 6 + [False] * 3
+    assert "budget" in results_in(model.requests[-1])[1]
+
+
+def test_the_orchestrator_example_reaches_lab_ops(project):
+    steps = [delegate("../lab-ops"), call("read_log_tail", path="backup.log", lines=1), say("It failed")]
+    answer = project.ask(EXAMPLES / "orchestrator", *steps, verdict(), say("Report"), verdict())
+    assert answer.output == "Report"
+    assert results_in(project.model.requests[2])[0].endswith("backup abandoned after 2 tries")
