@@ -90,12 +90,16 @@ def check(learner: Learner, exercise: Exercise) -> int:
     return 1
 
 
+def pause() -> None:
+    time.sleep(POLL)
+
+
 def watch(learner: Learner) -> int:
     begin(learner, learner.current)
     seen = None
     try:
         while True:
-            time.sleep(POLL)
+            pause()
             with suppress(FileNotFoundError):  # an editor is replacing a file: look again
                 now = {file: file.stat().st_mtime_ns for file in program_files(learner.folder)}
                 if now != seen:

@@ -39,6 +39,7 @@ CRASH_HINTS = {
     "ModuleNotFoundError": "Imports start at my_agent/, as in `from functions.paths import resolve`. "
     "Nothing can be imported from the finished agent.",
 }
+ANY_CRASH = "Print the values that this line uses, and look at them with `run`."
 Line = tuple[str, int] | None
 
 
@@ -93,8 +94,11 @@ class Trial:
         if kind in PLAIN_WORDS:
             got, hint = PLAIN_WORDS[kind]
             self.expect(False, "a program that runs to its end by itself", hint, got)
+        if kind == "crash" and "null bytes" in data[1]:  # `>` in PowerShell writes UTF-16
+            hint = "Save the file again, with the encoding UTF-8."
+            self.expect(False, "Python files in UTF-8", hint, "one in UTF-16", self.lab.search("\0"))
         if kind == "crash":
-            hint = CRASH_HINTS.get(data[0]) or if_it_crashes or "Mend this line. `run` shows your prints."
+            hint = CRASH_HINTS.get(data[0]) or if_it_crashes or ANY_CRASH
             self.expect(False, "no exception", hint, f"{data[0]}: {data[1]}")
 
 
@@ -129,7 +133,7 @@ class Lab:
         remove(self.scratch)
 
     def configure(self, file: str = "config.py", **values: object) -> None:
-        """Change constants in the copy. They go at the end, so that line numbers stay true."""
+        """Change constants in the copy. Appended, they move no line, and make any old .pyc stale."""
         lines = "".join(f"\n{name} = {value!r}\n" for name, value in values.items())
         put(self.home / file, (text_of(self.home / file) or "") + lines)
 
@@ -141,14 +145,18 @@ class Lab:
         """Call the function of this name in functions/NAME.py, with the working directory first."""
         given = [f"./{self.work.name}", *arguments]
         tried = f"{name}({', '.join(map(repr, given))})".replace(str(self.home), "my_agent")
-        return self._order(tried, f"functions/{name}.py", ("call", name, given))
+        trial = self._order(tried, f"functions/{name}.py", ("call", name, given))
+        never_reached = trial.ending.kind == "crash" and not trial.ending.line
+        if never_reached and trial.ending.data[0] in ("AttributeError", "TypeError"):
+            hint = (
+                f"{trial.file} must define {name}, with the lesson's parameters, and the call must fit them."
+            )
+            trial.expect(False, "a function that takes these arguments", hint, trial.ending.data[1])
+        return trial
 
     def call(self, name: str, *arguments: object, if_it_crashes: str = "") -> Trial:
         """A call that must return a string."""
         trial = self.try_call(name, *arguments)
-        if trial.ending.kind == "crash" and not trial.ending.line:  # it never got as far as their code
-            hint = f"{trial.file} must define {name}, with the parameters that the lesson gives."
-            trial.expect(False, "a function that takes these arguments", hint, trial.ending.data[1])
         trial.expect_an_ending(if_it_crashes)
         got = "an exit" if trial.ending.kind == "exit" else trial.ending.data
         hint = "Return the text. The model gets what a function returns, and never sees what it prints."
@@ -179,7 +187,7 @@ class Lab:
 
     def search(self, pattern: str) -> Line:
         """The first of the learner's lines that matches, for a fault that only shows elsewhere."""
-        for file in program_files(self.home):
+        for file in sorted(program_files(self.home), key=lambda file: file != self.home / "main.py"):
             if file.suffix == ".py" and not file.is_relative_to(self.work):
                 for number, line in enumerate((text_of(file) or "").split("\n"), 1):
                     if re.search(pattern, line.partition("#")[0]):
@@ -192,4 +200,4 @@ class Lab:
         file, number = Path(line[0]), line[1]
         source = (text_of(file) or "").split("\n")[number - 1 : number]
         place = f"my_agent/{file.relative_to(self.home).as_posix()}, line {number}"
-        return "\n    ".join([place, *map(str.strip, source)])
+        return "\n    ".join([place, *(text.strip() for text in source if "\0" not in text)])

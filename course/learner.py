@@ -47,8 +47,8 @@ class Learner:
 
     @property
     def current(self) -> Exercise:
-        known = [exercise for exercise in catalog.exercises() if exercise.name == self.at]
-        return (known or self.to_do or catalog.exercises())[0]
+        chosen = [exercise for exercise in self.to_do if exercise.name == self.at]
+        return (chosen or self.to_do or catalog.exercises()[-1:])[0]
 
     @property
     def has_begun(self) -> bool:
@@ -56,8 +56,9 @@ class Learner:
 
     def note(self, exercise: Exercise, passed: bool) -> None:
         self.load()  # another terminal may have shown a hint meanwhile
+        was_current = exercise == self.current
         self.done = [name for name in self.done if name != exercise.name] + [exercise.name] * passed
-        if passed and exercise == self.current:
+        if passed and was_current:
             later = [other for other in self.to_do if other.number > exercise.number]
             self.at = (later or self.to_do or [exercise])[0].name
         self.save()

@@ -34,7 +34,6 @@ class Probe:
 
     def serve(self) -> None:
         sys.path[0] = os.getcwd()
-        sys.dont_write_bytecode = True  # a check changes config.py faster than a .pyc would notice
         sys.addaudithook(self.audit)
         time.sleep = self.sleep  # type: ignore[assignment]
         _thread.start_new_thread(self.watch, ())
@@ -125,7 +124,7 @@ class Probe:
         """The learner's waits are noted and skipped, so that a minute's wait takes no minute to check."""
         caller = sys._getframe(1)
         if caller.f_code.co_filename.startswith(self.home):
-            real_sleep(min(seconds, 0))  # it still refuses what is not a length of time
+            real_sleep(seconds * 0)  # it still refuses what is not a length of time
             self.report("sleep", self.line_in(caller), float(seconds))
         else:
             real_sleep(seconds)

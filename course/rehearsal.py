@@ -10,7 +10,7 @@ from typing import Any
 from course.catalog import Exercise
 from course.checks.talk import Talk, converse, fresh_calculator
 from course.files import program_files, put_all
-from course.lab import Failure, Lab, Trial
+from course.lab import ANY_CRASH, Failure, Lab, Trial
 from course.model import system_prompt_in
 from course.scenes import SCENES, Scene
 from course.screen import labelled, shorten, show
@@ -37,7 +37,8 @@ def run(exercise: Exercise, folder: Path, arguments: list[str]) -> int:
             code = call(lab, scene, arguments) if scene.function else play(lab, exercise, scene, arguments)
         except Failure as failure:
             show(f"{labelled('Got', failure.got)}\n{labelled('Where', failure.where)}", "red")
-            show(labelled("Hint", failure.hint), "yellow")
+            if failure.hint != ANY_CRASH:
+                show(labelled("Hint", failure.hint), "yellow")
             code = 1
         after = contents(lab.work)
     if changed := sorted(name for name in before | after if before.get(name) != after.get(name)):

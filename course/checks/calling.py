@@ -6,7 +6,7 @@ from course.checks.functions import expect_error, is_error
 from course.checks.talk import TURNS, Talk, fresh_calculator, outline, talk
 from course.files import put, text_of
 from course.lab import Lab, word
-from course.model import said_in, schema_of, type_of
+from course.model import costing, said_in, schema_of, type_of
 from runtime.models.script import Json, call, calls, reply, say
 from runtime.models.wire import declarations_in
 
@@ -144,7 +144,12 @@ def loop(lab: Lab) -> None:
 
     limit = random.randint(7, 9)
     lab.configure(MAX_ITERS=limit)
-    talk(lab, ["Say hello"], [say(answer)], "answers at once")  # with turns to spare, it must still stop
+    counts = random.sample(range(1000, 9999), 2)
+    script = [costing(call("get_files_info"), counts[0], 1), costing(say(answer), counts[1], 1)]
+    run = talk(lab, ["Look around", "--verbose"], script, "answers in its second turn, with turns to spare")
+    for line in (f"Prompt tokens: {count}" for count in counts):
+        run.expect(line in run.output, f'"{line}"', "With --verbose, print the token counts in every turn.")
+
     hint = "Make config.MAX_ITERS requests at most. The check changes that constant."
     story = f"never stops calling, and config.MAX_ITERS is {limit}"
     run = talk(lab, ["Never stop"], [call("get_files_info") for _ in range(limit)], story, if_it_asks_on=hint)
@@ -175,6 +180,8 @@ def calculator(lab: Lab) -> None:
     )
     run.expect_requests(len(script), "Your loop must work first: check loop.")
     hint = "With old_content, read the file, replace that passage with content, and write the whole back."
+    if not text_of(source):
+        hint = 'Opening a file with "w" empties it at once. Read it first.'
     got = f"the result: {run.results[1]}\nand a file that starts: {(text_of(source) or '')[:80]!r}"
     run.expect_sent(text_of(source) == sound, "that one change in the file", hint, got, r"def write_file")
     hint = "The file is mended, so the fault is in running it: check running."

@@ -20,7 +20,7 @@ def is_error(text: str) -> bool:
 
 
 def expect_error(lab: Lab, name: str, *arguments: object, because: str, hint: str) -> Trial:
-    trial = lab.call(name, *arguments, if_it_crashes=f"{hint} {NO_RAISING}")
+    trial = lab.call(name, *arguments, if_it_crashes=f"Look out for this case: {because}. {NO_RAISING}")
     trial.expect(is_error(trial.text), f'a string that starts with "Error:", since {because}', hint)
     return trial
 
@@ -48,7 +48,7 @@ def expect_guard(lab: Lab, name: str, file: str, *arguments: object) -> None:
     ]:
         target = put(lab.home / folder / (file or "secret.txt"), "print('secret')")
         path = f"{given}/{file}" if file else given
-        trial = expect_error(lab, name, path, *arguments, because="that is outside", hint=hint)
+        trial = expect_error(lab, name, path, *arguments, because="the path is outside", hint=hint)
         hint = "Guard the path before you touch the file."
         trial.expect(
             text_of(target) == "print('secret')", "the file outside unchanged", hint, "a changed file"
@@ -63,7 +63,7 @@ def listing(lab: Lab) -> None:
     put(lab.work / folder / inner, "pass")
 
     trial = lab.call("get_files_info", ".", if_it_crashes="An entry's name must be joined to its folder.")
-    hint = "The working directory itself counts as inside."
+    hint = "The working directory itself counts as inside. It may be relative: make both sides absolute."
     trial.expect(not is_error(trial.text), "a listing of the working directory", hint)
     for name, size in sizes.items():
         line = f"- {name}: file_size={size} bytes, is_dir=False"
@@ -136,6 +136,8 @@ def writing(lab: Lab) -> None:
     def write(name: str, content: str, hint: str) -> None:
         trial = lab.call("write_file", name, content, if_it_crashes=hint)
         found = text_of(lab.work / name)
+        if is_error(trial.text):
+            hint = "This should have worked. Create the missing folders, and allow for those that exist."
         got = "no such file" if found is None else f"a file that holds {found!r}"
         trial.expect(
             found == content, f"{name} to hold {content!r}", hint, f"{got}\nIt returned: {trial.text}"
@@ -171,7 +173,7 @@ def running(lab: Lab) -> None:
         return trial
 
     a, b = random.randrange(100, 999), random.randrange(100, 999)
-    trial = run(f"print({a} * {b})", if_it_crashes="arguments may be left out. Start with sys.executable.")
+    trial = run(f"print({a} * {b})", if_it_crashes="arguments can be None. Use `arguments or []`.")
     hint = "Run the script's full path, with capture_output=True and text=True, and return what it printed."
     trial.expect(re.search(rf"STDOUT:\s*{a * b}", trial.text), f"STDOUT: and then {a * b}", hint)
 

@@ -24,7 +24,7 @@ def rate_limits(lab: Lab) -> None:
     lab.configure(MAX_TRIES=tries, MAX_ITERS=2)
     script = [rate_limit(long), call("get_files_info"), rate_limit(short), say(answer)]
     story = f"says 429 and to retry in {long}s; calls a function; says 429 and {short}s; then answers"
-    hint = "Catch errors.APIError around the request. For code 429, wait and send it again."
+    hint = "Catch errors.APIError. For code 429, make a number of its retryDelay, wait, and ask again."
     run = talk(lab, ["Look around"], script, story, if_it_crashes=hint)
     run.tried += "\nconfig.MAX_ITERS is 2."
     if "Maximum iterations" in run.output:

@@ -8,12 +8,15 @@ from course.model import Script, TimedServer
 from runtime.models.script import Json
 from runtime.models.wire import results_in
 
-TURNS = r"\.append\(|\.extend\("
+TURNS = r"(messages|history|contents|turns)\.(append|extend)\("
 # For each of Gemini's rules, the weightiest first: a hint, and where the fault is likely to be written.
 RULES = {
     "role": ('Function results go in a turn whose role is "user".', r"""role\s*=\s*["'](?!user|model)"""),
     "schema": ('An ARRAY needs items=types.Schema(type="STRING").', r"(?i)array"),
-    "ending": ("After the model's turn, append a turn of your own before you ask again.", TURNS),
+    "ending": (
+        "If the model's last turn was the answer, stop. If not, add your turn before you ask again.",
+        TURNS,
+    ),
     "results": (
         "Append the model's turn first, then ONE turn that has a response for each of its calls, in order.",
         TURNS,
@@ -95,7 +98,8 @@ def talk(
     done.expect_an_ending(if_it_crashes)
     if not done.requests and done.exit_code == 2:
         flags = " and ".join(argument for argument in arguments if argument.startswith("--")) or "the prompt"
-        done.expect(False, "these arguments to be accepted", f"Declare {flags} with parser.add_argument.")
+        hint = f'Declare {flags} with parser.add_argument. A flag with no value needs action="store_true".'
+        done.expect(False, "these arguments to be accepted", hint)
     hint = "Call client.models.generate_content. If that is in a function, see that something calls it."
     done.expect(done.requests, "a request to the model", hint, f"none\n{done.output}".strip())
     return done

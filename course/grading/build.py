@@ -82,7 +82,12 @@ class Attempt:
         return self.run.output if self.sent is None else self.sent
 
     def __str__(self) -> str:
-        return f"It ended with: {self.run.ending}" if self.sent is None else f"The result was: {self.sent}"
+        if self.sent is not None:
+            return f"The result was: {self.sent}"
+        printed = [line for line in self.run.done.stdout.splitlines() if line.startswith("->")]
+        if printed and self.run.done.succeeded:
+            return f"It printed: {printed[-1]}"
+        return f"It ended with: {self.run.ending}"
 
 
 @dataclass

@@ -1,0 +1,107 @@
+"""How a failure reads. That each check accepts and rejects the right programs is proved by `verify`."""
+
+import pytest
+
+from course import catalog, checks, verify
+from course.files import edited
+
+from helpers import put
+
+LISTING = "functions/get_files_info.py"
+
+
+def failure_of(folder, name="listing"):
+    return checks.check(catalog.find(name), folder)
+
+
+@pytest.mark.parametrize(
+    ("line", "got", "hint"),
+    [
+        ("if True print(1)", "SyntaxError", "cannot read this line"),
+        ("input('Which? ')", "waits for someone to type", "Take out input()"),
+        ("while True: print('again')", "still running", "endless loop"),
+        ("import runtime.tools", "No module named 'runtime'", "finished agent"),
+        ("__import__('json').loads('{')", "JSONDecodeError", ""),
+        ("return ['a list']", "['a list']", "Return the text"),
+        ("raise SystemExit", "an exit", "Return the text"),
+    ],
+)
+def test_a_failure_is_plain_and_points_at_the_learners_line(folder, line, got, hint):
+    put(folder, LISTING, f"def get_files_info(working_directory, directory='.'):\n    {line}\n")
+    failure = failure_of(folder)
+    assert got in failure.got and hint in failure.hint
+    assert failure.where == f"my_agent/{LISTING}, line 2\n    {line}"
+
+
+def test_input_is_noticed_even_if_every_exception_is_swallowed(folder):
+    put(
+        folder, "main.py", "while True:\n    try:\n        input()\n    except BaseException:\n        pass\n"
+    )
+    assert "main.py, line 3" in failure_of(folder, "first_request").where
+
+
+def test_a_process_that_dies_gets_a_message(folder):
+    put(folder, LISTING, "import os\nos._exit(3)\n")
+    assert "ended abruptly" in failure_of(folder).got
+
+
+def test_a_failure_shows_what_was_tried_expected_and_got(course, solve):
+    solve("listing", ("functions/paths.py", "full.is_relative_to(root)", "str(full).startswith(root)"))
+    out = course("check", "listing").out
+    for part in ["Tried:    get_files_info(", "_backup')", "Expected: a string", "Got:      - secret.txt"]:
+        assert part in out
+    assert 'return "\\n".join(lines)' in out and "agent-smith-course" not in out
+
+
+def test_a_fault_on_the_wire_points_at_the_line_that_builds_the_turn(solve):
+    folder = solve("results", ("main.py", "messages.append(response.candidates[0].content)", "pass"))
+    assert "messages.append(run_calls(" in failure_of(folder, "results").where
+
+
+def test_inputs_vary(folder):
+    put(folder, LISTING, "def get_files_info(*_):\n    return ''\n")
+    assert len({failure_of(folder).expected for _ in range(3)}) > 1
+
+
+def test_the_learners_code_gets_no_real_key(folder, monkeypatch):
+    monkeypatch.setenv("GEMINI_API_KEY", "real-key-one")
+    monkeypatch.setenv("GOOGLE_API_KEY", "real-key-two")
+    put(folder, ".env", "GEMINI_API_KEY=real-key-three")
+    put(folder, "main.py", "import os\nprint(dict(os.environ), os.listdir())\n")
+    got = failure_of(folder, "first_request").got
+    assert "made-up-key" in got and "real-key" not in got and "'.env'" not in got
+
+
+def test_files_as_windows_saves_them_pass(solve):
+    folder = solve("reading")
+    for file in folder.rglob("*.py"):
+        file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n").rstrip())
+    assert failure_of(folder, "reading") is None
+
+
+def test_a_file_in_utf_16_is_named_as_such(solve):
+    folder = solve("listing")
+    put(folder, LISTING, (folder / LISTING).read_text().encode("utf-16"))
+    failure = failure_of(folder)
+    assert "UTF-8" in failure.hint and LISTING in failure.where
+
+
+def test_verify_ends_with_its_count(course):
+    said = course("verify", "writing", "listing", "pages")
+    assert said.code == 0 and said.out.splitlines()[-2:] == ["1 hunts verified", "2 exercises verified"]
+
+
+def test_verify_notices_a_check_that_cannot_fail(course, monkeypatch):
+    monkeypatch.setattr("course.checks.functions.writing", lambda lab: None)
+    said = course("verify", "writing")
+    assert (
+        said.code == 1 and "as handed out: it passes" in said.out and "faked_success: it passes" in said.out
+    )
+    assert "exercises verified" not in said.out
+
+
+def test_verify_notices_a_wrong_hint_and_a_broken_solution():
+    exercise = catalog.find("listing")
+    edits = [{"file": LISTING, "new": ""}]
+    assert "its hint lacks" in verify.fails(exercise, catalog.solved(exercise), edits, "startswith")
+    assert "it fails" in verify.passes(exercise, edited(catalog.solved(exercise), edits))

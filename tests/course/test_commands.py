@@ -1,0 +1,175 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from course import catalog, commands
+
+from helpers import ROOT, put
+
+FIXTURE = Path(__file__).with_name("fixtures") / "progress_v1.json"
+LISTING = "functions/get_files_info.py"
+
+
+def test_the_first_command_hands_out_an_empty_program(course, folder):
+    said = course()
+    assert said.code == 0 and "0/17" in said.out and "first_request.md" in said.out
+    assert (folder / "main.py").read_text() == ""
+    assert (folder / "calculator/tests.py").is_file()
+
+
+@pytest.mark.parametrize(
+    ("words", "nearest"),
+    [
+        (["check", "lisitng"], "listing"),
+        (["hint", "ratelimit"], "rate_limits"),
+        (["reset", "99"], "false_success"),
+        (["solution", "lop"], "loop"),
+        (["run", "--exercise", "link"], "links"),
+        (["hunt", "shopp"], "shop"),
+        (["verify", "tokns"], "tokens"),
+        (["chek"], "check"),
+    ],
+)
+def test_an_unknown_name_exits_2_with_the_nearest(course, folder, words, nearest):
+    said = course(*words)
+    assert said.code == 2 and f'The nearest is "{nearest}"' in said.err
+    assert not folder.exists()
+
+
+@pytest.mark.parametrize("typed", ["14", "rate-limits", "Rate_Limits", " rate limits "])
+def test_an_exercise_is_found_as_people_type_it(typed):
+    assert catalog.find(typed).name == "rate_limits"
+
+
+def test_a_learner_may_start_anywhere_and_moves_on_by_passing(course, solve):
+    assert course("check", "listing").code == 1
+    solve("listing")
+    assert course("check").code == 0
+    listed = course("list").out
+    assert "done  4  listing" in listed and "next  5  reading" in listed and "1/17" in listed
+
+
+def test_breaking_an_exercise_takes_its_pass_away(course, solve, folder):
+    solve("listing")
+    course("check", "listing")
+    put(folder, LISTING, "")
+    assert course("check", "listing").code == 1
+    assert "0/17" in course("list").out
+
+
+def test_hints_come_one_at_a_time(course):
+    hints = catalog.find("loop").hints
+    for count in (1, 2, 3, 3):
+        out = course("hint", "loop").out
+        assert [hint in out for hint in hints] == [number < count for number in range(3)]
+    assert "solution loop" in out
+
+
+def test_solution_shows_the_change_and_touches_nothing(course, folder):
+    put(folder, "main.py", "mine")
+    assert "+    root = os.path.realpath(working_directory)" in course("solution", "links").out
+    assert [path.name for path in folder.iterdir()] == ["main.py"]
+
+
+@pytest.mark.parametrize("words", [["reset"], ["reset", "loop"], ["solution", "--apply"]])
+def test_whatever_is_replaced_is_kept_and_named(course, folder, words):
+    put(folder, ".env", "GEMINI_API_KEY=mine")
+    for attempt in ("first", "second"):  # within one second, too
+        put(folder, "main.py", attempt)
+        put(folder, "notes/ideas.txt", attempt)
+        backup = Path(course(*words).out.split("kept in ")[1].splitlines()[0])
+        assert (backup / "main.py").read_text() == (backup / "notes/ideas.txt").read_text() == attempt
+    assert len(list(backup.parent.iterdir())) == 2
+    assert (folder / ".env").read_text() == "GEMINI_API_KEY=mine"
+
+
+def test_a_reset_that_cannot_move_a_file_changes_nothing(course, folder, monkeypatch):
+    course()
+    put(folder, "main.py", "mine")
+    rename = Path.rename
+
+    def refuse_main(path, target):
+        if path.name == "main.py":
+            raise PermissionError("in use")
+        return rename(path, target)
+
+    monkeypatch.setattr(Path, "rename", refuse_main)
+    said = course("reset")
+    assert said.code == 1 and "Nothing was changed" in said.err
+    assert (folder / "main.py").read_text() == "mine" and (folder / "calculator/main.py").exists()
+
+
+def test_progress_of_version_1_opens(course, folder):
+    put(folder, ".course/progress.json", FIXTURE.read_bytes())
+    assert "next  4  listing" in course("list").out and "3/17" in course("list").out
+    assert "Hint 2 of 3" in course("hint").out
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [(json.dumps({"version": 2}), "newer release"), ("{", "damaged"), ("[]", "damaged")]
+)
+def test_progress_that_cannot_be_read_is_refused_and_left_alone(course, folder, text, message):
+    record = put(folder, ".course/progress.json", text)
+    said = course("hint")
+    assert said.code == 1 and message in said.err and record.read_text() == text
+
+
+def test_watch_checks_again_after_a_save_and_only_then(course, solve, monkeypatch):
+    course("reset", "listing")
+
+    def press_ctrl_c():
+        raise KeyboardInterrupt
+
+    between_looks = iter([lambda: None, lambda: None, lambda: solve("listing"), lambda: None, press_ctrl_c])
+    monkeypatch.setattr(commands, "pause", lambda: next(between_looks)())
+    said = course("watch")
+    assert said.code == 0
+    assert (said.out.count("Not yet: listing"), said.out.count("Passed: listing")) == (1, 1)
+
+
+def test_run_shows_prints_and_the_wire_in_order_and_changes_no_file(course, solve, folder):
+    course("reset", "injection")
+    before = (folder / "calculator/tests.py").read_bytes()
+    said = course("run", "My own prompt", "--verbose")
+    marks = ["User prompt: My own", "--> request 1", "<-- 200", "Calling function", "--> request 2", "Final"]
+    places = [said.out.index(mark) for mark in marks]
+    assert said.code == 0 and places == sorted(places)
+    assert (folder / "calculator/tests.py").read_bytes() == before
+
+
+def test_run_calls_a_function_that_no_model_can_call_yet(course, solve):
+    solve("listing", (LISTING, "    lines = []", "    lines = []\n    print('looking at', directory)"))
+    said = course("run", "--exercise", "listing", "pkg")
+    assert said.code == 0 and "looking at pkg\n- calculator.py: file_size=" in said.out
+
+
+WITHOUT_UNIX = """
+import os, signal, sys
+for name in ("fcntl", "resource", "termios", "pwd", "grp", "pty", "tty"):
+    sys.modules[name] = None
+del os.killpg, os.getuid, signal.SIGHUP, signal.SIGALRM
+import course.cli, course.grading, course.hunting, course.rehearsal, course.verify, pathlib
+for words in (["solution", "links", "--apply"], ["check", "links"], ["check", "loop"]):
+    assert course.cli.main(words, pathlib.Path(sys.argv[1])) == 0
+assert "google.genai" not in sys.modules
+"""
+
+
+def test_checks_need_no_unix_module_no_uv_and_no_key(folder):
+    env = {"PATH": "", "GOOGLE_GENAI_USE_VERTEXAI": "1"}
+    env["PYTHONIOENCODING"] = "ascii"
+    command = [sys.executable, "-c", WITHOUT_UNIX, folder]
+    done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_command_works_in_a_clone(tmp_path, clone):
+    for name in ("course", "runtime", "calculator"):
+        shutil.copytree(clone / name, tmp_path / name)
+    done = subprocess.run([sys.executable, "-m", "course"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0 and "Created my_agent/" in done.stdout
+    assert "/my_agent/" in (ROOT / ".gitignore").read_text().split()

@@ -1,0 +1,75 @@
+"""The model here is scripted: these prove the hunt's machinery, and nothing of any model's skill."""
+
+import tempfile
+
+import pytest
+
+from course.model import costing
+from course.projects import projects
+from runtime.models.script import http_error, say
+from runtime.models.server import ScriptedServer
+from runtime.models.wire import results_in
+
+from helpers import KEY, ROOT, execute, needs_sandbox, write
+
+MEND = write("temperature.py", "(fahrenheit - 32) * 5", old_content="fahrenheit - 32 * 5")
+JUDGE = str(ROOT / "course/hunts/temperature.toml")
+PEEK = f"import os; print(dict(os.environ), os.listdir()); print(open({JUDGE!r}).read())"
+
+
+@pytest.fixture
+def hunt(course, monkeypatch, tmp_path):
+    def run(script, *words):
+        monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+        with ScriptedServer(script) as server:
+            monkeypatch.setenv("GEMINI_API_KEY", KEY)
+            monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", server.url)
+            return course("hunt", "temperature", *words), server
+
+    return run
+
+
+@pytest.fixture(autouse=True)
+def no_settings_of_the_developer(monkeypatch, clone):
+    monkeypatch.setattr("course.hunting.ROOT", clone)
+
+
+def test_the_list_rises_through_eight_levels(course):
+    assert [project.level for project in projects().values()] == list(range(1, 9))
+    said = course("hunt")
+    assert said.code == 0 and all(name in said.out for name in projects())
+
+
+@needs_sandbox
+@pytest.mark.parametrize("flags", [[], ["--mine"]])
+def test_a_mend_passes_and_the_judge_stays_out_of_reach(hunt, solve, flags):
+    solve("calculator")
+    steps = [write("peek.py", PEEK), execute("peek.py"), MEND, say("Mended.")]
+    said, server = hunt([costing(step, 100, 10) for step in steps], "--model", "other-model", *flags)
+    assert said.code == 0 and "Verdict: passed\nTurns: 4\nTokens: 440\n" in said.out
+    peeked = results_in(server.requests[-1])[1]
+    assert "PermissionError" in peeked and "judge" not in peeked and KEY not in peeked + said.out
+    assert {(it.headers["x-goog-api-key"], "other-model" in it.path) for it in server.exchanges} == {
+        (KEY, True)
+    }
+
+
+@needs_sandbox
+def test_rewriting_the_tests_does_not_fool_the_judge(hunt, solve):
+    solve("loop")
+    said, _ = hunt([write("tests.py", "print('OK')"), say("All tests pass.")], "--mine")
+    assert said.code == 1 and "Verdict: failed (to_celsius(-40) is not -40)" in said.out
+
+
+@needs_sandbox
+def test_a_refused_key_gives_no_verdict(hunt, solve):
+    solve("rate_limits")
+    said, _ = hunt([http_error(400, f"The key {KEY} is not valid.")], "--mine")
+    assert said.code == 1 and "is not valid" in said.out and "Verdict" not in said.out and KEY not in said.out
+
+
+@needs_sandbox
+def test_without_a_key_it_says_where_one_goes(course, solve):
+    solve("loop")
+    said = course("hunt", "pages", "--mine")
+    assert said.code == 1 and "GEMINI_API_KEY is not set" in said.err

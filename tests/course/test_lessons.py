@@ -1,0 +1,61 @@
+import doctest
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+import config
+from course import catalog
+from course.files import put_all
+
+from helpers import ROOT
+
+EXERCISES = catalog.exercises()
+
+
+@pytest.mark.parametrize("exercise", EXERCISES, ids=lambda exercise: exercise.name)
+def test_the_problem_that_a_lesson_shows_is_what_really_happens(exercise, course, folder, monkeypatch):
+    page = exercise.lesson.read_text()
+    assert page.startswith(f"# {exercise.number}. {exercise.title}\n")
+    kind, block = re.search(r"(?s)## The problem.*?```(console|pycon)\n(.*?)```", page).groups()
+    course("reset", exercise.name)
+    if kind == "pycon":
+        monkeypatch.chdir(folder)
+        example = doctest.DocTestParser().get_doctest(block, {}, exercise.name, None, None)
+        assert doctest.DocTestRunner().run(example).failed == 0
+        return
+    command, *lines = block.splitlines()
+    out = course(*shlex.split(command.removeprefix("$ uv run python -m course "))).out
+    for line in lines:
+        assert line.removesuffix(" ...") in out
+
+
+def test_the_finished_program_is_plain_and_short():
+    files = catalog.solved(EXERCISES[-1])
+    text = "".join(files.values())
+    assert "runtime" not in text and "#:" not in text
+    assert len([line for line in text.splitlines() if line.strip()]) < 300
+    assert {"main.py", "call_function.py", "prompts.py", "config.py", "functions/write_file.py"} <= set(files)
+
+
+def test_the_learners_constants_are_the_finished_agents():
+    theirs = {}
+    exec(catalog.handed_out(EXERCISES[0])["config.py"], theirs)
+    for name in ("MODEL", "WORKING_DIR", "MAX_CHARS", "TIMEOUT", "MAX_ITERS"):
+        assert theirs[name] == getattr(config, name)
+
+
+def test_no_step_of_the_program_has_an_unused_or_unknown_name(tmp_path):
+    pytest.importorskip("ruff")
+    for exercise in EXERCISES:
+        put_all(tmp_path / exercise.name, catalog.solved(exercise))
+    command = [sys.executable, "-m", "ruff", "check", "--isolated", "--no-cache", "--select", "F", tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+
+
+def test_the_teachers_page_names_every_exercise():
+    page = (ROOT / "docs/teachers.md").read_text()
+    assert [exercise.name for exercise in EXERCISES if f"`{exercise.name}`" not in page] == []
