@@ -55,6 +55,8 @@ class Run:
             self._open_directory()
             if setup.check:
                 self._check = Check(self.folder, setup.check, self.journal.changes())
+                if problem := self.sandbox.problem:  # better to say so before any quota is spent
+                    raise AgentError(f"--check needs the sandbox ({problem}), or else --no-sandbox.")
             now = datetime.now().astimezone().isoformat(timespec="seconds")
             folder = str(setup.folder) if setup.folder else None
             start = events.Started(

@@ -5,6 +5,7 @@ import os
 import re
 import secrets
 import stat
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,8 +46,9 @@ def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:
     draft = path.with_name(f".agent-smith-{secrets.token_hex(4)}.tmp")
     try:
         with draft.open("xb") as file:
-            if old and old.st_uid != os.fstat(file.fileno()).st_uid and os.geteuid() == 0:
-                os.chown(draft, old.st_uid, old.st_gid)  # root must not take a user's file from them
+            if old and hasattr(os, "chown"):
+                with suppress(OSError):  # as far as we are allowed, the file keeps its owner and group
+                    os.chown(draft, old.st_uid, old.st_gid)
             if mode is not None:
                 draft.chmod(mode)
             file.write(data)

@@ -208,7 +208,7 @@ def test_without_a_sandbox_no_script_runs(cli, work, monkeypatch):
     monkeypatch.setattr("runtime.runs.run.Sandbox", lambda *args: Sandbox(*args, newest_abi=0))
     ran = cli("go", script=[execute("s.py"), write("a", "x"), read("a"), execute("s.py"), say("ok")])
     assert "--no-sandbox" in ran.results[0] and ran.results[2] == "x" and ran.err.count("--no-sandbox") == 1
-    assert cli("go", "--check", "s.py", script=[say("Done.")]).code == 1 and not (work / "ran").exists()
+    assert cli("go", "--check", "s.py").code == 1 and not (work / "ran").exists()
     loosened = cli("go", "--no-sandbox", script=[execute("s.py"), execute("s.py"), say("ok")])
     assert (work / "ran").exists() and loosened.err.count("--no-sandbox: scripts can") == 1
 
