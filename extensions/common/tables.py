@@ -1,4 +1,4 @@
-"""A table as spreadsheets save it, read as a header and rows of text. It needs clevercsv."""
+"""A table as spreadsheets save it, read as a header and rows of text. It needs chardet and clevercsv."""
 
 import csv
 import io
@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import chardet
 from clevercsv.detect import Detector
-from clevercsv.encoding import get_encoding
 
 from runtime.outcome import AgentError
 
@@ -38,7 +38,9 @@ class Table:
 def read_table(path: Path, expected: Iterable[str] = ()) -> Table:
     """Read a CSV or TSV file. A row that holds the `expected` names, in any letter case, is the header."""
     try:
-        text = path.read_text(get_encoding(path))
+        data = path.read_bytes()
+        # All of it is looked at, since the first accent may come late.
+        text = data.decode(chardet.detect(data, max_bytes=len(data) + 1)["encoding"] or "utf-8")
     except OSError as error:
         raise TableError(f"Cannot read {path.name}: {error.strerror}.") from None
     except (UnicodeError, LookupError):
@@ -49,7 +51,9 @@ def read_table(path: Path, expected: Iterable[str] = ()) -> Table:
     # Only the separator is detected: spreadsheets always quote with ", and never escape with \.
     dialect = Detector().detect(text[:SAMPLE_CHARS], delimiters=SEPARATORS)
     separator = (dialect and dialect.delimiter) or ","
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(
+        io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True, strict=True
+    )
     numbered, line = [], 1
     try:
         for row in reader:
@@ -104,11 +108,20 @@ def _likeliest_header(rows: Sequence[Row], lines: Sequence[int]) -> int:
         return int(len(rows) > 2 and lines[1] > lines[0] + 1 and lines[2] == lines[1] + 1)
     usual = max(reaches, key=lambda reach: (reaches[reach], reach))
     at = next(index for index, row in enumerate(rows) if _reach(row) >= usual)
+    # A title may be as wide as a narrow table. Then a gap follows it, and numbers start a row after that.
+    first_data = next((index for index, row in enumerate(rows) if _has_number(row)), 0)
+    below_gap = first_data - 1
+    if (
+        at < below_gap <= 3
+        and lines[below_gap] > lines[below_gap - 1] + 1
+        and _count(rows[below_gap]) >= usual
+    ):
+        return below_gap
     # A header that leaves its last column unnamed is narrower too, but numbers start right under it.
     above = rows[at - 1] if at and lines[at - 1] == lines[at] - 1 else []
     numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in rows[at])
     is_data = numbers == _count(rows[at]) or (numbers > 0 and _count(above) > 1)
-    return at - 1 if is_data and above and not any(map(NUMBER.fullmatch, above)) else at
+    return at - 1 if is_data and above and not _has_number(above) else at
 
 
 def _column_names(table: Sequence[Row], lines: Sequence[int], doubts: list[str]) -> list[str]:
@@ -124,6 +137,10 @@ def _column_names(table: Sequence[Row], lines: Sequence[int], doubts: list[str])
             doubts.append(f'Two columns are named "{given}". The later one is here called {name}.')
         names.append(name)
     return names
+
+
+def _has_number(row: Row) -> bool:
+    return any(map(NUMBER.fullmatch, row))
 
 
 def _count(row: Row) -> int:

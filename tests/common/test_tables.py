@@ -15,6 +15,7 @@ SAVED = {
     "tabs in UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "bars": CLEAN.replace(",", "|"),
     "BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "old Mac": CLEAN.replace("\n", "\r"),
     "Windows": SEMICOLONS.encode("cp1252"),
     "spaces": CLEAN.replace(",", ", "),
     "padded title": "Orders 2026;;\n;;\n" + SEMICOLONS,
@@ -30,6 +31,12 @@ SAVED = {
 def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path, form):
     table = read_table(put(tmp_path, "t.csv", SAVED[form]))
     assert (table.header, table.rows, table.doubts) == (HEADER, ROWS, [])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_an_accent_far_down_a_long_file_survives(tmp_path, encoding):
+    text = "id,name\n" + "1,a plain name\n" * 30_000 + "2,Müller\n"
+    assert read_table(put(tmp_path, "t.csv", text.encode(encoding))).rows[-1] == ["2", "Müller"]
 
 
 def test_rows_know_their_lines_and_short_ones_are_filled(tmp_path):
@@ -52,6 +59,7 @@ def test_expected_names_find_a_header_under_a_title_as_wide_as_itself(tmp_path):
     ("text", "header", "doubt"),
     [
         ("1,2\n3,4\n", ["1", "2"], '"1" looks like data'),
+        ("Shop,North\n\nid,n\n1,2\n", ["id", "n"], "a line above it could be one too"),
         ("a,a\nx,y\n", ["a", "a_2"], 'Two columns are named "a"'),
         ("a,b\nx,y\nx,y\nx,y,z\n", ["a", "b", "column_3"], 'Line 4 has "z"'),
         ("a,b,\n1,x,3\n4,y,6\n", ["a", "b", "column_3"], 'Line 2 has "3"'),
