@@ -1,10 +1,11 @@
 """An event loop in a thread of its own, so that the synchronous loop can use async libraries."""
 
+import asyncio
 import math
 import time
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future, wait
-from contextlib import AbstractAsyncContextManager, AbstractContextManager, ExitStack
+from concurrent.futures import Future
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, ExitStack, suppress
 from threading import Event
 from typing import Self, TypeVar
 
@@ -25,6 +26,7 @@ class Background:
         self._held = ExitStack()
         self._portal = self._held.enter_context(start_blocking_portal())
         self._held.callback(self._portal.call, self._portal.stop, True)  # or closing waits for every task
+        self._loop = self._portal.call(asyncio.get_running_loop)
 
     def __enter__(self) -> Self:
         return self
@@ -48,7 +50,14 @@ class Background:
         cancel: Event | None = None,
     ) -> T:
         """Await `function(*args)`. On TimeoutError, CancelledError or Ctrl-C, the task is cancelled."""
-        future = self.start(function, *args)
+
+        async def work() -> T:
+            return await function(*args)
+
+        if self._loop.is_closed():
+            raise RuntimeError("the background event loop has been closed")
+        # Not through the portal, which first waits for the task to start: two more switches of thread.
+        future = asyncio.run_coroutine_threadsafe(work(), self._loop)
         try:
             return result_of(future, timeout, cancel)
         finally:
@@ -66,5 +75,6 @@ def result_of(future: Future[T], timeout: float = math.inf, cancel: Event | None
             raise CancelledError("cancelled")
         if (left := deadline - time.monotonic()) <= 0:
             raise TimeoutError(f"timed out after {timeout:g} seconds")
-        wait([future], min(POLL, left))
+        with suppress(TimeoutError):
+            future.exception(min(POLL, left))
     return future.result()
