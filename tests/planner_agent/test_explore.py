@@ -83,6 +83,15 @@ def test_a_neighbouring_column_settles_the_decimal_mark(tmp_path):
     assert "| a | Int64 | 0 | 2 | 1234 |" in text and "Check" not in text
 
 
+def test_a_minus_is_read_as_accountants_write_it(tmp_path):
+    text = analysis(put(tmp_path, "a.csv", "a,b\nx,($3.00)\ny,2.00-\nz,-$1.00\n"))
+    assert "| b | Float64 | 0 | 3 | -3 | -2.5 | -2 | -1.5 | -1 |" in text
+
+
+def test_version_numbers_are_no_dates(tmp_path):
+    assert "| b | String |" in analysis(put(tmp_path, "a.csv", "a,b\nx,1.2.3\ny,1.10.12\n"))
+
+
 def write_hdf5(path):
     with h5py.File(path, "w") as file:
         rows = [(code.encode(), float("nan") if price is None else price) for code, price in FRAME.rows()]

@@ -130,6 +130,7 @@ def test_search_gives_each_line_once_with_its_number(tool, folder):
 
 def test_a_regex_that_would_never_end_is_stopped(tool, folder, monkeypatch):
     put(folder, "a", "a" * 200 + "!")
+    assert "repeats multiply" in tool("search_files", regex="(a{1000}){1000}")
     monkeypatch.setattr(discovery, "TIME_LIMIT", 0.2)
     assert "Stopped after 0.2 seconds" in tool("search_files", regex="^(a|aa)+$")
     monkeypatch.setattr(discovery, "TIME_LIMIT", -1)

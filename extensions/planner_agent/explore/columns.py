@@ -10,6 +10,7 @@ MISSING = ["na", "n/a", "#n/a", "nan", "null", "none", "-"]
 BOOLEANS = {"true": True, "false": False}
 GAP = "[ '\u2019\u00a0\u202f]"  # between thousands, whichever the decimal mark is
 UNIT = r"^[$€£¥]\s*|\s*[$€£¥%]$"
+ACCOUNTING_MINUS = r"^\((.+)\)$|^(.+)-$"
 NUMBERS = {
     mark: rf"^[-+]?((\d+|[1-9]\d{{0,2}}(({group}|{GAP})\d{{3}})+)(\{mark}\d*)?|\{mark}\d+)([eE][-+]?\d+)?$"
     for mark, group in ((".", ","), (",", r"\."))
@@ -19,7 +20,9 @@ DAYS = [
     "%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y",
     "%d %B %Y", "%d-%b-%Y", "%B %d, %Y", "%d.%m.%y", "%d/%m/%y", "%m/%d/%y", "%d-%b-%y",
 ]  # fmt: skip
-TIMES = ["", " %H:%M:%S%.f", "T%H:%M:%S%.f", "T%H:%M:%S%.f%#z", " %H:%M", "T%H:%M", " %I:%M %p"]
+CLOCKS = ["%H:%M:%S%.f", "%H:%M:%S%.f%#z", "%H:%M", "%I:%M %p"]
+TIMES = ["", *(joint + clock for joint in " T" for clock in CLOCKS)]
+VERSION_NUMBER = r"^(\d\.\d+|\d+\.\d)\.\d\d?$"  # 1.2.13, where a date would be 01.02.13
 TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 
 
@@ -83,8 +86,9 @@ def _present(column: pl.Series) -> pl.Series:
 
 
 def _bare(column: pl.Series) -> pl.Series:
-    """Without a currency or percent sign, if it is the same throughout."""
-    column = column.str.replace("\u2212", "-").str.replace(r"^-([$€£¥])", "${1}-")
+    """With a plain minus, and without a currency or percent sign if that is the same throughout."""
+    column = column.str.replace(ACCOUNTING_MINUS, "-${1}${2}").str.replace("\u2212", "-")
+    column = column.str.replace(r"^-([$€£¥])", "${1}-")
     units = column.str.extract(f"({UNIT})").str.strip_chars().drop_nulls()
     return column.str.replace(UNIT, "") if units.n_unique() == 1 else column
 
@@ -103,7 +107,7 @@ def _numbers(column: pl.Series, mark: str) -> pl.Series:
 def _dates(column: pl.Series) -> list[pl.Series]:
     """Each way in which every value is a date."""
     first = column.drop_nulls().head(1)
-    if not first.str.contains(r"\d.*[-/. ].*\d").all():
+    if not first.str.contains(r"\d.*[-/. ].*\d").all() or column.str.contains(VERSION_NUMBER).any():
         return []
     readings = []
     for form in (day + time for day in DAYS for time in TIMES):

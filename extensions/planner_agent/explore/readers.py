@@ -105,6 +105,8 @@ def _json_lines(path: Path) -> Dataset:
 
 
 def _records(items: list[Any]) -> pl.DataFrame:
+    if _are(items, list):
+        items = [{str(number): value for number, value in enumerate(item)} for item in items]
     rows = [item if isinstance(item, dict) else {"value": item} for item in items]
     names = dict.fromkeys(name for row in rows for name in row)
     return pl.DataFrame([_series(name, [row.get(name) for row in rows]) for name in names])

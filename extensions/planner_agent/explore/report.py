@@ -20,6 +20,7 @@ def facts(title: str, files: Sequence[File], emit: Emit) -> str:
         "## Overview",
         table(["Category", "Files", "Bytes"], totals),
     ]
+    blocks += ["Left out: what .gitignore names, links, .env files, caches and installed packages."]
     blocks += ["## Directory structure", "\n".join(_first(list(_tree(files)))) or "There are no files."]
     blocks += ["## Files by category"]
     for name, group in groups.items():

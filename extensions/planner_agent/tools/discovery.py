@@ -1,5 +1,6 @@
 """Listing and searching. Both respect .gitignore, and stop at a time limit with what they have."""
 
+import math
 import os
 import time
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from extensions.planner_agent.tools.walk import TIME_LIMIT, Entry, walk
 from runtime.workspace.errors import ToolError
 
 LINE_WIDTH = 200
+MAX_REPEATS = 100_000
 SMALL_FILE = 65_536  # bytes; reading this much costs less than asking .gitignore
 
 
@@ -59,6 +61,11 @@ def search_files(bench: Bench, regex: str, path: str = ".", file_pattern: str | 
 
 
 def _compile(source: str) -> "regex.Pattern[str]":
+    # Compiling has no timeout, and spells out each counted repeat. Those of groups may be nested.
+    of_groups = math.prod(int(count) or 1 for count in regex.findall(r"\)\{(\d+)", source))
+    of_others = max(map(int, regex.findall(r"(?<!\))\{(\d+)", source)), default=1) or 1
+    if of_groups * of_others > MAX_REPEATS:
+        raise ToolError(f"the regex's counted repeats multiply to over {MAX_REPEATS:,}. Use + or * instead.")
     try:
         return regex.compile(source, regex.MULTILINE)
     except regex.error as error:
