@@ -22,7 +22,11 @@ Place = tuple[str | int, ...]  # the keys and list positions that lead to a valu
 
 # They come with text pasted from a web page, look like spaces, and would change the file's structure.
 NO_BREAK_SPACES = re.compile("[\u00a0\u2007\u202f]")
-QUOTE_IT = "Check the indentation, and put quotes around text that holds a colon or starts with a symbol."
+MISTYPED_LIST = re.compile("[\u2013\u2014\u2022] |-\\S.* -")
+SYNTAX_ADVICE = (
+    "Check the indentation and the space after each key's colon, "
+    "and put quotes around text that holds a colon or starts with a symbol."
+)
 SHAPES = {
     "string_type": "should be text. Put quotes around it if it holds a colon, or looks like a number.",
     "string_too_short": "is empty. Fill it in, or remove it.",
@@ -30,6 +34,7 @@ SHAPES = {
     "list_type": 'should be a list. Put each item on a line of its own, after "- ".',
     "model_type": 'should hold lines of the form "key: value". Check the indentation and the colons.',
     "missing": "is missing. Add it.",
+    "invalid_key": "has a key that is not a word. Check the indentation and the colons.",
 }
 
 
@@ -39,6 +44,8 @@ def _digits_as_text(value: Any) -> Any:
 
 
 def _as_list(value: Any) -> Any:
+    if isinstance(value, str) and MISTYPED_LIST.match(value):  # YAML has joined its lines into one text
+        raise ValueError('each item of a list starts with a plain hyphen and a space, "- ".')
     return [value] if isinstance(value, str | int | float) else value
 
 
@@ -132,17 +139,20 @@ def _text_of(path: Path) -> str:
 
 
 def _syntax_mistake(path: Path, text: str, error: MarkedYAMLError) -> str:
-    lines, line = text.split("\n"), error.problem_mark.line
+    lines = text.split("\n")
+    line = min(error.problem_mark.line, len(lines) - 1)
     if isinstance(error, DuplicateKeyError):
         key = lines[line][error.problem_mark.column :].partition(":")[0]
         return f'{path}:{line + 1}: the key "{key}" is given twice. Merge the two, or remove one.'
-    if "\t" in "".join(lines[line : line + 1]):
+    if "\t" in lines[line]:
         return f"{path}:{line + 1}: this line has a tab, where YAML takes only spaces. Replace it."
+    if lines[line].startswith("```"):
+        return f"{path}:{line + 1}: this is a Markdown code fence. Remove it, and the one at the end."
     if "escape" in str(error.problem):
         return f"{path}:{line + 1}: a backslash in double quotes starts an escape. Use single quotes."
     if error.context_mark and "scanning" in str(error.context):  # an open quote, or a key with no colon
         line = error.context_mark.line
-    return f"{path}:{line + 1}: this is not valid YAML ({error.problem}). {QUOTE_IT}"
+    return f"{path}:{line + 1}: this is not valid YAML ({error.problem}). {SYNTAX_ADVICE}"
 
 
 def _explain(details: ErrorDetails, model: type[Section]) -> str:
@@ -150,6 +160,8 @@ def _explain(details: ErrorDetails, model: type[Section]) -> str:
     kind, name = details["type"], ".".join(keys) or "the file"
     if kind == "extra_forbidden":
         return _unknown_key(keys, model)
+    if keys == ("version",) and kind == "literal_error":
+        return f"version must be the number {VERSION}, without quotes."
     if kind == "literal_error":
         choices = re.findall(r"\w+", details["ctx"]["expected"].replace(" or ", " "))
         return f"{name} cannot be {details['input']!r}. {suggest(str(details['input']), choices)}"

@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from extensions.yaml_agent.documents import Document, FileMistakes, Section, Text, Texts, suggest
 from extensions.yaml_agent.judging import NoVerdictError, scores
+from extensions.yaml_agent.memory import folded
 from extensions.yaml_agent.providers import choose_judge
 from extensions.yaml_agent.service import Answer, Service
 from extensions.yaml_agent.spec import Json
@@ -67,11 +68,11 @@ def unmet(expect: Expect, answer: Answer) -> Iterator[str]:
         return
     calls = [pair for work in answer.work.tree() for pair in work.calls]
     tried, ran = {call.name for call, _ in calls}, {call.name for call, got in calls if not got.refused}
-    output = answer.output.casefold()
+    output = folded(answer.output)
     yield from (f"{name} was not called" for name in expect.tools_called if name not in ran)
     yield from (f"{name} was called" for name in expect.tools_not_called if name in tried)
-    yield from (f'"{text}" is not in the answer' for text in expect.contains if text.casefold() not in output)
-    yield from (f'"{text}" is in the answer' for text in expect.not_contains if text.casefold() in output)
+    yield from (f'"{text}" is not in the answer' for text in expect.contains if folded(text) not in output)
+    yield from (f'"{text}" is in the answer' for text in expect.not_contains if folded(text) in output)
     yield from (f"It breaks the rule against: {rule} (model-judged)" for rule in answer.work.violations)
 
 

@@ -3,6 +3,7 @@
 import heapq
 import re
 import sqlite3
+import unicodedata
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -26,6 +27,11 @@ COMMIT;
 """
 WINDOW = "FROM turns WHERE agent = ? AND conversation = ? ORDER BY id DESC LIMIT ?"
 BEST_NOTES = 3
+
+
+def folded(text: str) -> str:
+    """For comparing: in one letter case, and with one spelling of each accent."""
+    return unicodedata.normalize("NFC", text.casefold())
 
 
 class Memory:
@@ -82,11 +88,11 @@ class Memory:
 
     def search(self, query: str) -> list[tuple[str, str]]:
         """Notes that hold the whole query come first, then those with most of its words, then the newest."""
-        phrase = query.casefold().strip()
+        phrase = folded(query).strip()
         words = set(re.findall(r"[^\W_]+", phrase))
 
         def fit(note: tuple[str, str]) -> tuple[bool, int]:
-            text = " ".join(note).casefold()
+            text = folded(" ".join(note))
             return phrase in text, sum(word in text for word in words)
 
         with self._open() as database:

@@ -52,7 +52,7 @@ def test_each_case_is_scored_saved_at_once_and_summed_up(project):
 @pytest.mark.parametrize(
     ("expect", "failure"),
     [
-        ("{tools_called: search_memory, contains: [HELLO, 42], not_contains: bye}", None),
+        ("{tools_called: search_memory, contains: [HELLO, 42, Ze\u0301], not_contains: bye}", None),
         (
             "{tools_not_called: run_bash}",
             None,
@@ -64,7 +64,7 @@ def test_each_case_is_scored_saved_at_once_and_summed_up(project):
     ],
 )
 def test_plain_expectations_decide_the_exit_code(project, expect, failure):
-    steps = [call("search_memory", query="x"), call("save_memory"), say("Hello 42")]
+    steps = [call("search_memory", query="x"), call("save_memory"), say("Hello 42 zé")]
     ran = evaluate(
         project, "tools: [search_memory, save_memory]", f"cases: [{{input: Go, expect: {expect}}}]", *steps
     )
