@@ -91,7 +91,7 @@ def main() -> int:
         )
         met = late / early < MEMORY_TARGET
 
-        # By now the shelf of saved runs is full, so each request also pays for pruning it.
+        # By now the shelf of saved runs is full, so the requests also pay for pruning it.
         for remembering, label in ((False, "without"), (True, "each with")):
             rounds = [
                 [timed(pool, port, count, remembering) for count in (1, AT_ONCE)] for _ in range(ROUNDS)

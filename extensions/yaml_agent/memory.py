@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from threading import Lock
 
 from google.genai import types
 
@@ -37,15 +38,16 @@ def folded(text: str) -> str:
 class Memory:
     def __init__(self, home: Path) -> None:
         self.path = home / "memory.db"
+        self._in_use = Lock()  # threads that met at SQLite's own lock would sleep for up to 100 ms each
 
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
-        """One connection and one transaction for each use, so threads and processes need no lock of ours."""
+        """One connection and one transaction for each use, so that other processes can share the file."""
         try:
             make_private_folder(self.path.parent)
             if not self.path.exists():
                 self.path.touch(mode=0o600)
-            with closing(sqlite3.connect(self.path, timeout=30)) as database, database:
+            with self._in_use, closing(sqlite3.connect(self.path, timeout=30)) as database, database:
                 (version,) = database.execute("PRAGMA user_version").fetchone()
                 if version > VERSION:
                     raise AgentError(f"{self.path} was saved by a newer Agent Smith. Upgrade to open it.")

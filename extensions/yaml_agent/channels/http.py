@@ -37,11 +37,10 @@ def make_app(service: Service, workers: Workers) -> Starlette:
         hung_up = asyncio.ensure_future(request.receive())  # all that can follow the body
         try:
             await asyncio.wait([answering, hung_up], return_when=asyncio.FIRST_COMPLETED)
-        except asyncio.CancelledError:  # the server is stopping, and will not wait for the model
-            pass
         finally:
             hung_up.cancel()
-        if answering.cancel():
+            is_cancelled = answering.cancel()  # false if it has finished
+        if is_cancelled:
             return _reply(503, {"error": "The run was cancelled. Try again later."})
         try:
             answer = answering.result()
