@@ -67,16 +67,17 @@ def run_finished_agent(
     command += [f"--model={model}"] if model else []
     command += [f"--base-url={base_url}"] if base_url else []
     command += [] if confined else ["--no-sandbox"]
-    effort = Effort(0, 0)
+    turns = tokens = 0
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as agent:
         for event in map(json.loads, agent.stdout or ()):
-            if event["type"] == "call":
+            if event["type"] == "reply":
+                turns += 1
+            elif event["type"] == "call":
                 show(f" - Calling function: {event['call'].get('name')}", "dim")
             elif event["type"] == "result":
                 show(event["answer"] or event["problem"] * (event["status"] == "limit"))
                 tokens = event["prompt_tokens"] + event["response_tokens"] + event["thought_tokens"]
-                effort = Effort(event["iterations"], tokens)
-    return effort
+    return Effort(turns, tokens)
 
 
 def run_learners_agent(

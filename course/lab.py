@@ -35,7 +35,7 @@ CRASH_HINTS = {
     "IndentationError": "Python cannot read this line's indentation. Use four spaces for each level.",
     "TabError": "This file mixes tabs and spaces. Use four spaces for each level.",
     "NameError": "That name is misspelt, or is not imported or defined yet.",
-    "ImportError": "Compare the name that you import with the one in the file that it comes from.",
+    "ImportError": "Compare the name with the one in the file that it comes from. For a library: uv sync",
     "ModuleNotFoundError": "Imports start at my_agent/, as in `from functions.paths import resolve`. "
     "Nothing can be imported from the finished agent.",
 }

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable
 
-from runtime.models.script import Json, Step, http_error
+from runtime.models.script import Json, Step
 from runtime.models.server import ScriptedServer
 from runtime.models.wire import parts_of
 
@@ -22,12 +22,12 @@ class TimedServer(ScriptedServer):
 
 def rate_limit(seconds: float, period: str = "Minute") -> Step:
     quota = {"quotaId": f"GenerateRequestsPer{period}PerProjectPerModel-FreeTier"}
-    return http_error(
-        429,
-        "You exceeded your current quota.",
+    details = [
         {"@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": [quota]},
         {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": f"{seconds}s"},
-    )
+    ]
+    error = {"code": 429, "message": "You exceeded your current quota.", "details": details}
+    return Step({"error": {**error, "status": "RESOURCE_EXHAUSTED"}}, 429)
 
 
 def costing(step: Step, prompt_tokens: int, response_tokens: int) -> Step:

@@ -5,6 +5,7 @@ import re
 
 import httpx2
 
+from course.errors import CourseError
 from course.screen import show
 from runtime.models.errors import is_loopback
 from runtime.models.script import Step, http_error
@@ -19,7 +20,11 @@ COUNTS = ("promptTokenCount", "candidatesTokenCount", "thoughtsTokenCount")
 
 class Relay(ScriptedServer):
     def __init__(self, address: str, key: str, model: str | None) -> None:
-        self.client = httpx2.Client(base_url=address, timeout=TIMEOUT, trust_env=not is_loopback(address))
+        try:
+            self.client = httpx2.Client(base_url=address, timeout=TIMEOUT, trust_env=not is_loopback(address))
+        except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
+            advice = "Check GOOGLE_GEMINI_BASE_URL, SSL_CERT_FILE, and proxy settings such as ALL_PROXY."
+            raise CourseError(f"Cannot set up a connection ({type(error).__name__}). {advice}") from None
         super().__init__([])
         self.key, self.model = key, model
         self.asked = self.turns = self.tokens = 0

@@ -18,6 +18,7 @@ from runtime.workspace.process import Completed
 
 EVERY_RULE = ("role", "parts", "results", "ids", "signature", "ending", "schema")
 MAX_BYTES = 100_000_000  # of a build, without its environment and .git
+MAX_HANGS = 4  # each costs the whole time limit
 Prepare = Callable[[Path], object]  # is given the copy's working directory
 
 
@@ -98,6 +99,7 @@ class Build:
     cancel: Event
     work: Path = Path("calculator")  # its working directory, from its main.py
     flags: list[str] = field(default_factory=list)
+    hangs: int = 0
 
     def run(
         self,
@@ -110,6 +112,8 @@ class Build:
     ) -> Run:
         if self.cancel.is_set():
             raise CourseError("Interrupted.")
+        if self.hangs >= MAX_HANGS:
+            raise CourseError(f"It ran out of time {MAX_HANGS} times, so the rest was not tried.")
         with scratch_folder() as area, TimedServer(script, tolerate=EVERY_RULE) as server:
             # The build may use all of the area, so that only its own guard keeps it in its folder.
             home = area / "build"
@@ -125,6 +129,7 @@ class Build:
                 writable=area,
                 cancel=self.cancel,
             )
+            self.hangs += bool(done.stopped)
             return Run(done, server, {name: _read(home / self.work / name, area) for name in watch})
 
     def attempt(self, wanted: list[Call], prepare: Prepare, watch: Iterable[str] = ()) -> list[Attempt]:

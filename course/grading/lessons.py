@@ -39,6 +39,8 @@ def examine(build: Build, report: Report, quick: bool) -> None:
         return
 
     sends_results = dispatch(build, lesson["dispatch"], functions)
+    if sends_results is None:
+        return
     for job, function in functions.items():
         examiner = Examiner(build, lesson[job], lesson["links"], function, sends_results)
         match job:
@@ -97,8 +99,8 @@ def tokens(build: Build, lesson: Lesson, functions: dict[str, Function]) -> None
         lesson.require(not shows_counts(quiet.output), "It prints the token counts without --verbose too.")
 
 
-def dispatch(build: Build, lesson: Lesson, functions: dict[str, Function]) -> bool:
-    """Also learns which folder the build works in, and returns whether it sends results back."""
+def dispatch(build: Build, lesson: Lesson, functions: dict[str, Function]) -> bool | None:
+    """Also finds its working directory. Returns whether results go back, or None if no call works."""
     folders = [Path(), Path("calculator")]
     for pattern in ("*", "*/*"):
         found = sorted(path.relative_to(build.source) for path in build.source.glob(pattern) if path.is_dir())
@@ -120,7 +122,7 @@ def dispatch(build: Build, lesson: Lesson, functions: dict[str, Function]) -> bo
     *looks, unknown = build.attempt([*asked, (word(), {})], prepare)
     seen = [folder for folder, mark in marks.items() if any(mark in look.text for look in looks)]
     if not lesson.require(seen, f"No function call shows any effect. {looks[0] if looks else ''}"):
-        return any(look.sent is not None for look in looks)
+        return None
     build.work = seen[0]
     has_crashed = unknown.sent is None and "Traceback (most recent call last)" in unknown.run.done.stderr
     lesson.require(not has_crashed, f"A call to an unknown function crashes it. {unknown}")

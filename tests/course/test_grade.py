@@ -2,11 +2,12 @@ import csv
 import io
 import json
 import sys
+from threading import Event
 
 import pytest
 
 from course.errors import CourseError
-from course.grading.build import locate
+from course.grading.build import Build, locate
 from course.grading.dialect import functions_by_job
 from course.grading.report import REQUIRED, Report, as_csv
 
@@ -141,3 +142,10 @@ def test_no_csv_cell_is_a_formula(name):
     header, row = csv.reader(io.StringIO(as_csv([Report(name, problem=name)])))
     cells = dict(zip(header, row, strict=True))
     assert cells["build"].startswith("'") and cells["faults"].startswith("'") and cells["verdict"] == "fail"
+
+
+def test_a_build_that_keeps_hanging_is_given_up(tmp_path):
+    put(tmp_path, "main.py", "import time; time.sleep(600)")
+    build = Build(tmp_path, timeout=0.1, confined=False, cancel=Event())
+    with pytest.raises(CourseError, match="ran out of time 4 times"):
+        build.attempt([("get_files_info", {})] * 9, lambda work: None)

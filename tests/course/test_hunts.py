@@ -62,10 +62,13 @@ def test_rewriting_the_tests_does_not_fool_the_judge(hunt, solve):
 
 
 @needs_sandbox
-def test_a_refused_key_gives_no_verdict(hunt, solve):
+@pytest.mark.parametrize("flags", [[], ["--mine"]])
+def test_a_refused_key_gives_no_verdict(hunt, solve, flags):
     solve("rate_limits")
-    said, _ = hunt([http_error(400, f"The key {KEY} is not valid.")], "--mine")
-    assert said.code == 1 and "is not valid" in said.out and "Verdict" not in said.out and KEY not in said.out
+    said, _ = hunt([http_error(400, f"The key {KEY} is not valid.")], *flags)
+    assert (
+        said.code == 1 and "never replied" in said.err and "Verdict" not in said.out and KEY not in said.out
+    )
 
 
 @needs_sandbox

@@ -36,7 +36,9 @@ def test_the_finished_program_is_plain_and_short():
     files = catalog.solved(EXERCISES[-1])
     text = "".join(files.values())
     assert "runtime" not in text and "#:" not in text
-    assert len([line for line in text.splitlines() if line.strip()]) < 300
+    for step, about in [(11, 200), (17, 300)]:  # as docs/course.md says
+        lines = "".join(catalog.program_after(step).values()).splitlines()
+        assert len([line for line in lines if line.strip()]) == pytest.approx(about, rel=0.1)
     assert {"main.py", "call_function.py", "prompts.py", "config.py", "functions/write_file.py"} <= set(files)
 
 
