@@ -3,11 +3,12 @@
 import json
 import os
 import pty
+import shutil
 import subprocess
 import termios
 
 import pytest
-from yaml_agent.yaml_support import FIXTURES, said, verdict
+from yaml_agent.yaml_support import EXAMPLES, FIXTURES, said, verdict
 
 from extensions.yaml_agent.evaluation import read_cases
 from extensions.yaml_agent.tools.registry import Registry
@@ -149,3 +150,12 @@ def test_version_1_of_datasets_still_opens_and_of_results_keeps_its_fields(proje
         old["metadata"][varying] = new["metadata"][varying]
     assert old["metadata"].items() <= new["metadata"].items()
     assert (old | {"metadata": None}).items() <= (new | {"metadata": None}).items()
+
+
+@pytest.mark.parametrize("name", sorted(path.parent.name for path in EXAMPLES.glob("*/agent.yaml")))
+def test_each_example_runs_its_dataset_which_idle_talk_does_not_pass(project, name):
+    folder = shutil.copytree(EXAMPLES, project.root / "agents", ignore=shutil.ignore_patterns("work")) / name
+    project.script(forever=say('{"violations": [], "scores": [100, 100]}'))
+    ran = project.command("eval", "--agent-dir", folder)
+    assert ran.code == 1 and "was not called" in ran.out and "100.0  average" in ran.out
+    assert "No answer" not in ran.out
