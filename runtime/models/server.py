@@ -8,7 +8,8 @@ import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
 from typing import Any, Self
 
 from runtime.models.script import Json, Step, http_error, with_usage
@@ -24,14 +25,14 @@ class Exchange:
     response: Step | None = None
 
 
-class ScriptedServer(ThreadingHTTPServer):
+class ScriptedServer(ThreadingTCPServer):  # HTTPServer would look up its own name, which is slow offline
     """Each item of the script is a Step, or a function that makes one from the request's JSON."""
 
-    request_queue_size = 128
+    daemon_threads, request_queue_size = True, 128
 
     def __init__(self, script: Iterable[Step | Callable[[Json], Step]], tolerate: Iterable[str] = ()) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.script, self.tolerated = iter(script), set(tolerate)
         self.exchanges: list[Exchange] = []
         self.refusals: list[str] = []

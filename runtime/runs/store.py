@@ -10,7 +10,7 @@ from pathlib import Path
 from runtime import events
 from runtime.outcome import AgentError
 from runtime.places import state_folder
-from runtime.runs.files import is_locked
+from runtime.runs.files import is_locked, lock
 from runtime.runs.transcript import TRANSCRIPT, SavedRun, load, read_events
 
 KEPT_RUNS = 200
@@ -36,10 +36,13 @@ def transcripts(shelf: Path) -> list[Path]:
 
 
 def prune(shelf: Path) -> None:
-    for path in transcripts(shelf)[KEPT_RUNS:]:
-        with suppress(OSError):
-            if not is_locked(path.parent):
-                shutil.rmtree(path.parent)
+    """In batches, and one pruner at a time, or a busy server would spend its time on this."""
+    with suppress(OSError):
+        if len(os.listdir(shelf)) > KEPT_RUNS * 1.1:
+            with lock(shelf):
+                for path in transcripts(shelf)[KEPT_RUNS:]:
+                    if not is_locked(path.parent):
+                        shutil.rmtree(path.parent, ignore_errors=True)
 
 
 def find_run(shelf: Path, wanted: str | None, folder: Path) -> SavedRun:
