@@ -78,8 +78,6 @@ def _setup(parsed: argparse.Namespace, settings: Settings, shelf: str) -> Setup:
 
 
 def _serve(parsed: argparse.Namespace, settings: Settings, service: Service, console: Console) -> None:
-    from extensions.api_agent.server import ApiServer  # MCP is slow to import, and `ask` has no use for it
-
     options = service.options
     require_key_beyond_loopback(parsed.host, [options.key], f"{PREFIX}KEY")
     if not is_local(parsed.host) and not options.allowed_targets:
@@ -95,6 +93,8 @@ def _serve(parsed: argparse.Namespace, settings: Settings, service: Service, con
     except AgentError as error:
         console.err(f"{error}\nUntil there is a model, only direct calls and recipes will work.", "yellow")
         setup = AgentError("Its operator must set GEMINI_API_KEY, or name another model's server.")
+    from extensions.api_agent.server import ApiServer  # MCP is slow to import, and `ask` has no use for it
+
     workers = Workers(options.max_workers)
     serve(ApiServer(service, workers, setup).gate(parsed.host), listen(parsed.host, parsed.port), workers)
 
@@ -104,7 +104,7 @@ def _ask(parsed: argparse.Namespace, settings: Settings, service: Service, conso
     headers = {
         "X-Target-URL": parsed.url,
         "X-API-Type": parsed.type,
-        "X-Target-Headers": _target_headers(parsed.header) or settings.get(f"{PREFIX}TARGET_HEADERS"),
+        "X-Target-Headers": _target_headers(parsed.header),
         "X-Allow-Unsafe-Paths": json.dumps(parsed.allow_unsafe),
         "X-Poll-Paths": json.dumps(parsed.poll),
         "X-Base-URL": parsed.api_base_url,
@@ -126,7 +126,7 @@ def _target_headers(lines: list[str]) -> str:
     if not all(":" in line for line in lines):
         raise UsageError('Each --header must have the form "Name: value".')
     pairs = (line.partition(":") for line in lines)
-    return json.dumps({name.strip(): value for name, _, value in pairs}) if lines else ""
+    return json.dumps({name.strip(): value for name, _, value in pairs})
 
 
 def _with_flags(error: ToolError) -> str:

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from extensions.api_agent.outline import brief
 from extensions.api_agent.prompts import EXTRACTING
 from extensions.api_agent.recipes import AS_CSV, Parameter, Recipe, RecipeStore
-from extensions.api_agent.session import Session, Step, tidy
+from extensions.api_agent.session import SQL, Session, Step, tidy
 from extensions.api_agent.templates import parameters_in
 from extensions.api_agent.tools import argument, declare, make_tools
 from main import run_agent
@@ -57,6 +57,8 @@ class Extraction:
 
     def run(self, agent: Agent, question: str) -> Recipe | None:
         """`agent` brings the model and the listeners. It gets a prompt, tool and turns of its own."""
+        if not self._is_repeatable(question):
+            return None
         api = self.session.api
         for known in self.store.current(api):
             if not self._fault_in(known):  # the same question again costs no request
@@ -67,6 +69,13 @@ class Extraction:
         )
         run_agent(agent, [], json.dumps({"question": question, "steps": steps}, ensure_ascii=False))
         return self.recipe
+
+    def _is_repeatable(self, question: str) -> bool:
+        def is_asked(value: str) -> bool:
+            return bool(re.search(rf"(?<!\w){re.escape(value)}(?!\w)", question, re.IGNORECASE))
+
+        has_calls = any(step.tool != SQL for step in self.session.steps)
+        return has_calls and all(map(is_asked, self.session.borrowed))
 
     def save(
         self, name: str, description: str, steps: list[Json], parameters: list[Json] | None = None

@@ -93,7 +93,7 @@ def _decode(data: bytes) -> Any:
     text = bytearray()
     for piece in json.JSONEncoder(default=str, skipkeys=True).iterencode(tree):
         text += piece.encode()
-        if len(text) > min(LONGEST_EXPANDED_YAML, 100 * len(data)):
+        if len(text) > min(LONGEST_EXPANDED_YAML, 100_000 + 100 * len(data)):
             raise ValueError("its YAML aliases expand too far.")
     return json.loads(text)
 

@@ -18,7 +18,7 @@ from pydantic import TypeAdapter
 from extensions.api_agent.schemas import Api
 from extensions.api_agent.session import Step
 from extensions.api_agent.target import slug
-from extensions.api_agent.templates import pattern_of, render
+from extensions.api_agent.templates import parameters_in, pattern_of, render
 from extensions.api_agent.tools import argument, declare
 from runtime.runs.files import make_private_folder
 from runtime.workspace.errors import ToolError
@@ -160,7 +160,10 @@ def _read(path: Path) -> Recipe:
             raise ValueError(record["format"])
         if record["version"] > FORMAT_VERSION:
             raise ToolError(f"The recipe {path.stem} was saved by a newer Agent Smith. Upgrade to use it.")
-        return replace(RECIPE.validate_python(record), name=path.stem)
+        recipe = RECIPE.validate_python(record)
+        if not recipe.steps or not parameters_in(recipe.steps) <= {p.name for p in recipe.parameters}:
+            raise ValueError("its steps do not fit its parameters")
+        return replace(recipe, name=path.stem)
     except (OSError, ValueError, LookupError, TypeError):
         raise ToolError(
             f"The recipe {path.stem} is damaged. Delete its file, and ask the question again."

@@ -18,7 +18,7 @@ from extensions.api_agent.extraction import Extraction
 from extensions.api_agent.options import Options
 from extensions.api_agent.recipes import AS_CSV, Recipe, RecipeStore
 from extensions.api_agent.schemas import Api, Schemas
-from extensions.api_agent.session import SQL, Session, Step, tidy
+from extensions.api_agent.session import Session, Step, tidy
 from extensions.api_agent.tables import Layout, Tables
 from extensions.api_agent.target import Target
 from extensions.api_agent.tools import make_tools
@@ -95,11 +95,7 @@ class Service:
                 if outcome.answered and session.steps:
                     with suppress(ToolError):  # a later statement that met a limit took the result with it
                         found = views.as_json(session.tables, session.steps[-1].table, session.limit)
-                if (
-                    outcome.answered
-                    and self.options.enable_recipes
-                    and any(s.tool != SQL for s in session.steps)
-                ):
+                if outcome.answered and self.options.enable_recipes:
                     extractor = replace(agent, emit=run.emitter("recipe"), guards=run.guards("recipe"))
                     recipe = Extraction(session, self.recipes).run(extractor, question)
                     found |= {"recipe": recipe.name} if recipe else {}
@@ -111,8 +107,7 @@ class Service:
 
     def execute(self, target: Target, request: Json, cancel: threading.Event) -> Json:
         """The API's answer as it is or, if that is too long, as the rows that fit."""
-        if self.options.key and hide(json.dumps(request), [self.options.key]) != json.dumps(request):
-            raise ToolError("The call holds this server's own key, which must not reach the API.")
+        self._keep_our_key_from(request)
         with (
             self._tracing.span("execute_tool", f"{target.prefix}_execute"),
             self.session(target, cancel) as session,
@@ -142,6 +137,7 @@ class Service:
 
     def run_recipe(self, target: Target, name: str, arguments: Json, cancel: threading.Event) -> Json | Csv:
         """Each call is checked against what this request allows, whatever the recipe's maker was allowed."""
+        self._keep_our_key_from(arguments)
         with self._tracing.span("execute_tool", name), self.session(target, cancel) as session:
             recipe = self.recipes.use(name, session.api)
             steps = recipe.rendered(check_arguments(recipe.declaration, arguments), session.api)
@@ -157,3 +153,7 @@ class Service:
                 else []
             )
             return Csv(text, session.warnings + cut)
+
+    def _keep_our_key_from(self, arguments: Json) -> None:
+        if hide(text := json.dumps(arguments), [self.options.key]) != text:
+            raise ToolError("The arguments hold this server's own key, which must not reach the API.")

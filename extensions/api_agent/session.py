@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from extensions.api_agent import graph, views
+from extensions.api_agent.borrowing import borrowed
 from extensions.api_agent.client import Response
 from extensions.api_agent.graph import GraphApi
 from extensions.api_agent.schemas import Api
@@ -64,6 +65,7 @@ class Session:
     calls: list[Json] = field(default_factory=list)
     sql: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    borrowed: set[str] = field(default_factory=set)  # ids and cursors that the model took from responses
 
     @property
     def limit(self) -> int:
@@ -113,6 +115,9 @@ class Session:
             if len(self.calls) > made:  # the model must not take a write for undone, and send it again
                 raise ToolError(f"The call succeeded, but its response made no table. {error}") from None
             raise
+        if tool != SQL:
+            earlier = [page for source in before.values() for page in source.pages]
+            self.borrowed |= borrowed(step.request, self.api, earlier)
         source = self.tables.sources.get(name)
         self.steps.append(replace(step, layout=source.layout) if source else step)
         is_new = source is not None and (name not in before or before[name].pages != source.pages)

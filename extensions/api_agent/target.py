@@ -103,9 +103,13 @@ def read_target(sent: Mapping[str, str], options: Options) -> Target:
         _globs(given, "X-Poll-Paths"),
         base_url,
     )
-    words = re.findall(r"[^\s=;]+", " ".join(target.headers.values()))
-    if options.key and options.key.rstrip("=") in words:
-        raise ToolError("X-Target-Headers holds this server's own key. Give it the API's key instead.")
+    own_key = re.compile(rf"(?<![\w-]){re.escape(options.key)}(?![\w-])")
+    for name, sent_on in (
+        ("X-Target-Headers", target.headers.values()),
+        ("X-Target-URL", target.url.params.values()),
+    ):
+        if options.key and any(map(own_key.search, sent_on)):
+            raise ToolError(f"{name} holds this server's own key. Give it the API's key instead.")
     for url in filter(None, (target.url, base_url)):
         require_allowed(url, options)
     return target

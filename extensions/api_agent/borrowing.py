@@ -1,0 +1,49 @@
+"""Spots a call that uses an id or a cursor from an earlier response.
+
+A recipe would freeze that value: asked about another customer, it would fetch the first one's orders.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import parse_qsl
+
+from extensions.api_agent.rest import RestApi
+from extensions.api_agent.schemas import Api
+
+POINTER_NAME = re.compile(r"(?:\b|_|uu)(?i:ids?)$|Ids?$|IDs?$|(?i:cursor|after|token)")
+GRAPHQL_ARGUMENT = re.compile(r'(\w+)\s*:\s*\[?\s*"?([^\s",()\[\]{}$]+)')
+
+
+def borrowed(request: dict[str, Any], api: Api, earlier: list[bytes]) -> set[str]:
+    """The request's ids and cursors that stand, as values, in these responses."""
+
+    def was_read(value: str) -> bool:
+        whole_value = re.compile(rb'%b(?<![\w.-]%b)(?![\w.-]|"\s*:)' % ((re.escape(value.encode()),) * 2))
+        return any(whole_value.search(page) for page in earlier)
+
+    return {value for value in _pointers(request, api) if value and was_read(value)}
+
+
+def _pointers(request: dict[str, Any], api: Api) -> Iterator[str]:
+    named = [*_leaves("", request), *GRAPHQL_ARGUMENT.findall(request.get("query", ""))]
+    if isinstance(api, RestApi):
+        path, _, query = request["path"].partition("?")
+        named += parse_qsl(query)
+        yield from (value for _, value in _leaves("", request.get("path_params")))
+        template = api.schema.find(request.get("method", "GET").upper(), path).path
+        for expected, given in zip(template.strip("/").split("/"), path.strip("/").split("/"), strict=True):
+            if "{" in expected or given.isdecimal():
+                yield given
+    yield from (value for name, value in named if POINTER_NAME.search(name))
+
+
+def _leaves(name: str, value: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _leaves(key, item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _leaves(name, item)
+    elif value is not None:
+        yield name, str(value)
