@@ -1,0 +1,31 @@
+"""api_kit is imported inside the fixtures: without the extra it skips, which a conftest may not do."""
+
+from contextlib import ExitStack
+
+import pytest
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as opened:
+        yield opened
+
+
+@pytest.fixture
+def new_site(stack):
+    from api_agent.api_kit import Site
+
+    return lambda: stack.enter_context(Site())
+
+
+@pytest.fixture
+def site(new_site):
+    return new_site()
+
+
+@pytest.fixture
+def serve(stack, tmp_path):
+    """Starts our server. Those of one test share their recipes, as after a restart."""
+    from api_agent.api_kit import served
+
+    return lambda *script, **options: stack.enter_context(served(tmp_path, script, **options))
