@@ -43,7 +43,7 @@ class Audit:
         """What was typed tends to come back in the intent, on the page and in the summary."""
         for typed in sorted(self.typed, key=len, reverse=True):
             if len(typed.strip()) >= SHORTEST_HIDDEN:
-                words = r"\s+".join(map(re.escape, typed.split()))
+                words = r"(?:[\s+-]|%20)+".join(map(re.escape, typed.split()))  # in a path, too
                 text = re.sub(rf"(?<!\w){words}(?!\w)", "…", text, flags=re.IGNORECASE)
         return text
 

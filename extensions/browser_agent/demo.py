@@ -79,7 +79,7 @@ async def ask(url: str, key: str, skill: str, data: Json, progress: Callable[[st
     async with httpx.AsyncClient(headers={KEY_HEADER: key}, timeout=None, trust_env=False) as http:
         client = await create_client(url, client_config=ClientConfig(httpx_client=http))
         async for event in client.send_message(SendMessageRequest(message=message)):
-            if event.HasField("status_update"):
+            if event.status_update.status.HasField("message"):
                 progress(get_message_text(event.status_update.status.message))
             elif event.HasField("artifact_update"):
                 result = get_data_parts(event.artifact_update.artifact.parts)[0]

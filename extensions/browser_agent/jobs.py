@@ -1,11 +1,11 @@
 """A Job comes in and a Report goes out. Between them, a skill has a Work to do it with."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from threading import Event, Thread
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -15,7 +15,6 @@ from extensions.browser_agent.browser.hosts import Hosts
 from extensions.browser_agent.credentials import Broker
 from extensions.browser_agent.learning.library import Library
 from extensions.browser_agent.wire import Json, Wire
-from extensions.common.background import CancelledError, result_of
 from runtime.events import Emit
 from runtime.models.base import Model, ModelError, Reply, Request
 from runtime.outcome import CANCELLED
@@ -23,6 +22,8 @@ from runtime.runs.run import Run
 from runtime.runs.setup import Setup
 
 TENANT_NAME = r"^[a-z0-9][a-z0-9_-]{0,63}$"  # it names a folder, on disks that may ignore letter case
+
+POLL = 0.05  # seconds between looks at the cancel event
 
 Progress = Callable[[str], None]
 
@@ -93,7 +94,12 @@ class Impatient:
 
         if not request.cancel.is_set():
             Thread(target=ask, daemon=True).start()
-        try:
-            return result_of(reply, cancel=request.cancel)
-        except CancelledError:
-            raise ModelError(CANCELLED.problem, status=CANCELLED.status) from None
+        if not ends_before(reply, request.cancel):
+            raise ModelError(CANCELLED.problem, status=CANCELLED.status)
+        return reply.result()
+
+
+def ends_before(future: Future[Any], cancel: Event) -> bool:
+    while not (future.done() or cancel.is_set()):
+        wait([future], POLL)
+    return future.done()

@@ -125,6 +125,14 @@ def test_modes(desk, site, mode, expected, sent):
     assert "".join(post["name"] for post in site.posts) == sent
 
 
+def test_a_list_whose_values_count_from_0_and_labels_from_1(desk, site):
+    options = "".join(f"<option value={number}>{number + 1}" for number in range(3))
+    site.pages = {"/": f"<form method=post><select name=n>{options}</select>", "POST /": redirect("/?sent")}
+    schema = desk.perform("learn-form-schema", url=site.url).data["schema"]
+    assert batch(desk, [{"n": "2"}, {"n": "3"}], schema=schema).status == "done"
+    assert site.posts == [{"n": "1"}, {"n": "2"}]
+
+
 def test_a_form_that_submits_in_place(desk, site):
     site.pages["POST /"] = "ok"
     site.pages["/"] = f"""{SIMPLE}<p id=ok hidden>Saved</p><script>onsubmit = event => {{

@@ -58,7 +58,7 @@ def test_only_the_card_and_health_need_no_key(serve):
 def test_progress_is_streamed_and_the_key_decides_the_tenant(serve, task, desk):
     caller = serve(LOOK, DONE)
     events = caller.send(task | {"maxSteps": 5}, metadata={"skill": "browser-task", "tenant": "other"})
-    assert news(events) == ["Step 1: snapshot", "Finished."]
+    assert news(events) == ["", "Step 1: snapshot", "Finished."]
     finished = caller.get(events[0].task.id)
     assert (state(finished), result(finished)["status"]) == ("completed", "done")
     assert [path.name for path in desk.options.data.iterdir()] == ["acme"]

@@ -11,6 +11,7 @@ from playwright.async_api import Error, Page, TimeoutError
 
 from runtime.models.base import Model, Reply, Request
 from runtime.workspace.errors import ToolError
+from runtime.workspace.text import encodable
 
 HEADING = "\n\nSnapshot of the page:\n"
 DROPPED = "\n\n[The snapshot that came with this result is out of date, and was dropped.]"
@@ -61,7 +62,7 @@ async def take_snapshot(page: Page, prefix: str, scrub: Callable[[str], str]) ->
     text = await _aria_snapshot(page)
     if not text.strip():
         text = await page.evaluate("document.body?.innerText ?? ''")
-    lines = await _mask_secret_fields(page, [line for line in text.split("\n") if line])
+    lines = await _mask_secret_fields(page, [line for line in encodable(text).split("\n") if line])
     targets = {}
     for number, line in enumerate(lines):
         if (element := ELEMENT.fullmatch(line)) and element["ref"]:

@@ -1,7 +1,6 @@
 """What the model can do in a page. Every action's result ends with a fresh snapshot."""
 
 import asyncio
-import json
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -10,10 +9,12 @@ from typing import Any
 
 from google.genai import types
 from playwright.async_api import ElementHandle, Error, Locator, TimeoutError
+from pydantic_core import from_json
 
 from extensions.browser_agent import prohibited
 from extensions.browser_agent.browser.chromium import plain
 from extensions.browser_agent.browser.hosts import without_query
+from extensions.browser_agent.browser.selects import places_of
 from extensions.browser_agent.browsing.snapshots import MARK
 from extensions.browser_agent.browsing.tabs import Tabs
 from extensions.browser_agent.credentials import PLACEHOLDER, Credential
@@ -82,7 +83,7 @@ DONE = declare(
     "End the task as a success.",
     "summary",
     summary=argument("string", "What was done or found."),
-    result=argument("string", "The data that the task asked for, as JSON text."),
+    result=argument("string", "The data that the task asked for, as JSON text. Write ids as strings."),
 )
 FAIL = declare(
     "fail",
@@ -198,12 +199,12 @@ class PageTools:
 
     async def select(self, ref: str, options: list[str]) -> str:
         element = await self.tabs.find(ref)
-        offered = await element.evaluate("e => e.options && [...e.options].flatMap(o => [o.label, o.value])")
-        if offered is None:
+        places = await places_of(element, options, by_label=True)
+        if places is None:
             raise ToolError("that is not a <select>. Click it, and then click the option.")
-        if missing := [option for option in options if option not in offered]:
-            raise ToolError(f'it has no option "{missing[0]}". Use a label from the snapshot.')
-        await element.select_option(options)
+        if -1 in places:
+            raise ToolError(f'it has no option "{options[places.index(-1)]}". Use a label from the snapshot.')
+        await element.select_option(index=places)
         return "Selected."
 
     async def wait_for(self, text: str = "", gone: bool = False, seconds: float | None = None) -> str:
@@ -222,7 +223,7 @@ class PageTools:
 
     def done(self, summary: str, result: str = "") -> Result:
         try:
-            self.result = json.loads(self.tabs.scrub(result), parse_constant=str) if result.strip() else None
+            self.result = from_json(self.tabs.scrub(result), allow_inf_nan=False) if result.strip() else None
         except ValueError:
             raise ToolError("result must be valid JSON. Plain words belong in summary.") from None
         return Result("The task has ended.", stop=Outcome("answered", answer=summary))

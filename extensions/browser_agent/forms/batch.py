@@ -79,6 +79,9 @@ def _submit(work: Work, session: Session, submitter: Submitter, row: Row) -> Ver
     try:
         if verdict := session.call(submitter.fill, row):
             return verdict
+        if work.cancel.is_set():
+            return Verdict(SKIPPED)
+        submitter.may_have_sent = True  # here, since a cancel could overtake `send` on its way
         lengths = {name: len(value) for name, value in row.values.items() if isinstance(value, str)}
         work.audit.record("sending", row=row.number, lengths=lengths)
         return session.call(submitter.send)

@@ -147,30 +147,24 @@ def _value(target: FormField, cell: object) -> Value | None:
 def _choices(target: FormField, texts: list[str]) -> list[str]:
     if target.multiple and len(texts) == 1 and not _options_called(target, texts[0]):
         texts = [text for text in re.split(r"[;,|\n]", texts[0]) if text.strip()]
-    # Such a list's options come and go with another field, so only the page can tell.
-    is_open = target.type == "select" and (target.depends_on or not target.options)
     chosen = []
     for text in texts:
         values = _options_called(target, text)
-        if len(values) != 1 and not is_open:
+        if len(values) != 1 and not target.is_open_ended:
             labels = [option.label or option.value for option in target.options or []]
             more = ", …" if len(labels) > OPTIONS_NAMED else ""
             problem = "it fits several options" if values else "it is not an option"
             raise ValueError(f"{problem} ({', '.join(labels[:OPTIONS_NAMED])}{more})")
-        chosen.append(text.strip() if is_open else values[0])
+        chosen.append(text.strip() if target.is_open_ended else values[0])
     return chosen
 
 
 def _options_called(target: FormField, text: str) -> list[str]:
+    """Labels come first, as they are what a person sees: <option value=0>1</option> is "1"."""
     options, folded = target.options or [], text.strip().casefold()
-    exact = [option.value for option in options if option.value == text]
-    labelled = [option.value for option in options if option.label.casefold() == folded]
-    loose = exact or labelled or [option.value for option in options if option.value.casefold() == folded]
-    if (
-        exact and labelled and exact[0] not in labelled
-    ):  # <option value=1>2</option><option value=2>3</option>
-        return labelled
-    return list(dict.fromkeys(loose))
+    values = [option.value for option in options if option.label.casefold() == folded]
+    values = values or [option.value for option in options if option.value.casefold() == folded]
+    return [text] if text in values else list(dict.fromkeys(values))
 
 
 def _typed(target: FormField, text: str) -> str:

@@ -38,6 +38,11 @@ class FormField(Wire):
         """Radio buttons and groups of checkboxes: each option is an element of its own."""
         return self.type == "radio" or (self.type == "checkbox" and self.multiple)
 
+    @property
+    def is_open_ended(self) -> bool:
+        """A list whose options come and go with another field, so that only the page can tell them."""
+        return self.type == "select" and bool(self.depends_on or not self.options)
+
     @model_validator(mode="after")
     def _has_what_it_needs(self) -> Self:
         if self.is_ticked and not (self.options and all(option.selector for option in self.options)):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from playwright.async_api import Dialog, Error, JSHandle, Locator, Request, Response, TimeoutError
 
 from extensions.browser_agent.browser.chromium import Session, plain
+from extensions.browser_agent.browser.selects import places_of
 from extensions.browser_agent.forms.rows import Row, Value
 from extensions.browser_agent.forms.schema import FormField, FormSchema
 from runtime.outcome import AgentError
@@ -122,11 +123,19 @@ class Submitter:
         elif isinstance(value, bool):
             await _tick(element, value)
         elif not field.is_ticked:
-            await element.select_option(value)
+            await self._choose(element, value, by_label=field.is_open_ended)
         else:
             for option in field.options or []:
                 if field.multiple or option.value in value:
                     await _tick(self.page.locator(option.selector or ""), option.value in value)
+
+    async def _choose(self, element: Locator, wanted: list[str], by_label: bool) -> None:
+        deadline = time.monotonic() + self.seconds  # its options may still be on their way
+        while -1 in (places := await places_of(element, wanted, by_label=by_label) or [-1]):
+            if time.monotonic() > deadline:
+                raise TimeoutError("no such option")
+            await asyncio.sleep(POLL)
+        await element.select_option(index=places)
 
     async def _check_before_sending(self, watch: JSHandle) -> None:
         # A handle, unlike a selector, cannot end up on the button of a page that came later.
@@ -146,7 +155,7 @@ class Submitter:
     async def send(self) -> Verdict:
         """Whatever happens, nothing here is tried again."""
         before = self.page.url
-        self._trouble, self._trouble_is_final, self.may_have_sent = None, False, True
+        self._trouble, self._trouble_is_final = None, False
         try:
             if self.schema.submit_selector:
                 await self._button.click()

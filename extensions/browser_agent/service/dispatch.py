@@ -2,19 +2,17 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
 from dataclasses import dataclass
 from threading import Event
 from typing import Any, Protocol
 
-from extensions.browser_agent.jobs import Job, Report
+from extensions.browser_agent.jobs import Job, Report, ends_before
 from extensions.browser_agent.performer import Performer
-from extensions.common.background import CancelledError, result_of
 from extensions.common.workers import BusyError, Workers
 from runtime.outcome import CANCELLED
 
 MAX_TASKS = 8
-Tell = Callable[[str], Coroutine[Any, Any, None]]
+Tell = Callable[[str], Coroutine[Any, Any, None]]  # news of progress; with no text, that work has begun
 
 
 class Dispatcher(Protocol):
@@ -36,11 +34,11 @@ class InProcess:
         def perform(cancel: Event) -> Report:
             def progress(text: str) -> None:
                 # Waited for, so that a caller has heard of each row before the next is sent.
-                with suppress(CancelledError):
-                    if not cancel.is_set():
-                        result_of(asyncio.run_coroutine_threadsafe(tell(text), loop), cancel=cancel)
+                if not cancel.is_set():
+                    ends_before(asyncio.run_coroutine_threadsafe(tell(text), loop), cancel)
 
             loop.call_soon_threadsafe(started.put_nowait, cancel)
+            progress("")
             return self.performer.perform(job, progress, cancel)
 
         async def pass_on_stop() -> None:

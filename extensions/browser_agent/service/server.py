@@ -109,7 +109,7 @@ class Executor(AgentExecutor):
         running = self.running[context.task_id] = Running()
 
         async def tell(text: str) -> None:
-            await updater.start_work(updater.new_agent_message([new_text_part(text)]))
+            await updater.start_work(updater.new_agent_message([new_text_part(text)]) if text else None)
 
         try:
             submitted = a2a.TaskState.TASK_STATE_SUBMITTED

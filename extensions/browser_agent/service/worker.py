@@ -22,6 +22,7 @@ from extensions.browser_agent.service.dispatch import InProcess
 from runtime.outcome import AgentError
 
 RECONNECT_SECONDS = 2
+HOLD_SECONDS = 600  # RabbitMQ cuts off a worker that holds a message for half an hour
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +37,7 @@ class Worker:
     def __init__(self, url: str, name: str, local: InProcess) -> None:
         self.url, self.name, self.local = url, name, local
         self.taken: dict[str, Taken] = {}
+        self.places = asyncio.Semaphore(local.workers.cap)
 
     async def work(self) -> None:
         """Until Ctrl-C or SIGTERM. Only the first connection must succeed; a later one is waited for."""
@@ -53,7 +55,7 @@ class Worker:
         async with link.connection, asyncio.TaskGroup() as jobs:
 
             async def take(message: AbstractIncomingMessage) -> None:
-                jobs.create_task(self._take(link, message))
+                jobs.create_task(_acknowledge(message, jobs.create_task(self._take(link, message))))
 
             with suppress(*BUS_ERRORS):
                 await link.inbox.bind(link.exchange, link.cancel_key)
@@ -76,19 +78,18 @@ class Worker:
             taken.answered.set()
 
     async def _take(self, link: Link, message: AbstractIncomingMessage) -> None:
-        """The message is acknowledged last, so that if we die, another worker tells the server."""
-        envelope = opened(message)
-        if envelope and envelope.job and message.reply_to and envelope.task not in self.taken:
-            taken = self.taken[envelope.task] = Taken()
-            try:
-                if await link.answer(message.reply_to, Envelope(kind="claim", task=envelope.task)):
+        envelope, server = opened(message), message.reply_to
+        if not (envelope and envelope.job and server) or envelope.task in self.taken:
+            return
+        taken = self.taken[envelope.task] = Taken()
+        try:
+            async with self.places:
+                if await link.answer(server, Envelope(kind="claim", task=envelope.task)):
                     await _first_of(taken.answered, taken.stop, seconds=SILENCE_SECONDS)
                 if taken.answered.is_set():
-                    await self._perform(link, message.reply_to, envelope.job, taken.stop)
-            finally:
-                del self.taken[envelope.task]
-        with suppress(*BUS_ERRORS):
-            await message.ack()
+                    await self._perform(link, server, envelope.job, taken.stop)
+        finally:
+            del self.taken[envelope.task]
 
     async def _perform(self, link: Link, server: str, job: Job, stop: asyncio.Event) -> None:
         async def send(envelope: Envelope) -> None:
@@ -113,6 +114,13 @@ class Worker:
                 heartbeat.cancel()
             log.info("Task %s: %s", job.id, report.status)
         await send(Envelope(kind="report", task=job.id, report=report))
+
+
+async def _acknowledge(message: AbstractIncomingMessage, handling: asyncio.Task[None]) -> None:
+    """Late, so that if we die another worker tells the server. In a longer task, our silence tells it."""
+    await asyncio.wait([handling], timeout=HOLD_SECONDS)
+    with suppress(*BUS_ERRORS):
+        await message.ack()
 
 
 async def _first_of(*events: asyncio.Event, seconds: float | None = None) -> None:
