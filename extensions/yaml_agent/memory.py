@@ -4,8 +4,10 @@ import heapq
 import re
 import sqlite3
 import unicodedata
+import weakref
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from threading import Lock
 
@@ -38,21 +40,33 @@ def folded(text: str) -> str:
 class Memory:
     def __init__(self, home: Path) -> None:
         self.path = home / "memory.db"
-        self._in_use = Lock()  # threads that met at SQLite's own lock would sleep for up to 100 ms each
+        self._in_use = Lock()  # all threads share one connection
+
+    @cached_property
+    def _database(self) -> sqlite3.Connection:
+        make_private_folder(self.path.parent)
+        with suppress(FileExistsError):
+            self.path.touch(mode=0o600, exist_ok=False)
+        database = sqlite3.connect(self.path, timeout=30, check_same_thread=False)
+        weakref.finalize(self, database.close)
+        if self._version_of(database) == 0:
+            with suppress(sqlite3.OperationalError):  # another process is at it; either mode works
+                database.execute("PRAGMA journal_mode = WAL")
+            database.executescript(TABLES)
+        database.execute("PRAGMA synchronous = NORMAL")  # or each answer would wait for the disk
+        return database
+
+    def _version_of(self, database: sqlite3.Connection) -> int:
+        version: int = database.execute("PRAGMA user_version").fetchone()[0]
+        if version > VERSION:
+            raise AgentError(f"{self.path} was saved by a newer Agent Smith. Upgrade to open it.")
+        return version
 
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
-        """One connection and one transaction for each use, so that other processes can share the file."""
+        """One transaction."""
         try:
-            make_private_folder(self.path.parent)
-            if not self.path.exists():
-                self.path.touch(mode=0o600)
-            with self._in_use, closing(sqlite3.connect(self.path, timeout=30)) as database, database:
-                (version,) = database.execute("PRAGMA user_version").fetchone()
-                if version > VERSION:
-                    raise AgentError(f"{self.path} was saved by a newer Agent Smith. Upgrade to open it.")
-                if version == 0:
-                    database.executescript(TABLES)
+            with self._in_use, self._database as database:
                 yield database
         except (sqlite3.Error, OSError) as error:
             advice = "Check the disk, or move the file away to start afresh."
