@@ -4,7 +4,8 @@ import json
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -72,9 +73,10 @@ class Shop(BaseHTTPRequestHandler):
 @contextmanager
 def open_shop() -> Iterator[str]:
     """Yields the address of its OpenAPI document."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), Shop) as server:
+    # Not an HTTPServer, which looks up its own name and so can stall on a machine that is offline.
+    with ThreadingTCPServer(("127.0.0.1", 0), Shop) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}/openapi.json"
+            yield f"http://127.0.0.1:{server.server_address[1]}/openapi.json"
         finally:
             server.shutdown()

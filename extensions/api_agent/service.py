@@ -113,9 +113,9 @@ class Service:
             self.session(target, cancel) as session,
         ):
             response = session.fetch(Step("execute", tidy(request)))
-            answer: Json = {"status": response.status} | (
-                {"warnings": session.warnings} if session.warnings else {}
-            )
+            answer: Json = {"status": response.status}
+            if session.warnings:
+                answer["warnings"] = session.warnings
             if len(text := response.body.decode()) <= session.limit:
                 with suppress(ValueError, RecursionError):
                     data = json.loads(text, parse_constant=str)
