@@ -28,6 +28,10 @@ PLAIN_WORDS = {
         "a program that was still running, so it was stopped",
         "That looks like an endless loop. Look for what should end the loop around this line.",
     ),
+    "frozen": (
+        f"no ending within {LAST_RESORT} seconds, so it was stopped",
+        "One step of your program never finishes, or this machine is very busy. Check once more.",
+    ),
     "gone": ("a program whose process ended abruptly", "End with return or sys.exit(), not os._exit()."),
 }
 CRASH_HINTS = {
@@ -175,7 +179,7 @@ class Lab:
             while not reports or reports[-1].kind not in ENDINGS:
                 reports.append(Report(*marshal.load(self.probe.stdout)))
         except (EOFError, OSError):
-            reports.append(Report("endless" if timer.finished.is_set() else "gone", float("inf"), None, None))
+            reports.append(Report("frozen" if timer.finished.is_set() else "gone", float("inf"), None, None))
         finally:
             timer.cancel()
         return Trial(self, tried, file, reports)

@@ -31,7 +31,7 @@ class Learner:
                 raise CourseError(f"{self.record} is from a newer release. Update this clone: git pull")
             self.at, self.done = str(saved["current"]), list(saved["done"])
             self.hints = {name: int(count) for name, count in saved["hints"].items()}
-        except (ValueError, KeyError, TypeError, AttributeError):
+        except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
             raise CourseError(
                 f"{self.record} is damaged. Delete it, and run `check` again. Your program stays."
             ) from None
