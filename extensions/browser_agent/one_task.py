@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -22,6 +23,7 @@ from runtime.runs.setup import Setup
 from runtime.settings import Settings
 
 BATCH = "execute-form-batch"
+TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)  # what is sent cannot be taken back
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -105,6 +107,8 @@ def _read_files(given: Json, args: argparse.Namespace, performer: Performer, con
         console.err(doubt, "yellow")
     if not table.rows:
         raise UsageError(f"{args.rows.name} has a header, but no rows under it.")
+    if TOTAL.fullmatch(next(filter(None, table.rows[-1]))):
+        raise UsageError(f"Line {table.lines[-1]} of {args.rows.name} looks like a row of totals. Delete it.")
     given["rows"] = [dict(zip(table.header, row, strict=True)) for row in table.rows]
     return table.lines
 

@@ -1,12 +1,16 @@
 """Every attempt here is aimed at a second loopback server of the test's own, which must hear nothing."""
 
+import os
 import socket
 
 import pytest
-from browser_kit import DONE, LESSON, LOOK, on, redirect
+from browser_kit import DONE, LESSON, LOOK, Desk, on, redirect
 
+from extensions.browser_agent.browser.chromium import Chromium
 from extensions.browser_agent.browser.hosts import Hosts
 from runtime.models.script import call
+
+from helpers import linux_only, put
 
 
 @pytest.mark.parametrize(
@@ -147,6 +151,17 @@ def test_files_and_other_schemes(desk, site, tmp_path):
     assert all(result.startswith("Error: The page") for result in desk.results[2:])
     assert len(desk.results) == 9
     assert "file's contents" not in "".join(desk.results)
+
+
+@linux_only
+def test_a_mailto_link_starts_no_program(chromium, site, tmp_path, monkeypatch):
+    for name in ("xdg-email", "xdg-open"):
+        put(tmp_path, f"bin/{name}", f"#!/bin/sh\ntouch '{tmp_path}/started'").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    site.pages["/"] = "<a href=mailto:a@a.test>mail</a>"
+    with Chromium(sandbox=False) as browser:
+        report = Desk(browser, site, tmp_path).browse(LOOK, on("link"), call("wait_for", seconds=1), DONE)
+    assert (report.status, (tmp_path / "started").exists()) == ("done", False)
 
 
 def test_webrtc_sends_no_packet(desk, site):

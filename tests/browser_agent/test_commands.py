@@ -76,10 +76,17 @@ def test_serve_ends_on_sigterm_without_waiting_for_the_model(user, chromium):
         ("run Hello", {}, 2, "--allow"),
         ("run --allow a.test --rows x.csv", {}, 2, "--schema-ref"),
         ("run --allow a.test --rows x.csv --schema-ref nope", {}, 1, 'no schema "nope"'),
+        ("run --allow a.test --rows total.csv --schema form.json", {}, 2, "Line 3 of total.csv"),
+        ("run --allow a.test --rows total.csv --schema total.csv", {}, 2, "is not JSON"),
+        ("run --allow a.test --rows none.csv --schema form.json", {}, 1, "Cannot read none.csv"),
         ("dream", {}, 1, "Run a task first"),
     ],
 )
-def test_bad_usage_names_the_cause(monkeypatch, capsys, words, settings, code, named):
+def test_bad_usage_names_the_cause(monkeypatch, capsys, tmp_path, words, settings, code, named):
+    form = {"url": "http://a.test", "submitSelector": "b", "fields": [{"name": "name", "selector": "i"}]}
+    put(tmp_path, "form.json", json.dumps(form))
+    put(tmp_path, "total.csv", "name,amount\nBo,5\nTotal,5\n")
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.argv", ["browser", *words.split()])
     for name, value in settings.items():
         monkeypatch.setenv(f"BROWSER_AGENT_{name}", value)

@@ -8,6 +8,8 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from threading import Event
 from typing import ParamSpec, Self, TypeVar
 
@@ -18,6 +20,7 @@ from extensions.browser_agent.browser.hosts import Hosts
 from extensions.common.background import Background
 from runtime.outcome import AgentError
 from runtime.settings import KEY_NAMES
+from runtime.workspace.writing import write_atomically
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -113,10 +116,11 @@ class Chromium:
 
     def __enter__(self) -> Self:
         self._no_way_out_address = self.background.call(self._no_way_out.open)
+        self._stand_ins = TemporaryDirectory(prefix="agent-smith-browser-")
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self.background:
+        with self._stand_ins, self.background:
             self.background.call(self._stop)
             self.background.call(_close, self._no_way_out)
 
@@ -168,7 +172,7 @@ class Chromium:
                 args=FLAGS,
                 proxy={"server": self._no_way_out_address, "bypass": "<-loopback>"},
                 chromium_sandbox=self.sandbox,
-                env=_environment(),
+                env=_environment(Path(self._stand_ins.name)),
                 handle_sigint=False,
             )
         except Error as error:
@@ -214,7 +218,10 @@ async def _close(fence: Fence, context: BrowserContext | None = None) -> None:
             await asyncio.wait_for(context.close(), CLOSE_SECONDS)
 
 
-def _environment() -> dict[str, str | float | bool]:
-    """Ours, without keys and credentials."""
+def _environment(stand_ins: Path) -> dict[str, str | float | bool]:
+    """Ours, without keys and credentials, and with no way to start the desktop's programs."""
+    for opener in ("xdg-email", "xdg-open"):  # Chromium hands mailto: and news: links to these, unasked
+        write_atomically(stand_ins / opener, b"#!/bin/sh\n", 0o700)
     private = ("BROWSER_AGENT_", *KEY_NAMES)
-    return {name: value for name, value in os.environ.items() if not name.startswith(private)}
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(private)}
+    return {**kept, "PATH": os.pathsep.join([str(stand_ins), *os.get_exec_path()])}

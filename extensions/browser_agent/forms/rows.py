@@ -171,9 +171,7 @@ def _typed(target: FormField, text: str) -> str:
     if target.type == "date":
         return _date(text)
     if target.type in ("number", "range"):
-        if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text.strip()):
-            raise ValueError("its comma could mark decimals or thousands, so write it as 1234 or 1.234")
-        return re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", text.strip())
+        return _number(text.strip())
     if target.type != "textarea" and re.search(r"[\r\n]", text):
         raise ValueError("it takes one line")
     length = len(text.replace("\r\n", "\n").encode("utf-16-le", "replace")) // 2  # as browsers count
@@ -182,6 +180,16 @@ def _typed(target: FormField, text: str) -> str:
     if length < (target.min_length or 0):
         raise ValueError(f"it takes {target.min_length} characters at least")
     return text
+
+
+def _number(text: str) -> str:
+    if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text):
+        raise ValueError("its comma could mark decimals or thousands, so write it as 1234 or 1.234")
+    # Thousands are plain to see when a space sets them apart, or another mark starts the decimals.
+    grouped = re.fullmatch(r"-?\d{1,3}([\s.,'])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?", text)
+    if grouped and (grouped[1] != "." or grouped[2] or grouped[3]) and not re.match(r"-?0", text):
+        text = text.replace(grouped[1], "")
+    return re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", text)
 
 
 def _date(text: str) -> str:
