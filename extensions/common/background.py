@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, ExitStack, suppress
+from queue import Empty, SimpleQueue
 from threading import Event
 from typing import Self, TypeVar
 
@@ -16,7 +17,7 @@ POLL = 0.05  # seconds between looks at the cancel event
 
 
 class CancelledError(Exception):
-    """The caller's cancel event was set before the call ended."""
+    """The caller's cancel event was set, or the loop was closed, before the call ended."""
 
 
 class Background:
@@ -50,31 +51,48 @@ class Background:
         cancel: Event | None = None,
     ) -> T:
         """Await `function(*args)`. On TimeoutError, CancelledError or Ctrl-C, the task is cancelled."""
+        # Not through the portal or a Future: their extra hand-overs show in the cost of a quick call.
+        ending: SimpleQueue[tuple[T] | BaseException] = SimpleQueue()
+        tasks: list[asyncio.Task[None]] = []
 
-        async def work() -> T:
-            return await function(*args)
+        async def work() -> None:
+            try:
+                ending.put((await function(*args),))
+            except asyncio.CancelledError:
+                ending.put(CancelledError("cancelled"))
+            except BaseException as error:
+                ending.put(error)
 
-        if self._loop.is_closed():
-            raise RuntimeError("the background event loop has been closed")
-        # Not through the portal, which first waits for the task to start: two more switches of thread.
-        future = asyncio.run_coroutine_threadsafe(work(), self._loop)
+        self._loop.call_soon_threadsafe(lambda: tasks.append(self._loop.create_task(work())))
         try:
-            return result_of(future, timeout, cancel)
-        finally:
-            future.cancel()
+            ended = _wait(ending, timeout, cancel)
+        except BaseException:
+            with suppress(RuntimeError):  # the loop was closed meanwhile
+                self._loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+            raise
+        if isinstance(ended, BaseException):
+            raise ended
+        return ended[0]
 
     def enter(self, manager: AbstractAsyncContextManager[T]) -> AbstractContextManager[T]:
         """`async with` as a plain `with`. It is entered and left in one task, as anyio demands."""
         return self._portal.wrap_async_context_manager(manager)
 
 
-def result_of(future: Future[T], timeout: float = math.inf, cancel: Event | None = None) -> T:
+def _wait(ending: SimpleQueue[T], timeout: float, cancel: Event | None) -> T:
     deadline = time.monotonic() + timeout
-    while not future.done():
-        if cancel and cancel.is_set():
-            raise CancelledError("cancelled")
+    while not (cancel and cancel.is_set()):
         if (left := deadline - time.monotonic()) <= 0:
             raise TimeoutError(f"timed out after {timeout:g} seconds")
-        with suppress(TimeoutError):
-            future.exception(min(POLL, left))
+        with suppress(Empty):
+            return ending.get(timeout=min(POLL, left))
+    raise CancelledError("cancelled")
+
+
+def result_of(future: Future[T], timeout: float = math.inf, cancel: Event | None = None) -> T:
+    """Wait for any future as `Background.call` waits, but leave it running."""
+    if not future.done():
+        ending: SimpleQueue[Future[T]] = SimpleQueue()
+        future.add_done_callback(ending.put)
+        _wait(ending, timeout, cancel)
     return future.result()

@@ -22,7 +22,7 @@ from mcp_types import CallToolResult
 from mcp_types import Tool as ServerTool
 
 import config
-from extensions.common.background import Background, CancelledError, result_of
+from extensions.common.background import Background, CancelledError
 from extensions.planner_agent.servers.configs import ServerConfig
 from runtime.models.errors import is_loopback
 from runtime.outcome import AgentError
@@ -99,7 +99,7 @@ class Connection:
     def client(self) -> Client:
         link = self.start()
         try:
-            return result_of(link.ready, START_TIMEOUT)
+            return link.ready.result(START_TIMEOUT)
         except Exception as error:
             self.disconnect()
             self._log.seek(0)
@@ -148,6 +148,8 @@ class Connection:
             error = error.exceptions[0]
         if isinstance(error, httpx2.HTTPStatusError):  # its own text quotes the address, query and all
             return f"HTTP {error.response.status_code}"
+        if isinstance(error, TimeoutError):
+            return "timed out"
         return hide(str(error) or type(error).__name__, self.secrets)[:500]
 
     def disconnect(self) -> None:
