@@ -85,4 +85,4 @@ def _run_on_windows(command: list[str], folder: Path, timeout: float, extra: Map
 def last_words(done: Completed) -> str:
     """Why a program failed, as far as one line can tell."""
     lines = (done.stderr.strip() or done.stdout.strip()).splitlines()
-    return done.stopped or (lines[-1] if lines else f"it printed nothing, and exited with {done.code}")
+    return done.stopped or (lines[-1] if lines else f"no output, and exit code {done.code}")
