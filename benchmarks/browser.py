@@ -44,7 +44,7 @@ class ByTurn:
 
     def generate(self, request: Request) -> Reply:
         time.sleep(self.delay)
-        step = self.script[len(request.history) // 2] if request.declarations else say("Sign in first.")
+        step = self.script[len(request.history) // 2] if request.declarations else say('{"notes": ""}')
         return scripted.ScriptedModel([step]).generate(request)
 
 

@@ -111,7 +111,8 @@ class Scrubber:
 
 def _spellings(value: str) -> str:
     """A pattern for the value as YAML, JSON, HTML or a URL would write it."""
-    space = r"(?:\s|\+|%(?:25)?(?:20|09|0a|0d|c2%a0)|\\+[nrt])+"
+    codes = [code for blank in {" ", *filter(str.isspace, value)} for code in _codes_of(blank)]
+    space = "(?:" + "|".join([r"\s", r"\+", r"\\+[nrt]", *codes]) + ")+"
     pattern = space.join("".join(map(_spellings_of_character, word)) for word in value.split())
     if len(value) < SHORT_WORD and value.isascii() and value.isalpha():
         return rf"(?:(?<![a-z])|(?<=%[\da-f]{{2}})|(?<=\\[nrt])){pattern}(?![a-z])"
@@ -121,13 +122,15 @@ def _spellings(value: str) -> str:
 def _spellings_of_character(character: str) -> str:
     if character.isascii() and character.isalnum():
         return character
-    if character in "\u200b\u00ad":  # snapshots drop these
-        return f"{character}?"
-    spellings = [
+    entity = [html.escape(character)] if character in "&<>\"'" else []
+    escaped = r"\\{0,7}" + ("''?" if character == "'" else re.escape(character))
+    is_dropped = character in "\u200b\u00ad"  # by snapshots
+    return f"(?:{'|'.join([*_codes_of(character), *entity, escaped])}){'?' if is_dropped else ''}"
+
+
+def _codes_of(character: str) -> list[str]:
+    return [
         "".join(f"%(?:25)?{byte:02x}" for byte in character.encode()),
         "".join(rf"\\+u{unit}" for unit in character.encode("utf-16-be").hex(" ", 2).split()),
         f"&#{ord(character)};",
-        *([re.escape(html.escape(character))] if character in "&<>\"'" else []),
-        r"\\{0,7}" + ("''?" if character == "'" else re.escape(character)),
     ]
-    return f"(?:{'|'.join(spellings)})"

@@ -10,14 +10,17 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from browser_kit import DONE, MODULE, env_for, held_until, redirect, started
+from browser_kit import DONE, MODULE, Desk, env_for, held_until, redirect, started
 
 # isort: split
 from a2a_kit import Caller, news, result, state
 
 from extensions.browser_agent.jobs import Job
 from extensions.browser_agent.service.bus import Envelope, Link, opened
+from extensions.browser_agent.service.dispatch import InProcess
 from extensions.browser_agent.service.gateway import Gateway
+from extensions.browser_agent.service.worker import Worker
+from extensions.common.workers import Workers
 from runtime.models.server import ScriptedServer
 
 from helpers import put, wait_until
@@ -26,6 +29,10 @@ ROOT = os.environ.get("RABBITMQ_ROOT")
 pytestmark = pytest.mark.skipif(not ROOT, reason="RABBITMQ_ROOT is not set: see .ci/setup/browser.sh")
 FORM = "<form method=post><input name=name><button>Send</button></form>"
 BATCH = {"skill": "execute-form-batch"}
+
+
+async def nothing(*_):
+    pass
 
 
 def free_port():
@@ -144,9 +151,6 @@ def test_a_server_and_two_workers(user, site, amqp_url, chromium):
 
 
 def test_the_server_gives_up_on_no_worker_a_silent_one_and_a_lost_broker(amqp_url):
-    async def nothing(*_):
-        pass
-
     async def story():
         def run(name):
             return gateway.run(Job(id=name, tenant="acme", skill="x", input={}), nothing, asyncio.Event())
@@ -172,6 +176,29 @@ def test_the_server_gives_up_on_no_worker_a_silent_one_and_a_lost_broker(amqp_ur
     assert unwanted.status == "no_worker"
     assert "the connection to RabbitMQ was lost" in cut_off.summary
     assert "its worker went silent" in silent.summary
+
+
+def test_a_worker_that_loses_the_broker_comes_back(amqp_url, site, tmp_path, monkeypatch):
+    links, open_link = [], Link.open
+
+    async def remembered(*words):
+        links.append(await open_link(*words))
+        return links[-1]
+
+    async def story():
+        local = InProcess(Desk(None, site, tmp_path).performer(None), Workers())
+        working = asyncio.create_task(Worker(amqp_url, "again", local).work())
+        while not links:
+            await asyncio.sleep(0.02)
+        await links[0].connection.close()
+        gateway, job = Gateway(amqp_url, "again"), Job(id="1", tenant="acme", skill="x", input={})
+        report = await asyncio.wait_for(gateway.run(job, nothing, asyncio.Event()), 60)
+        await gateway.close()
+        working.cancel()
+        return report
+
+    monkeypatch.setattr(Link, "open", remembered)
+    assert asyncio.run(story()).status == "unknown_skill"
 
 
 def test_a_wrong_password_is_not_shown(user, amqp_url):
