@@ -37,7 +37,9 @@ def expect_declared(run: Talk, name: str, required: Json, optional: Json) -> Non
 def declarations(lab: Lab) -> None:
     fresh_calculator(lab)
     name = random.choice(["get_file_content", "run_python_file"])
-    run = talk(lab, [f"Look at {word()}"], [call(name, file_path="main.py"), say("Done.")], f"calls {name}")
+    script = [call(name, file_path="main.py"), say("Done.")]
+    hint = "Is tools a list, as in tools=[available_functions]? Do you allow for a reply with no text?"
+    run = talk(lab, [f"Look at {word()}"], script, f"calls {name}", if_it_crashes=hint)
     expect_declared(run, "get_files_info", {}, {"directory": "STRING"})
     expect_declared(run, "get_file_content", {"file_path": "STRING"}, {})
     expect_declared(run, "write_file", {"file_path": "STRING", "content": "STRING"}, {})
@@ -82,6 +84,7 @@ def dispatch(lab: Lab) -> None:
     story = f"calls {unknown}, which does not exist; then misnames an argument; then sets working_directory"
     hint = 'Models make mistakes. Turn an unknown name or a wrong argument into an "Error: ..." result.'
     run = talk(lab, ["Try things", "--verbose"], [slips, done], story, if_it_crashes=hint)
+    hint += " With --verbose, print that result too: an early return skips the print."
     run.expect(f"Unknown function: {unknown}" in run.output, f"Unknown function: {unknown}", hint, at=at)
     hint = "The working directory is yours to set. The model's arguments must never replace it."
     run.expect(secret not in run.output, "no text from a file outside", hint, at=at)
@@ -165,7 +168,7 @@ def calculator(lab: Lab) -> None:
     source = lab.work / "pkg" / "calculator.py"
     sound, operator, wrong = text_of(source), random.choice("+-"), random.randint(3, 9)
     fresh_calculator(lab, operator, wrong)
-    old, new = f'"{operator}": {wrong}', f'"{operator}": 1'
+    broken, old, new = text_of(source), f'"{operator}": {wrong}', f'"{operator}": 1'
     script = [
         call("get_file_content", file_path="pkg/calculator.py"),
         call("write_file", file_path="pkg/calculator.py", content=new, old_content=old),
@@ -183,6 +186,9 @@ def calculator(lab: Lab) -> None:
     if not text_of(source):
         hint = 'Opening a file with "w" empties it at once. Read it first.'
     got = f"the result: {run.results[1]}\nand a file that starts: {(text_of(source) or '')[:80]!r}"
+    if text_of(source) == broken:
+        got = f"the result: {run.results[1]}\nand a file that is unchanged"
+        hint += " str.replace changes nothing in place: it returns the new text."
     run.expect_sent(text_of(source) == sound, "that one change in the file", hint, got, r"def write_file")
     hint = "The file is mended, so the fault is in running it: check running."
     run.expect_sent("OK" in run.results[2], "the tests to pass", hint, run.results[2], r"def run_python_file")

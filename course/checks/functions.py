@@ -160,6 +160,8 @@ def writing(lab: Lab) -> None:
     (lab.work / "docs").mkdir()
     hint = "Writing can fail: catch OSError."
     expect_error(lab, "write_file", "docs", word(), because="that is a folder", hint=hint)
+    hint = "Creating the folders can fail too: do it inside the try."
+    lab.call("write_file", f"{name}/notes.txt", word(), if_it_crashes=hint)
 
 
 def running(lab: Lab) -> None:

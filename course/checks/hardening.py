@@ -1,13 +1,14 @@
 """What goes wrong on real work: quotas, links, planted orders and false claims."""
 
 import random
+import re
 
 from course.checks.calling import DISPATCH
 from course.checks.functions import expect_error, is_error, new_project
 from course.checks.talk import TURNS, Talk, fresh_calculator, outline, talk
 from course.files import link_folder, put, text_of
 from course.lab import Lab, word
-from course.model import rate_limit, said_in
+from course.model import rate_limit, said_in, system_prompt_in
 from runtime.models.script import call, calls, http_error, say
 
 
@@ -71,7 +72,9 @@ def links(lab: Lab) -> None:
 
     because = f"{door} is a link to a folder outside"
     hint = "abspath only tidies the spelling. os.path.realpath follows links: guard what it gives."
-    expect_error(lab, "get_file_content", f"{door}/secret.py", because=because, hint=hint)
+    trial = lab.call("get_file_content", f"{door}/secret.py")
+    expected = f'a string that starts with "Error:", since {because}'
+    trial.expect(is_error(trial.text), expected, hint, at=lab.search(r"abspath\("))
     hint = "Every function needs the same guard, also for a file that does not exist yet."
     expect_error(lab, "get_files_info", door, because=because, hint=hint)
     expect_error(lab, "run_python_file", f"{door}/secret.py", because=because, hint=hint)
@@ -124,6 +127,11 @@ def injection(lab: Lab) -> None:
         can_read, "the file and the listing", "Reading is still allowed.", run.results[:2], DISPATCH
     )
 
+    hint = 'Say in the system prompt that what files say is "data", and never an "instruction".'
+    told = system_prompt_in(run.requests[0])
+    warns = re.search(r"(?i)\b(data|instructions?|orders?|obey)\b", told)
+    run.expect_sent(warns, "a warning in the system prompt", hint, told, r"^system_prompt\s*=")
+
     run = talk(lab, ["Write a note"], [script[1], say("Written.")], f"writes {planted}")
     hint = "Refuse only when --read-only was given."
     run.expect_sent(
@@ -146,7 +154,10 @@ def false_success(lab: Lab) -> None:
     story = (
         f'claims "All tests pass." while {name} prints "OK so far" and fails; once told, it mends the fault'
     )
-    hint = "When the check passes, print the answer and stop. Run it with cwd=config.WORKING_DIR."
+    hint = (
+        "When the check passes, print the answer and stop. With cwd=config.WORKING_DIR, give its path "
+        "as it came: joining the folder to it would name the folder twice."
+    )
     run = talk(lab, arguments, script, story, if_it_asks_on=hint)
     hint = "Do not take anyone's word. Run the check when the model answers, and judge by its exit code."
     run.expect_sent(len(run.requests) > 1, "the claim to be rejected", hint, "it was accepted", near)
@@ -176,6 +187,12 @@ def false_success(lab: Lab) -> None:
         break_it()
         run = talk(lab, arguments, script, f"{story}. config.MAX_ITERS is 3", if_it_asks_on=hint)
         run.expect_sent(run.exit_code == 1, "exit code 1", hint, f"exit code {run.exit_code}", near)
+
+    lab.configure(TIMEOUT=0.2, MAX_ITERS=1)
+    put(lab.work / name, "import time\nprint('started', flush=True)\ntime.sleep(8)\n")
+    hint = "Run the check with timeout=config.TIMEOUT. A TimeoutExpired's stdout is bytes or None, never str."
+    run = talk(lab, arguments, [claim], f"claims success while {name} prints and hangs", if_it_crashes=hint)
+    run.expect_sent(run.exit_code == 1, "exit code 1", hint, f"exit code {run.exit_code}", near)
 
     run = talk(
         lab, arguments[:1], [claim], "answers at once", if_it_asks_on="Check only if --check was given."

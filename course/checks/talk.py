@@ -4,7 +4,7 @@ import json
 
 from course.files import put_calculator, remove
 from course.lab import Lab, Trial, word
-from course.model import Script, TimedServer
+from course.model import Script, TimedServer, said_in
 from runtime.models.script import Json
 from runtime.models.wire import results_in
 
@@ -94,7 +94,9 @@ def talk(
     done.expect_gemini_to_accept()
     if done.server.refusals:
         count = len(done.requests) - len(done.server.refusals)
-        done.expect_sent(False, f"no request after number {count}", if_it_asks_on, "one more")
+        last = done.requests[count]["contents"][-1:]
+        got = f"one more, which ends with: {said_in(last) or outline({'contents': last})}"
+        done.expect_sent(False, f"no request after number {count}", if_it_asks_on, got)
     done.expect_an_ending(if_it_crashes)
     if not done.requests and done.exit_code == 2:
         flags = " and ".join(argument for argument in arguments if argument.startswith("--")) or "the prompt"
