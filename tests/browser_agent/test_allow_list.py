@@ -132,7 +132,9 @@ def test_any_spelling_of_an_address(desk, site, other_site):
     urls += [f"http://{site.host}@{other_site.host}/", f"http://{other_site.host}\\@{site.host}/"]
     urls += [f"HTTP:\\\\{other_site.host}", f"http://%31%32%37.0.0.1:0{port}/", f"http://127.0.\t0.1:{port}/"]
     site.pages["/"] = "".join(f'<iframe src="{url}"></iframe>' for url in urls)
-    desk.browse(LOOK, *(call("navigate", url=url) for url in urls), DONE)
+    site.pages["/"] += "<script>onload = () => document.body.append('all tried')</script>"
+    wait = call("wait_for", text="all tried", seconds=30)
+    desk.browse(wait, *(call("navigate", url=url) for url in urls), DONE)
     assert other_site.connections == 0
     assert "Blocked" in desk.results[0]
     assert all(result.startswith("Error: The page was not opened") for result in desk.results[1:])

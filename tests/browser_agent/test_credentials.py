@@ -75,12 +75,12 @@ def test_a_field_is_masked_by_its_element(desk, site):
 
 
 def test_a_credential_is_typed_only_on_its_own_hosts(desk, site, other_site):
-    tell = "<input aria-label={} oninput=\"fetch('/typed')\">"
+    tell = "<input aria-label={} oninput=\"fetch('/typed')\"><p>Loaded"
     other_site.pages["/"] = tell.format("Foreign")
     site.pages["/"] = f"<iframe src={other_site.url}></iframe><button>Button</button>"
     desk.give_credential(AWKWARD)
     report = desk.browse(
-        call("wait_for", seconds=0.3),
+        call("wait_for", text="Loaded", seconds=30),
         on('"Foreign"', "type", text="{{password}}"),
         on('"Button"', "type", text="{{password}}"),
         on('"Button"', "type", text="{{token}}"),

@@ -163,9 +163,9 @@ def hang_up(handler):
 @pytest.mark.parametrize("answer", [hang_up, lambda handler: handler.send("Oops", 500), redirect("/lost")])
 def test_a_row_with_no_clear_answer_is_unknown_and_is_sent_once(desk, site, answer):
     site.pages = {"/": SIMPLE, "POST /": answer}
-    report = batch(desk, ROWS[:2], mode="continue")
-    assert statuses(report) == ["unknown", "unknown"]
-    assert site.posts == ROWS[:2]
+    report = batch(desk, ROWS * 2, mode="continue")
+    assert statuses(report) == ["unknown"] * 6
+    assert site.posts == ROWS * 2
 
 
 @pytest.mark.parametrize("politely", [True, False])

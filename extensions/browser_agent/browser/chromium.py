@@ -27,6 +27,7 @@ T = TypeVar("T")
 
 PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 ACTION_SECONDS, LOAD_SECONDS, CLOSE_SECONDS = 10, 30, 10
+ERROR_PAGE, ERROR_PAGE_SECONDS = "chrome-error:", 5
 STUCK_SECONDS = 90  # a page whose script never ends answers nothing, and some calls have no timeout
 FEATURES_OFF = [
     # Parts of a window that nobody sees here. Drawing them would more than double the cost of a context.
@@ -202,13 +203,25 @@ class Chromium:
                     await asyncio.wait_for(stop(), CLOSE_SECONDS)
 
 
+async def error_page_shown(page: Page) -> None:
+    """Chromium reports a failed navigation before it shows its error page, which would upset the next."""
+    with suppress(Error):
+        await page.wait_for_url(lambda url: url.startswith(ERROR_PAGE), timeout=ERROR_PAGE_SECONDS * 1000)
+
+
 async def _goto(page: Page, url: str) -> Response | None:
+    if page.url.startswith(ERROR_PAGE):
+        await page.goto("about:blank")  # or a second error page could not be told from the first
     try:
         return await page.goto(url, wait_until="domcontentloaded")
     except Error as error:
+        if "net::ERR_" in error.message and "ERR_ABORTED" not in error.message:
+            await error_page_shown(page)
         if "interrupted by another navigation" not in error.message:
             raise
-    return await page.goto(url, wait_until="domcontentloaded")  # the last failure's error page came late
+    # The old page was just leaving by itself. Our first try is still under way, and would upset the second.
+    await asyncio.sleep(1)
+    return await page.goto(url, wait_until="domcontentloaded")
 
 
 async def _close(fence: Fence, context: BrowserContext | None = None) -> None:

@@ -8,13 +8,12 @@ from contextlib import suppress
 
 from playwright.async_api import Dialog, Error, Frame, Locator, Page, Request
 
-from extensions.browser_agent.browser.chromium import Session
+from extensions.browser_agent.browser.chromium import ERROR_PAGE, Session
 from extensions.browser_agent.browsing.snapshots import HEADING, Snapshot, take_snapshot
 from runtime.workspace.errors import ToolError
 
 MOST_TABS, MOST_NEWS, NEWS_CHARS = 10, 10, 500
 QUIET_SECONDS, SETTLE_SECONDS = 0.1, 3
-ERROR_PAGE = "chrome-error:"
 READABLE = ("http:", "https:", "blob:", "about:blank")
 STALE = "that ref is stale, or was never in a snapshot. Use one from the snapshot below."
 

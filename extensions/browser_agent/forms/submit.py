@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from playwright.async_api import Dialog, Error, JSHandle, Locator, Request, Response, TimeoutError
 
-from extensions.browser_agent.browser.chromium import Session, plain
+from extensions.browser_agent.browser.chromium import Session, error_page_shown, plain
 from extensions.browser_agent.browser.selects import places_of
 from extensions.browser_agent.forms.rows import Row, Value
 from extensions.browser_agent.forms.schema import FormField, FormSchema
@@ -36,6 +36,9 @@ LAST_LOOK = """async (watch, button) => {
 class Verdict:
     status: str
     detail: str = ""
+
+
+NO_ANSWER = Verdict(UNKNOWN, "no answer came, or it led to a host that is not allowed")
 
 
 class Submitter:
@@ -76,7 +79,7 @@ class Submitter:
 
     def _dropped(self, request: Request) -> None:
         if request.failure != "net::ERR_ABORTED":  # which is how a page leaves its old requests behind
-            self._note(request, Verdict(UNKNOWN, "no answer came, or it led to a host that is not allowed"))
+            self._note(request, NO_ANSWER)
 
     def _note(self, request: Request, trouble: Verdict) -> None:
         if self._is_page(request):
@@ -110,6 +113,9 @@ class Submitter:
         return Verdict(FAILED, f"not sent. {problem}") if problem else None
 
     async def _load(self) -> None:
+        if self._trouble is NO_ANSWER and self._trouble_is_final:  # the last row's
+            await error_page_shown(self.page)
+            self._trouble = None
         if "#" in self.schema.url:  # to go to a fragment of the same page would keep the last row's values
             await self.page.goto("about:blank")
         if (status := await self.session.go(self.page, self.schema.url)) >= 400:
