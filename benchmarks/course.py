@@ -15,47 +15,47 @@ from pathlib import Path
 from course import catalog, checks
 from course.catalog import ROOT, Exercise
 from course.confined import scratch_folder
+from course.lab import Lab
 from course.learner import Learner
 
-WITHOUT_SDK = {"listing": "get_files_info", "reading": "get_file_content", "writing": "write_file"}
+WITHOUT_SDK = ("listing", "reading", "writing")
 ABOUT_WAITING = ("running",)  # its check waits for a timeout of one second
 COMMAND = (
     "import sys, pathlib, course.cli; sys.exit(course.cli.main(sys.argv[2:], pathlib.Path(sys.argv[1])))"
 )
 
 
-def python(*arguments: str, cwd: Path = ROOT) -> None:
-    subprocess.run([sys.executable, *arguments], cwd=cwd, check=True, stdout=subprocess.DEVNULL)
+def python(*arguments: str) -> float:
+    start = time.perf_counter()
+    subprocess.run([sys.executable, *arguments], cwd=ROOT, check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - start
 
 
-def check_as_watch_does(exercise: Exercise, folder: Path) -> None:
-    if failure := checks.check(exercise, folder):
-        raise failure
+def check_as_watch_does(exercise: Exercise, folder: Path) -> float:
+    """From seeing the save to the verdict. The lab has started while the learner was typing."""
+    with Lab(folder) as lab:
+        time.sleep(0.2)
+        start = time.perf_counter()
+        if failure := checks.check_in(lab, exercise):
+            raise failure
+        return time.perf_counter() - start
 
 
-def medians(rounds: int, *sides: Callable[[], None]) -> list[float]:
+def medians(rounds: int, *sides: Callable[[], float]) -> list[float]:
     """The sides take turns, so that a change in the machine's load falls on all of them."""
-    times: list[list[float]] = [[] for _ in sides]
-    for _ in range(rounds):
-        for side, taken in zip(sides, times, strict=True):
-            start = time.perf_counter()
-            side()
-            taken.append(time.perf_counter() - start)
-    return list(map(statistics.median, times))
+    times = [[side() for side in sides] for _ in range(rounds)]
+    return list(map(statistics.median, zip(*times, strict=True)))
 
 
 def measure(exercise: Exercise, folder: Path) -> str:
     Learner(folder).start_at(exercise, catalog.solved(exercise))
     command = partial(python, "-c", COMMAND, str(folder), "check", exercise.name)
     if exercise.name in WITHOUT_SDK:
-        bare = partial(python, "-c", "pass")
-        theirs = partial(python, "-c", f"import functions.{WITHOUT_SDK[exercise.name]}", cwd=folder)
         in_watch = partial(check_as_watch_does, exercise, folder)
-        empty, start, alone, whole = medians(11, bare, theirs, in_watch, command)
+        start, alone, whole = medians(11, partial(python, "-c", "pass"), in_watch, command)
         return (
-            f"{alone:5.2f} s  {alone / start:4.1f} x an interpreter that starts and imports the function "
-            f"(target: about 1), {alone / empty:.1f} x an empty one\n"
-            f"{'  as a command':<15}{whole:5.2f} s  {whole / start:4.1f} x, and {whole / empty:.1f} x"
+            f"{alone:5.2f} s  {alone / start:4.1f} x an interpreter's start, in watch (target: about 1)\n"
+            f"{'  as a command':<15}{whole:5.2f} s  {whole / start:4.1f} x"
         )
     sdk, whole = medians(2, partial(python, "-c", "from google import genai"), command)
     target = "none, it waits" if exercise.name in ABOUT_WAITING else "at most 3"

@@ -9,10 +9,11 @@ from course import catalog, checks
 from course.catalog import Exercise
 from course.errors import COMMAND
 from course.files import program_files
+from course.lab import Failure, Lab
 from course.learner import Learner
 from course.screen import progress_bar, show, show_failure
 
-POLL = 0.2  # seconds between two looks of `watch` at the files
+POLL = 0.05  # seconds between two looks of `watch` at the files
 
 
 def shown(path: Path) -> str:
@@ -75,7 +76,10 @@ def lesson(learner: Learner, exercise: Exercise) -> int:
 
 def check(learner: Learner, exercise: Exercise) -> int:
     begin(learner, exercise)
-    failure = checks.check(exercise, learner.folder)
+    return give_verdict(learner, exercise, checks.check(exercise, learner.folder))
+
+
+def give_verdict(learner: Learner, exercise: Exercise, failure: Failure | None) -> int:
     learner.note(exercise, passed=not failure)
     if not failure:
         show(f"Passed: {exercise.name}\n", "green")
@@ -94,24 +98,29 @@ def pause() -> None:
     time.sleep(POLL)
 
 
+def wait_for_a_save(folder: Path, seen: dict[Path, int] | None) -> dict[Path, int]:
+    while True:
+        pause()
+        with suppress(FileNotFoundError):  # an editor is replacing a file: look again
+            if (now := {file: file.stat().st_mtime_ns for file in program_files(folder)}) != seen:
+                return now
+
+
 def watch(learner: Learner) -> int:
     begin(learner, learner.current)
     seen = None
-    try:
+    with suppress(KeyboardInterrupt):
         while True:
-            pause()
-            with suppress(FileNotFoundError):  # an editor is replacing a file: look again
-                now = {file: file.stat().st_mtime_ns for file in program_files(learner.folder)}
-                if now != seen:
-                    learner.load()
-                    show(f"\n{time.strftime('%H:%M:%S')} {'-' * 60}", "dim")
-                    check(learner, learner.current)
-                    if not learner.to_do:
-                        return 0
-                    show("Watching for your next save. Ctrl-C stops.", "dim")
-                    seen = now
-    except KeyboardInterrupt:
-        return 0
+            with Lab(learner.folder) as lab, suppress(FileNotFoundError):  # it starts while we wait
+                now = wait_for_a_save(learner.folder, seen)
+                learner.load()
+                show(f"\n{time.strftime('%H:%M:%S')} {'-' * 60}", "dim")
+                give_verdict(learner, learner.current, checks.check_in(lab, learner.current))
+                if not learner.to_do:
+                    break
+                show("Watching for your next save. Ctrl-C stops.", "dim")
+                seen = now
+    return 0
 
 
 def hint(learner: Learner, exercise: Exercise) -> int:

@@ -124,12 +124,11 @@ class Lab:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
         )
-        try:
-            copy_program(self.source, self.home)
-        except BaseException:
-            self.__exit__()
-            raise
         return self
+
+    def take_copy(self) -> None:
+        """Apart from starting the process, so that `watch` can have that ready before a save."""
+        copy_program(self.source, self.home)
 
     def __exit__(self, *_: object) -> None:
         with suppress(OSError), self.probe:

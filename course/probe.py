@@ -33,6 +33,7 @@ class Probe:
         self.returned_at: Line = None
 
     def serve(self) -> None:
+        __import__("pathlib")  # most programs use it, and we are only waiting for the first order
         sys.path[0] = os.getcwd()
         sys.addaudithook(self.audit)
         time.sleep = self.sleep  # type: ignore[assignment]

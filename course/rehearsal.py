@@ -29,6 +29,7 @@ def run(exercise: Exercise, folder: Path, arguments: list[str]) -> int:
     elif arguments[0].startswith("--") and not scene.function:
         arguments = [scene.arguments[0], *arguments]  # flags alone go with the lesson's prompt
     with Lab(folder) as lab:
+        lab.take_copy()
         fresh_calculator(lab, "+", 3 if scene.bug else 1)
         put_all(lab.work, scene.files)
         scene.prepare(lab)
