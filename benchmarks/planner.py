@@ -8,13 +8,13 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 from google.genai import types
 from mcp import Client, StdioServerParameters
 
+from benchmarks.confinement import seconds
 from call_function import dispatch
 from extensions.common.background import Background
 from extensions.planner_agent import load_mcp_tools_sync
@@ -37,14 +37,8 @@ IGNORED = "*.log *.pyc *.o *.so *.tmp *.bak *.egg-info/ build/ dist/ coverage/ .
 PATTERN = r"def handle_[a-z]+_77\("
 
 
-def timed(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
 def compare(ours: Callable[[], object], theirs: Callable[[], object], rounds: int) -> tuple[float, float]:
-    times = [(timed(ours), timed(theirs)) for _ in range(rounds + 1)][1:]  # the first only warms up
+    times = [(seconds(ours), seconds(theirs)) for _ in range(rounds + 1)][1:]  # the first only warms up
     return statistics.median(pair[0] for pair in times), statistics.median(pair[1] for pair in times)
 
 
@@ -92,7 +86,7 @@ def searches(folder: Path) -> tuple[float, float]:
 
 
 def report(what: str, other: str, times: tuple[float, float], target: float) -> None:
-    ours, theirs = (seconds * 1000 for seconds in times)
+    ours, theirs = (taken * 1000 for taken in times)
     print(f"{what}: {ours:.2f} ms, {other} {theirs:.2f} ms: {ours / theirs:.2f}x (target: {target}x at most)")
 
 

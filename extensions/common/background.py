@@ -87,12 +87,3 @@ def _wait(ending: SimpleQueue[T], timeout: float, cancel: Event | None) -> T:
         with suppress(Empty):
             return ending.get(timeout=min(POLL, left))
     raise CancelledError("cancelled")
-
-
-def result_of(future: Future[T], timeout: float = math.inf, cancel: Event | None = None) -> T:
-    """Wait for any future as `Background.call` waits, but leave it running."""
-    if not future.done():
-        ending: SimpleQueue[Future[T]] = SimpleQueue()
-        future.add_done_callback(ending.put)
-        _wait(ending, timeout, cancel)
-    return future.result()

@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from extensions.common.background import Background, CancelledError, result_of
+from extensions.common.background import Background, CancelledError
 
 
 async def double(number):
@@ -72,13 +72,3 @@ def test_a_context_is_entered_and_left_in_one_task():
     with Background() as background, background.enter(resource()) as value:
         assert value == "open"
     assert tasks[0] is tasks[1]
-
-
-def test_a_future_is_waited_for_and_left_running():
-    with Background() as background:
-        assert result_of(background.start(double, 4)) == 8
-        began = threading.Event()
-        future = background.start(hang, began, threading.Event())
-        with pytest.raises(CancelledError):
-            result_of(future, cancel=began)
-        assert not future.done()
