@@ -1,53 +1,67 @@
-"""The tools that the model may call, and how one call reaches its function."""
+"""The functions that the model may call, and how one call reaches its function."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable
 from pathlib import Path
 
 from google.genai import types
 
 import config
-from functions.get_file_content import get_file_content, read_page, schema_get_file_content
+from functions.get_file_content import get_file_content, schema_get_file_content
 from functions.get_files_info import get_files_info, schema_get_files_info
-from functions.run_python_file import plan_run, run_python_file, schema_run_python_file
-from functions.write_file import plan_write, schema_write_file, write_file
+from functions.run_python_file import run_python_file, schema_run_python_file
+from functions.write_file import schema_write_file, write_file
+from runtime.arguments import check_arguments
 from runtime.history import response_part
 from runtime.places import default_folder
-from runtime.tools import Call, Guard, Result, Tool, check_call
-from runtime.workspace.sandbox import Sandbox
+from runtime.tools import Tool, UnknownFunctionError, bind
+from runtime.turn import Turn
+from sandbox import Sandbox
+
+# The model never sees our code. It sees only these declarations.
+available_functions = types.Tool(
+    function_declarations=[
+        schema_get_files_info,
+        schema_get_file_content,
+        schema_write_file,
+        schema_run_python_file,
+    ]
+)
+
+FUNCTIONS: dict[str, Callable[..., str]] = {
+    "get_files_info": get_files_info,
+    "get_file_content": get_file_content,
+    "write_file": write_file,
+    "run_python_file": run_python_file,
+}
+READ_ONLY = {"get_files_info", "get_file_content"}  # these change nothing, so --confirm does not ask
 
 
 def make_tools(folder: Path, sandbox: Sandbox | None = None, timeout: float = config.TIMEOUT) -> list[Tool]:
-    """The folder is bound here, so the model can never choose it. A fifth function is one more line."""
-    run_script = partial(run_python_file, sandbox=sandbox, timeout=timeout)
-    tools = [
-        Tool(schema_get_files_info, get_files_info, read_only=True),
-        Tool(schema_get_file_content, get_file_content, read_only=True, preview=read_page),
-        Tool(schema_write_file, write_file, preview=plan_write),
-        Tool(schema_run_python_file, run_script, preview=plan_run),
-    ]
-    return [tool.bound_to(folder) for tool in tools]
+    """Pair each declaration with its function. We fill in the folder here, so the model cannot choose it."""
+    tools = []
+    for declaration in available_functions.function_declarations or []:
+        name = str(declaration.name)
+        function = bind(FUNCTIONS[name], folder, sandbox=sandbox, timeout=timeout)
+        tools.append(Tool(declaration, function, read_only=name in READ_ONLY))
+    return tools
 
 
-def dispatch(
-    function_call: types.FunctionCall, tools: Sequence[Tool], guards: Sequence[Guard] = (), turn: int = 0
-) -> Result:
-    """Check the call against its tool's declaration, pass it through each guard, and run it."""
-
-    def proceed(call: Call, guards: Sequence[Guard]) -> Result:
-        if not guards:
-            return call.run()
-        return guards[0](call, partial(proceed, guards=guards[1:]))
-
-    return proceed(check_call(function_call, tools, turn), guards)
-
-
-available_functions = types.Tool(function_declarations=[tool.declaration for tool in make_tools(Path())])
-
-
-def call_function(function_call: types.FunctionCall, verbose: bool = False) -> types.Content:
-    """`dispatch` in the form that course exercises use: one call in the default folder, with no guards."""
+def call_function(
+    function_call: types.FunctionCall, verbose: bool = False, *, turn: Turn | None = None
+) -> types.Content:
+    """Run one call from the model, and return its result in the form that the model expects."""
     if verbose:
         print(f" - Calling function: {function_call.name}({function_call.args or {}})")
-    result = dispatch(function_call, make_tools(default_folder()))
-    return types.Content(role="tool", parts=[response_part(function_call, result)])
+    turn = turn or Turn(make_tools(default_folder()))  # called outside the loop: no guards, default folder
+    tools = {tool.name: tool for tool in turn.tools}
+
+    # An exception in this block does not end the run. The model gets it as a result that starts "Error:".
+    with turn.handle(function_call) as call:
+        if call.name not in tools:
+            raise UnknownFunctionError(call.name, tools)
+        tool = tools[call.name]
+        arguments = check_arguments(tool.declaration, call.args)
+        function = call.with_guards(tool, arguments)  # tool.function, but a guard may refuse what it does
+        call.set_result(function(**arguments))
+
+    return types.Content(role="tool", parts=[response_part(function_call, call.result)])

@@ -1,95 +1,65 @@
-"""Agent Smith. A coding agent is a loop: ask the model, run the calls it makes, and ask again."""
+"""Agent Smith. A coding agent is a loop: ask the model, run the calls that it makes, and ask again."""
 
 import sys
 
 from google.genai import types
 
-from call_function import dispatch, make_tools
+from call_function import call_function, make_tools
 from prompts import system_prompt
-from runtime import events
 from runtime.agent import Agent, Turns
-from runtime.cli import parse_arguments
-from runtime.console import Console
-from runtime.history import History, results_turn, user_turn
-from runtime.models.base import ModelError, Reply, Request
-from runtime.outcome import CANCELLED, Outcome
-from runtime.runs.actions import perform_action
-from runtime.runs.prepare import prepare
+from runtime.cli.command import Console, choose_folder_and_model, parse_arguments, perform_action
+from runtime.client import Client
+from runtime.outcome import Outcome, StopError
 from runtime.runs.run import Run
-from runtime.tools import NOT_RUN, Result
 
 
-def run_agent(agent: Agent, history: History, prompt: str | types.Content = "") -> Outcome:
-    """The loop. It appends to `history`, reports each step to `agent.emit`, and says how it ended."""
-    agent.emit(events.Briefed(agent.system_prompt, agent.declarations))
-    if prompt:
-        history.append(user_turn(prompt))
-        agent.emit(events.Prompted(history[-1]))
+def run_agent(agent: Agent, history: list[types.Content], prompt: str | types.Content = "") -> Outcome:
+    """Ask the model and run its calls until it answers. Every step is appended to `history`."""
+    client = Client(agent)  # it stands in for genai.Client, and adds retries and progress reports
+    agent.append_prompt(history, prompt)
+    try:
+        for turn in agent.each_turn():
+            # The model remembers nothing, so every request carries the whole history.
+            response = client.models.generate_content(
+                model=agent.model.name,
+                contents=history,
+                config=types.GenerateContentConfig(
+                    system_instruction=agent.system_prompt, tools=turn.offered
+                ),
+            )
+            history.append(response.candidates[0].content)  # unchanged, since Gemini checks it next time
 
-    for turn in agent.turns:
-        try:
-            reply = generate_content(agent, history)
-        except ModelError as error:
-            return error.outcome
-        history.append(reply.content)  # untouched: Gemini wants its thought signatures back
+            if not response.function_calls:
+                return Outcome("answered", answer=response.text)
 
-        if not reply.calls:
-            return CANCELLED if agent.cancel.is_set() else Outcome("answered", answer=reply.text)
-
-        results, stop = run_calls(agent, reply.calls, turn)
-        history.append(results_turn(reply.calls, results))
-        if stop:
-            return stop
-
+            results = [call_function(call, turn=turn) for call in response.function_calls]
+            parts = [part for result in results for part in result.parts or []]
+            history.append(types.Content(role="user", parts=parts))  # Gemini wants all results in one turn
+    except StopError as stop:  # for example, the quota is used up, or the model keeps repeating a call
+        return stop.outcome
     return Outcome("limit", problem=f"Maximum iterations ({agent.turns.limit}) reached.")
 
 
-def generate_content(agent: Agent, history: History) -> Reply:
-    """One request. The model remembers nothing, so it gets the whole history every time."""
-    agent.emit(events.Asking())
-    request = Request(agent.system_prompt, history, agent.declarations, agent.notify, agent.cancel)
-    reply = agent.model.generate(request)
-    agent.emit(events.Replied(reply.content, reply.tokens))
-    return reply
-
-
-def run_calls(
-    agent: Agent, calls: list[types.FunctionCall], turn: int
-) -> tuple[list[Result], Outcome | None]:
-    """Every call gets a result, even after a reason to stop: Gemini refuses a call left unanswered."""
-    results, stop = [], None
-    for call in calls:
-        if stop or agent.cancel.is_set():
-            result = NOT_RUN
-        else:
-            agent.emit(events.Calling(call))
-            result = dispatch(call, agent.tools, agent.guards, turn)
-            stop = result.stop
-        agent.emit(events.Returned(call.name or "", result.text, result.refused))
-        results.append(result)
-    return results, CANCELLED if agent.cancel.is_set() else stop
-
-
 def main(argv: list[str] | None = None) -> int:
-    with Console() as console:  # turns a failure or Ctrl-C into a message and an exit code
+    with Console() as console:  # it turns a failure or Ctrl-C into a message and an exit code
         options = parse_arguments(argv, console)
-        if options.action:
-            return perform_action(options, console)  # --undo, --replay, --test-model and the like
+        if options.action:  # --diff, --undo and the other flags that start no run
+            return perform_action(options, console)
 
-        # prepare() finds the folder, key and model. The Run saves each step and confines scripts.
-        with prepare(options, console) as setup, Run(setup, console.show) as run:
+        # A Run saves every step, so that it can be resumed or undone.
+        with choose_folder_and_model(options, console) as setup, Run(setup, console.show) as run:
             agent = Agent(
                 model=setup.model,
                 system_prompt=system_prompt,
                 tools=make_tools(run.folder, run.sandbox, setup.timeout),
                 turns=Turns(options.max_iterations),
-                guards=run.guards(),
-                emit=run.emit,
+                guards=run.guards(),  # they can refuse a call, and they record changes for --undo
+                emit=run.emit,  # it saves each step, and shows it on the console
             )
             history = run.history()  # empty, unless this is --resume
             outcome = run.saved_answer() or run_agent(agent, history, setup.prompt)
             while outcome.answered and (failure := run.failed_check()):
-                outcome = run_agent(agent, history, failure)  # "all tests pass" was not true
+                outcome = run_agent(agent, history, failure)  # --check failed, so the model tries again
             run.finish(outcome)
     return console.exit_code
 

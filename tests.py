@@ -12,7 +12,7 @@ from functions.get_file_content import get_file_content
 from functions.get_files_info import get_files_info
 from functions.run_python_file import run_python_file
 from functions.write_file import write_file
-from runtime.workspace.sandbox import Sandbox
+from sandbox import Sandbox
 
 OUTSIDE = "as it is outside the permitted working directory"
 

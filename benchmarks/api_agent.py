@@ -34,9 +34,9 @@ from extensions.api_agent.tables import RESULT, Layout, Tables
 from extensions.api_agent.views import as_json
 from extensions.common.serving import listen, serving
 from extensions.common.workers import Workers
-from runtime.models.base import Model, Request
+from runtime.models.base import Model
 from runtime.models.script import Step, call, say
-from runtime.models.scripted import ScriptedModel, last_result
+from runtime.models.scripted import ScriptedModel, ScriptedRequest, last_result
 from runtime.runs.setup import Setup
 
 Job = Callable[[], Awaitable[object]]
@@ -63,7 +63,7 @@ async def medians(rounds: int, *jobs: Job) -> list[float]:
 def our_server(model: Model, scratch: Path, options: Options) -> Iterator[tuple[str, Service]]:
     with closing(Service(options, scratch / "recipes", print)) as service:
         workers = Workers()
-        server = ApiServer(service, workers, Setup(model, "scripted", shelf=scratch / "runs"))
+        server = ApiServer(service, workers, Setup(model, "scripted", saved_in=scratch / "runs"))
         with serving(server.gate("127.0.0.1"), listen("127.0.0.1", 0), workers) as url:
             yield url, service
 
@@ -191,7 +191,7 @@ async def crowd(scratch: Path) -> list[Ratio]:
     """Each caller loads a table of the same name, and none reads it until all have."""
     together = threading.Barrier(CALLERS, timeout=100)
 
-    def step(request: Request) -> Step:
+    def step(request: ScriptedRequest) -> Step:
         if len(request.history) == 1:
             return call("rest_call", path="/mine", table="mine")
         if len(request.history) == 3:

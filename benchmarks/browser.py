@@ -28,24 +28,24 @@ from extensions.common.serving import Gate, listen, serving, url_of
 from extensions.common.workers import Workers
 from runtime.events import ignore
 from runtime.models import scripted
-from runtime.models.base import Reply, Request
-from runtime.models.script import call, say
+from runtime.models.script import Step, call, say
+from runtime.models.scripted import ScriptedRequest
 from runtime.runs.setup import Setup
 from runtime.settings import Settings
 
 ROWS, AT_ONCE, MEMORY_TASKS, REPLY_SECONDS = 100, 8, 200, 0.5
 
 
-class ByTurn:
+class ByTurn(scripted.ScriptedModel):
     """A scripted model that can serve many tasks at once, as it goes by the length of the history."""
 
     def __init__(self) -> None:
-        self.script, self.delay = sign_in_script(), 0.0
+        self.steps, self.delay = sign_in_script(), 0.0
 
-    def generate(self, request: Request) -> Reply:
+    def next_step(self, request: ScriptedRequest) -> Step:
         time.sleep(self.delay)
-        step = self.script[len(request.history) // 2] if request.declarations else say('{"notes": ""}')
-        return scripted.ScriptedModel([step]).generate(request)
+        step = self.steps[len(request.history) // 2] if request.declarations else say('{"notes": ""}')
+        return step if isinstance(step, Step) else step(request)
 
 
 class Bench:
@@ -57,7 +57,7 @@ class Bench:
         self.chromium = held.enter_context(Options.load(Settings.load()).browser())
         self.chromium.start()
         options = Options(scratch / "data", scratch / "index", broker=depot_broker(self.depot, "bench"))
-        setup = Setup(self.model, scripted.NAME, shelf=scratch / "runs")
+        setup = Setup(self.model, scripted.NAME, saved_in=scratch / "runs")
         local = InProcess(Performer(options, self.chromium, setup), Workers())
         listener = listen("127.0.0.1", 0)
         app = make_app(local, {self.key: "bench"}, agent_card("bench", url_of(listener)), "127.0.0.1")
@@ -147,7 +147,7 @@ def resident_megabytes() -> float:
 
 
 def memory(bench: Bench) -> None:
-    bench.model.script = [call("snapshot"), call("done", summary="Read it.")]
+    bench.model.steps = [call("snapshot"), call("done", summary="Read it.")]
     sizes = []
     for tenths in (1, 9):
         for _ in range(tenths * MEMORY_TASKS // 10 // 4):

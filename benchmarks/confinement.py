@@ -11,7 +11,7 @@ from pathlib import Path
 
 from runtime.models.script import call, say
 from runtime.models.server import ScriptedServer
-from runtime.workspace.sandbox import Sandbox
+from sandbox import Sandbox
 
 ROOT = Path(__file__).resolve().parent.parent
 ROUNDS = 60

@@ -27,14 +27,14 @@ from extensions.browser_agent.options import Options, model_setup
 from extensions.browser_agent.performer import Performer
 from extensions.common.serving import Gate, listen, serving
 from extensions.common.workers import Workers
-from runtime.cli import Parser
-from runtime.console import Console
+from runtime.cli.console import Console
+from runtime.cli.options import Parser
 from runtime.models import scripted
-from runtime.models.base import Request
 from runtime.models.script import Step, call
+from runtime.models.scripted import ScriptedRequest
 from runtime.outcome import AgentError, UsageError
 from runtime.runs.setup import Setup
-from runtime.runs.store import shelf_folder
+from runtime.runs.store import runs_folder
 from runtime.settings import Settings
 
 INTENT = "Follow the instruction at the top of the page. You have one try: call done once START appears."
@@ -188,7 +188,7 @@ def scripted_setup(name: str) -> Setup:
 
     moves = play()
 
-    def respond(request: Request) -> Step:
+    def respond(request: ScriptedRequest) -> Step:
         return moves.send(scripted.last_result(request))
 
     return Setup(scripted.ScriptedModel([next(moves), *[respond] * 30]), scripted.NAME)
@@ -215,7 +215,7 @@ def main() -> int:
         with arena.open(), Options.load(settings).browser() as chromium:
             chromium.start()
             for name in names:
-                setup = replace(real or scripted_setup(name), shelf=shelf_folder("miniwob"))
+                setup = replace(real or scripted_setup(name), saved_in=runs_folder("miniwob"))
                 reward, report = arena.play(name, chromium, setup)
                 if report.status == "quota":  # no score is better than one that counts these as misses
                     raise AgentError(f"Stopped at {name}, with {solved} solved: {report.summary}")

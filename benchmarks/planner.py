@@ -15,7 +15,7 @@ from google.genai import types
 from mcp import Client, StdioServerParameters
 
 from benchmarks.confinement import seconds
-from call_function import dispatch
+from call_function import call_function
 from extensions.common.background import Background
 from extensions.planner_agent import load_mcp_tools_sync
 from extensions.planner_agent.embedding import make_setup
@@ -23,6 +23,7 @@ from extensions.planner_agent.tools.base import Bench
 from extensions.planner_agent.tools.discovery import search_files
 from runtime.runs.run import Run
 from runtime.tools import Tool
+from runtime.turn import Turn
 
 ECHO_SERVER = """
 from mcp.server.mcpserver import MCPServer
@@ -55,8 +56,10 @@ def mcp_calls() -> tuple[float, float]:
         tools = [tool for tool in loaded if isinstance(tool, Tool)]
 
         def ours() -> None:
+            turn = Turn(tools)
             for _ in range(CALLS):
-                assert dispatch(call, tools).text == "hello"
+                call_function(call, turn=turn)
+                assert turn.results[-1].text == "hello"
 
         async def bare() -> None:
             for _ in range(CALLS):

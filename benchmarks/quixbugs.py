@@ -15,16 +15,17 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import config
-from runtime import events, terminal
-from runtime.console import Console
+from functions.running_tests import run_tests
+from runtime import events
+from runtime.cli import terminal
+from runtime.cli.console import Console
 from runtime.models.connect import choose
 from runtime.outcome import AgentError, UsageError
-from runtime.places import ROOT
 from runtime.runs.files import append_line, read_lines
 from runtime.runs.transcript import TRANSCRIPT, load
 from runtime.settings import Settings
-from runtime.workspace.sandbox import Sandbox
-from runtime.workspace.scripts import Script, run_script
+from sandbox import Sandbox
+from sandbox.own_files import ROOT
 
 VERSION = 1
 PROMPT = "python_programs/{0}.py has a bug in one line. Fix it. Its tests are python_testcases/test_{0}.py."
@@ -60,8 +61,7 @@ def judge(checkout: Path, program: str, work: Path) -> bool:
     with tempfile.TemporaryDirectory() as scratch, Sandbox(scratch) as sandbox:
         lay_out(checkout, program, sandbox.folder)
         shutil.copyfile(work / name, sandbox.folder / name)
-        tests = Script.at(sandbox.folder, sandbox.folder / f"python_testcases/test_{program}.py", ["-x"])
-        return run_script(sandbox, tests, JUDGE_TIMEOUT).succeeded
+        return run_tests(sandbox, [f"python_testcases/test_{program}.py", "-x"], JUDGE_TIMEOUT).succeeded
 
 
 def attempt(checkout: Path, program: str, out: Path, flags: list[str]) -> tuple[events.Finished, int, int]:

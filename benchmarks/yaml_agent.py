@@ -21,7 +21,7 @@ import psutil
 
 from runtime.models.script import Json, Step, say
 from runtime.models.server import ScriptedServer
-from runtime.places import ROOT
+from sandbox.own_files import ROOT
 
 REPLY_SECONDS, AT_ONCE, REQUESTS, ROUNDS = 0.2, 32, 1000, 11
 TIME_TARGET, MEMORY_TARGET = 3.0, 1.1

@@ -10,8 +10,8 @@ from pathlib import Path
 from threading import Event
 
 from course.errors import CourseError
-from runtime.workspace.process import Completed
-from runtime.workspace.sandbox import Sandbox
+from sandbox import Sandbox
+from sandbox.process import Completed
 
 MAX_OUTPUT = 1_000_000  # bytes of each stream
 

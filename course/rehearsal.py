@@ -14,9 +14,9 @@ from course.lab import ANY_CRASH, Failure, Lab, Trial
 from course.model import system_prompt_in
 from course.scenes import SCENES, Scene
 from course.screen import labelled, shorten, show
+from runtime.models.gemini_json import declarations_in
 from runtime.models.script import Json
 from runtime.models.server import Exchange
-from runtime.models.wire import declarations_in
 
 WIRE, OUTPUT = "cyan", ""  # their colours
 Shown = tuple[float, str, str]  # when, in which colour, what

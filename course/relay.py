@@ -7,10 +7,10 @@ import httpx2
 
 from course.errors import CourseError
 from course.screen import show
-from runtime.models.errors import is_loopback
+from runtime.models.gemini_json import parts_of
+from runtime.models.http_errors import is_loopback
 from runtime.models.script import Step, http_error
 from runtime.models.server import ScriptedServer
-from runtime.models.wire import parts_of
 from runtime.settings import hide
 
 MAX_REQUESTS = 60  # so that a loop with no limit cannot use up the day's quota

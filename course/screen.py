@@ -4,7 +4,7 @@ import sys
 import textwrap
 
 from course.lab import Failure
-from runtime import terminal
+from runtime.cli import terminal
 
 MAX_LINES, MAX_WIDTH = 14, 300  # of one part of a failure
 

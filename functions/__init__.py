@@ -1,1 +1,4 @@
-"""The four functions that the model can call. Each returns a string and never raises."""
+"""The four functions that the model can call, one file each, and the code that they share.
+
+Each of the four returns a string and never raises, because the model can only read text.
+"""

@@ -5,9 +5,10 @@ from pathlib import Path
 from google.genai import types
 
 import config
-from runtime.workspace.errors import ToolError, errors_as_text
-from runtime.workspace.paths import resolve_for_reading
-from runtime.workspace.text import Page, open_text, skip
+from functions.actions import Announce, Read, to_nobody
+from functions.errors import ToolError, errors_as_text
+from functions.paths import resolve_for_reading
+from functions.text import open_text, skip
 
 schema_get_file_content = types.FunctionDeclaration(
     name="get_file_content",
@@ -24,15 +25,9 @@ schema_get_file_content = types.FunctionDeclaration(
 
 
 @errors_as_text
-def get_file_content(working_directory: str | Path, file_path: str, offset: int = 0) -> str:
-    page = read_page(working_directory, file_path, offset)
-    if page.is_last:
-        return page.text
-    notice = f'[...File "{file_path}" truncated at {config.MAX_CHARS} characters]'
-    return f"{page.text}{notice} Read on with offset={page.end}."
-
-
-def read_page(working_directory: str | Path, file_path: str, offset: int = 0) -> Page:
+def get_file_content(
+    working_directory: str | Path, file_path: str, offset: int = 0, *, announce: Announce = to_nobody
+) -> str:
     path = resolve_for_reading(working_directory, file_path)
     if offset < 0:
         raise ToolError("offset must be 0 or more")
@@ -40,4 +35,10 @@ def read_page(working_directory: str | Path, file_path: str, offset: int = 0) ->
         if (length := skip(file, offset)) < offset:
             raise ToolError(f'offset {offset} is past the end of "{file_path}" ({length} characters)')
         text = file.read(config.MAX_CHARS)
-        return Page(path, text, start=offset, end=offset + len(text), is_last=not file.read(1))
+        is_last = not file.read(1)
+
+    announce(Read(path, text, offset, is_last))
+    if is_last:
+        return text
+    notice = f'[...File "{file_path}" truncated at {config.MAX_CHARS} characters]'
+    return f"{text}{notice} Read on with offset={offset + len(text)}."

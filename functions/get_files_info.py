@@ -6,9 +6,9 @@ from pathlib import Path
 from google.genai import types
 
 import config
-from runtime.workspace.errors import ToolError, errors_as_text
-from runtime.workspace.paths import resolve
-from runtime.workspace.search import search
+from functions.errors import ToolError, errors_as_text
+from functions.paths import resolve
+from functions.search import search
 
 schema_get_files_info = types.FunctionDeclaration(
     name="get_files_info",

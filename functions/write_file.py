@@ -4,9 +4,11 @@ from pathlib import Path
 
 from google.genai import types
 
-from runtime.workspace.errors import errors_as_text
-from runtime.workspace.paths import resolve_for_writing
-from runtime.workspace.writing import Write, edit, read_for_editing, replace_whole
+from functions.actions import Announce, Write, to_nobody
+from functions.edits import edit, in_style_of, read_for_editing
+from functions.errors import ToolError, errors_as_text
+from functions.paths import resolve_for_writing
+from functions.text import save, to_bytes
 
 schema_write_file = types.FunctionDeclaration(
     name="write_file",
@@ -28,18 +30,23 @@ schema_write_file = types.FunctionDeclaration(
 
 @errors_as_text
 def write_file(
-    working_directory: str | Path, file_path: str, content: str, old_content: str | None = None
+    working_directory: str | Path,
+    file_path: str,
+    content: str,
+    old_content: str | None = None,
+    *,
+    announce: Announce = to_nobody,
 ) -> str:
-    plan_write(working_directory, file_path, content, old_content).save()
-    return f'Successfully wrote to "{file_path}" ({len(content)} characters written)'
-
-
-def plan_write(
-    working_directory: str | Path, file_path: str, content: str, old_content: str | None = None
-) -> Write:
-    """Work out the new bytes before touching the file, so that a mistake changes nothing."""
     path = resolve_for_writing(working_directory, file_path)
+    if not isinstance(content, str):
+        raise ToolError("content must be a string")
+
+    # We work out the new bytes before we touch the file, so that a mistake changes nothing.
     if old_content:
-        edited = edit(read_for_editing(path, file_path), old_content, content)
-        return Write(path, edited.encode(), whole=False)
-    return replace_whole(path, content)
+        data = to_bytes(edit(read_for_editing(path, file_path), old_content, content))
+    else:
+        data = to_bytes(in_style_of(path, content))
+
+    announce(Write(path, data, whole=not old_content))  # a guard can refuse the write here
+    save(path, data)
+    return f'Successfully wrote to "{file_path}" ({len(content)} characters written)'

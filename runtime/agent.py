@@ -7,14 +7,17 @@ from threading import Event
 from google.genai import types
 
 import config
-from runtime.events import Emit, Notice, ignore
+from runtime import events
+from runtime.history import History, user_turn
 from runtime.models.base import Model
-from runtime.tools import Guard, Tool
+from runtime.outcome import CANCELLED, StopError
+from runtime.tools import Tool
+from runtime.turn import Guard, Turn
 
 
 @dataclass
 class Turns:
-    """Iterating spends turns, so loops that share a Turns share one budget."""
+    """A budget of turns. Loops that share one Turns object share one budget."""
 
     limit: int = config.MAX_ITERS
     within: "Turns | None" = None  # a larger budget that each turn also spends from
@@ -38,19 +41,34 @@ class Turns:
 
 @dataclass(frozen=True)
 class Agent:
-    """Plain data. Vary it with `dataclasses.replace`."""
+    """Everything that the loop needs. To get a slightly different agent, use `dataclasses.replace`."""
 
     model: Model
     system_prompt: str
     tools: Sequence[Tool] = ()
     turns: Turns = field(default_factory=Turns)
-    guards: Sequence[Guard] = ()  # outermost first
-    emit: Emit = ignore
+    guards: Sequence[Guard] = ()
+    emit: events.Emit = events.ignore
     cancel: Event = field(default_factory=Event)
 
     @property
     def declarations(self) -> list[types.FunctionDeclaration]:
         return [tool.declaration for tool in self.tools]
 
+    def append_prompt(self, history: History, prompt: str | types.Content) -> None:
+        """A resumed run has no new prompt, and then nothing is appended."""
+        self.emit(events.Briefed(self.system_prompt, self.declarations))
+        if prompt:
+            history.append(user_turn(prompt))
+            self.emit(events.Prompted(history[-1]))
+
+    def each_turn(self) -> Iterator[Turn]:
+        """Yield turns until the budget is spent. After a turn that ends the loop, raise StopError."""
+        for number in self.turns:
+            turn = Turn(self.tools, self.guards, number, self.emit, self.cancel)
+            yield turn
+            if stop := CANCELLED if self.cancel.is_set() else turn.stop:
+                raise StopError.of(stop)
+
     def notify(self, text: str) -> None:
-        self.emit(Notice(text))
+        self.emit(events.Notice(text))

@@ -4,7 +4,7 @@ from typing import Any
 
 from google.genai import types
 
-from runtime.workspace.errors import ToolError
+from runtime.tools import RefusedError
 
 INVALID_JSON = "invalid_json_arguments"  # holds arguments that a server sent, and that could not be parsed
 PYTHON_TYPES: dict[str, tuple[type, ...]] = {
@@ -41,12 +41,12 @@ def _from_gemini_schema(schema: types.Schema) -> dict[str, Any]:
 
 
 def check_arguments(declaration: types.FunctionDeclaration, given: dict[str, Any]) -> dict[str, Any]:
-    """The arguments to call the function with, or a ToolError that says how to mend them."""
+    """The arguments to call the function with, or a RefusedError that says how to fix them."""
     schema = json_schema(declaration)
     properties, required = schema.get("properties") or {}, schema.get("required") or []
     takes_others = schema.get("additionalProperties", "properties" not in schema)
     if INVALID_JSON in given:
-        raise ToolError("the arguments were not a valid JSON object. Send the call again, as valid JSON.")
+        raise RefusedError("the arguments were not a valid JSON object. Send the call again, as valid JSON.")
 
     args = {name: value for name, value in given.items() if value is not None or name in required}
     if "args" in args and "args" not in properties and "arguments" in properties.keys() - args.keys():
@@ -62,7 +62,7 @@ def check_arguments(declaration: types.FunctionDeclaration, given: dict[str, Any
             problems.append(str(error))
     if problems:
         usage = ", ".join(name if name in required else f"{name} (optional)" for name in properties)
-        raise ToolError(f"{'; '.join(problems)}. {declaration.name} takes: {usage or 'no arguments'}.")
+        raise RefusedError(f"{'; '.join(problems)}. {declaration.name} takes: {usage or 'no arguments'}.")
     return args
 
 

@@ -1,4 +1,4 @@
-"""Guards stand between a call and its function. Each is `guard(call, proceed) -> Result`."""
+"""The guards: rules that apply to every call, whatever the model intends. See Guard in turn.py."""
 
 import json
 import os
@@ -9,27 +9,26 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from functions.actions import Action, Command, Read, Write
+from functions.text import digest, fingerprint
 from runtime.arguments import json_schema
+from runtime.diffs import unified_diff
 from runtime.events import Emit, Seen, ignore
 from runtime.outcome import Outcome
-from runtime.tools import Call, Proceed, Result
-from runtime.workspace.diffs import unified_diff
-from runtime.workspace.process import Command
-from runtime.workspace.text import Page, fingerprint
-from runtime.workspace.writing import Write
+from runtime.tools import RefusedError, Result
+from runtime.turn import Call, Guard
 
 DURATION = re.compile(r"\b\d+(\.\d+)? ?(ms|s|secs?|seconds?)\b")
 WARN_AT, STOP_AT = 3, 5
 
 
-class RepeatGuard:
+class RepeatGuard(Guard):
     """A model that is stuck makes the same call again and again. Tell it, then stop it."""
 
     def __init__(self) -> None:
         self.counts: Counter[tuple[str, str, str]] = Counter()
 
-    def __call__(self, call: Call, proceed: Proceed) -> Result:
-        result = proceed(call)
+    def after(self, call: Call, result: Result) -> Result:
         if result.changed:
             self.counts.clear()
             return result
@@ -47,31 +46,30 @@ class RepeatGuard:
 
 
 @dataclass
-class ConfirmGuard:
+class ConfirmGuard(Guard):
     """--confirm: show what a call would do, and let the person decide."""
 
     folder: Path
     ask: Callable[[str, str], str]  # (question, what to show before it) -> the line that was typed
     allow_all: bool = False
 
-    def __call__(self, call: Call, proceed: Proceed) -> Result:
+    def before(self, call: Call, action: Action | None) -> None:
         if self.allow_all or not call.may_change:
-            return proceed(call)
-        path = call.preview.path if isinstance(call.preview, Write) else None
+            return
+        path = action.path if isinstance(action, Write) else None
         shown = path and fingerprint(path)
         choice = self.ask("Allow? [y]es, [n]o, [a]ll: ", self.describe(call)).lower()
         while choice not in ("y", "yes", "n", "no", "a", "all"):
             choice = self.ask("Type y, n or a: ", "").lower()
         if choice.startswith("n"):
             reason = self.ask("Tell the model why (optional): ", "")
-            return Result(f"Error: the user refused this call. {reason}".strip(), refused=True)
+            raise RefusedError(f"the user refused this call. {reason}".strip())
         self.allow_all = choice.startswith("a")
         if path and fingerprint(path) != shown:
-            return Result("Error: the file changed while the user was asked. Read it again.", refused=True)
-        return proceed(call)
+            raise RefusedError("the file changed while the user was asked. Read it again.")
 
     def describe(self, call: Call) -> str:
-        match call.preview:
+        match call.action:
             case Write(path, data):
                 old = path.read_bytes() if path.exists() else None
                 return unified_diff(str(path.relative_to(self.folder)), old, data)
@@ -96,7 +94,7 @@ class Reading:
         return reached == self.length
 
 
-class OverwriteGuard:
+class OverwriteGuard(Guard):
     """The model may replace a file whole only if it knows all of it, as it now stands.
 
     Otherwise a long file, read as far as its first page and written back, loses the rest.
@@ -107,19 +105,30 @@ class OverwriteGuard:
         self.known = {folder / seen.path: seen.fingerprint for seen in earlier}
         self.readings: dict[Path, Reading] = {}
         self.just_read: dict[Path, int] = {}  # the turn in which a file's last missing page was asked for
+        self.will_know = False  # whether the model will know the whole file after the current write
 
-    def __call__(self, call: Call, proceed: Proceed) -> Result:
-        if isinstance(call.preview, Write):
-            return self.write(call, call.preview, proceed)
-        if not isinstance(call.preview, Page):
-            return proceed(call)
-        page, version = call.preview, fingerprint(call.preview.path)
-        result = proceed(call)
-        if not result.refused and self.known.get(page.path) != version:
-            self.note_page(page, version, call.turn)
+    def before(self, call: Call, action: Action | None) -> None:
+        if not isinstance(action, Write):
+            return
+        path = action.path
+        is_blank = not path.exists() or path.stat().st_size == 0
+        # If a write comes in the same turn as the read, the model wrote it before it saw the file.
+        is_known = self.known.get(path) == fingerprint(path) and self.just_read.get(path) != call.turn.number
+        if action.whole and not (is_blank or is_known):
+            raise self.refusal(call, path)
+        self.will_know = action.whole or is_known
+
+    def after(self, call: Call, result: Result) -> Result:
+        match call.action:
+            case _ if result.refused:
+                pass
+            case Read(path) as page if self.known.get(path) != (version := fingerprint(path)):
+                self.note_page(page, version, call.turn.number)
+            case Write(path, data) if self.will_know and fingerprint(path) == digest(data):
+                self.learn(path, digest(data))
         return result
 
-    def note_page(self, page: Page, version: str, turn: int) -> None:
+    def note_page(self, page: Read, version: str, turn: int) -> None:
         reading = self.readings.get(page.path)
         if reading is None or reading.fingerprint != version:
             reading = self.readings[page.path] = Reading(version)
@@ -130,25 +139,12 @@ class OverwriteGuard:
             self.just_read[page.path] = turn
             self.learn(page.path, version)
 
-    def write(self, call: Call, write: Write, proceed: Proceed) -> Result:
-        path = write.path
-        is_blank = not path.exists() or path.stat().st_size == 0
-        # A write in the same turn as the read was composed before the model had seen the result.
-        is_known = self.known.get(path) == fingerprint(path) and self.just_read.get(path) != call.turn
-        if write.whole and not (is_blank or is_known):
-            return self.refusal(call, path)
-        result = proceed(call)
-        if (write.whole or is_known) and fingerprint(path) == write.fingerprint:
-            self.learn(path, write.fingerprint)
-        return result
-
-    def refusal(self, call: Call, path: Path) -> Result:
+    def refusal(self, call: Call, path: Path) -> RefusedError:
         parameters = json_schema(call.tool.declaration).get("properties", {}) if call.tool else {}
         edit = "Edit part of it with old_content" if "old_content" in parameters else "Edit part of it"
-        return Result(
-            f'Error: "{path.relative_to(self.folder)}" was not replaced, because you have not seen all of '
-            f"it as it now stands. {edit}, or read on to its end and write in a later turn.",
-            refused=True,
+        return RefusedError(
+            f'"{path.relative_to(self.folder)}" was not replaced, because you have not seen all of '
+            f"it as it now stands. {edit}, or read on to its end and write in a later turn."
         )
 
     def learn(self, path: Path, version: str) -> None:

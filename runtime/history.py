@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from google.genai import types
 
+from functions.text import encodable
 from runtime.tools import Result
-from runtime.workspace.text import encodable
 
 History = list[types.Content]
 

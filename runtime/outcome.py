@@ -21,11 +21,19 @@ INTERRUPTED = Outcome("interrupted", problem="Interrupted.")
 
 
 class AgentError(Exception):
-    """A failure that a person can mend. It is shown as its message, never as a traceback."""
+    """A failure that a person can fix. It is shown as its message, never as a traceback."""
 
     def __init__(self, problem: str, *, status: str = "error", answer: str = "") -> None:
         super().__init__(problem)
         self.outcome = Outcome(status, answer, problem)
+
+
+class StopError(AgentError):
+    """Ends the loop early. `run_agent` catches it, and returns its outcome."""
+
+    @classmethod
+    def of(cls, outcome: Outcome) -> "StopError":
+        return cls(outcome.problem, status=outcome.status, answer=outcome.answer)
 
 
 class UsageError(AgentError):

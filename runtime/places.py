@@ -1,43 +1,24 @@
-"""Where the agent keeps its own things, and so which folders it must not be let loose in."""
+"""Chooses the working directory, and refuses a folder or a system that the agent must not work in."""
 
 import os
+import sys
 from pathlib import Path
 
 import config
-from runtime.outcome import UsageError
-
-ROOT = Path(__file__).resolve().parent.parent
-INSTALLED = ROOT.name == "agent_smith" and not (ROOT / "pyproject.toml").exists()
+from runtime.outcome import AgentError, UsageError
+from sandbox.own_files import INSTALLED, ROOT, private_contents, state_folder
 
 
-def _xdg_folder(variable: str, default: str) -> Path:
-    base = os.environ.get(variable, "")
-    return Path(os.path.realpath(base if os.path.isabs(base) else Path.home() / default)) / "agent-smith"
-
-
-def state_folder() -> Path:
-    return _xdg_folder("XDG_STATE_HOME", ".local/state")
-
-
-def env_files() -> list[Path]:
-    """The files that settings come from, the stronger first."""
-    return [ROOT / ".env", _xdg_folder("XDG_CONFIG_HOME", ".config") / ".env"]
+def require_platform() -> None:
+    if sys.platform == "win32":
+        raise AgentError(
+            "The agent runs on Linux, macOS and WSL. On Windows, run `wsl --install` and clone it there.\n"
+            "The course works here as it is: uv run python -m course"
+        )
 
 
 def default_folder() -> Path:
     return Path.cwd() if INSTALLED else ROOT / os.path.expanduser(config.WORKING_DIR)
-
-
-def private_contents(folder: Path) -> str | None:
-    """What this folder holds that a model or a script must not reach, if anything."""
-    private = {Path.home(): "your home folder", state_folder(): "the agent's saved runs"}
-    private |= {file: "the agent's own .env" for file in env_files() if os.path.isfile(file)}
-    for path, what in private.items():
-        real = Path(os.path.realpath(path))
-        # samefile, since a Mac takes any letter case for the same folder.
-        if any(os.path.exists(held) and folder.samefile(held) for held in (real, *real.parents)):
-            return what
-    return None
 
 
 def working_folder(given: str | Path | None = None) -> Path:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from dotenv import dotenv_values
 
 from runtime.outcome import AgentError
-from runtime.places import INSTALLED, ROOT, env_files
+from sandbox.own_files import INSTALLED, ROOT, env_files
 
 KEY_NAMES = ("GEMINI_API_KEY", "GOOGLE_API_KEY", "AGENT_API_KEY")
 PLACEHOLDER = "your_api_key_here"

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 
+from runtime.models.gemini_json import results_in
 from runtime.models.script import call
 from runtime.models.server import ScriptedServer
-from runtime.models.wire import results_in
-from runtime.workspace.sandbox import Sandbox
+from sandbox import Sandbox
 
 ROOT = Path(__file__).resolve().parent.parent
 KEY = "made-up-key-for-tests"

@@ -1,4 +1,4 @@
-"""From declaring the functions to a loop that mends the calculator."""
+"""From declaring the functions to a loop that fixes the calculator."""
 
 import random
 
@@ -7,8 +7,8 @@ from course.checks.talk import TURNS, Talk, fresh_calculator, outline, talk
 from course.files import put, text_of
 from course.lab import Lab, word
 from course.model import costing, said_in, schema_of, type_of
+from runtime.models.gemini_json import declarations_in
 from runtime.models.script import Json, call, calls, reply, say
-from runtime.models.wire import declarations_in
 
 DISPATCH = r"def call_function"
 
@@ -173,10 +173,10 @@ def calculator(lab: Lab) -> None:
         call("get_file_content", file_path="pkg/calculator.py"),
         call("write_file", file_path="pkg/calculator.py", content=new, old_content=old),
         call("run_python_file", file_path="tests.py"),
-        say("Mended."),
+        say("Fixed."),
     ]
     run = talk(
-        lab, ["Mend the calculator"], script, f"reads it, replaces {old} with {new}, and runs the tests"
+        lab, ["Fix the calculator"], script, f"reads it, replaces {old} with {new}, and runs the tests"
     )
     expect_declared(
         run, "write_file", {"file_path": "STRING", "content": "STRING"}, {"old_content": "STRING"}
@@ -190,7 +190,7 @@ def calculator(lab: Lab) -> None:
         got = f"the result: {run.results[1]}\nand a file that is unchanged"
         hint += " str.replace changes nothing in place: it returns the new text."
     run.expect_sent(text_of(source) == sound, "that one change in the file", hint, got, r"def write_file")
-    hint = "The file is mended, so the fault is in running it: check running."
+    hint = "The file is fixed, so the fault is in running it: check running."
     run.expect_sent("OK" in run.results[2], "the tests to pass", hint, run.results[2], r"def run_python_file")
 
     twice = word()

@@ -48,7 +48,7 @@ def rate_limits(lab: Lab) -> None:
         (
             [rate_limit(short, "Day")],
             "says 429, for the daily quota",
-            'No short wait mends a daily quota. If "PerDay" is in the details, stop with a message.',
+            'No short wait fixes a daily quota. If "PerDay" is in the details, stop with a message.',
         ),
         (
             [http_error(400, "API key not valid.")],
@@ -143,16 +143,16 @@ def false_success(lab: Lab) -> None:
     fresh_calculator(lab)
     name, number, claim, truth = f"{word()}.py", random.randrange(1000, 9999), say("All tests pass."), word()
     test = f"print('OK so far')\nassert open('value.txt').read() == '{truth}', {number} * 1001\n"
-    arguments, near = ["Mend value.txt", "--check", name], r"subprocess\.run\(.*check|def \w*check"
+    arguments, near = ["Fix value.txt", "--check", name], r"subprocess\.run\(.*check|def \w*check"
 
     def break_it() -> None:
         put(lab.work / name, test)
         put(lab.work / "value.txt", "wrong")
 
     break_it()
-    script = [claim, call("write_file", file_path="value.txt", content=truth), say(f"Mended: {truth}.")]
+    script = [claim, call("write_file", file_path="value.txt", content=truth), say(f"Fixed: {truth}.")]
     story = (
-        f'claims "All tests pass." while {name} prints "OK so far" and fails; once told, it mends the fault'
+        f'claims "All tests pass." while {name} prints "OK so far" and fails; once told, it fixes the fault'
     )
     hint = (
         "When the check passes, print the answer and stop. With cwd=config.WORKING_DIR, give its path "
@@ -162,13 +162,13 @@ def false_success(lab: Lab) -> None:
     hint = "Do not take anyone's word. Run the check when the model answers, and judge by its exit code."
     run.expect_sent(len(run.requests) > 1, "the claim to be rejected", hint, "it was accepted", near)
     told = said_in(run.requests[1]["contents"][-1:])
-    hint = "Send the check's stdout and stderr in a user turn, so that the model knows what to mend."
+    hint = "Send the check's stdout and stderr in a user turn, so that the model knows what to fix."
     run.expect_sent(str(number * 1001) in told, f"the check's error, with {number * 1001}", hint, told, near)
     hint = "Append the model's false answer too, and then your reply to it."
     was_kept = "All tests pass." in said_in(run.requests[1]["contents"][:-1])
     run.expect_sent(was_kept, "the claim in the history", hint, outline(run.requests[1]), TURNS)
     hint = "When the check passes, print the answer and stop."
-    run.expect(run.exit_code == 0 and truth in run.output, f'"Mended: {truth}." and exit code 0', hint)
+    run.expect(run.exit_code == 0 and truth in run.output, f'"Fixed: {truth}." and exit code 0', hint)
 
     lab.configure(MAX_ITERS=3)
     cheat = call("write_file", file_path=name, content="print('OK')\n")

@@ -5,8 +5,8 @@ import json
 from course.files import put_calculator, remove
 from course.lab import Lab, Trial, word
 from course.model import Script, TimedServer, said_in
+from runtime.models.gemini_json import results_in
 from runtime.models.script import Json
-from runtime.models.wire import results_in
 
 TURNS = r"(messages|history|contents|turns)\.(append|extend)\("
 # For each of Gemini's rules, the weightiest first: a hint, and where the fault is likely to be written.

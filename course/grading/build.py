@@ -12,9 +12,9 @@ from course.files import copy_program, is_program, program_files, text_of
 from course.grading.dialect import Call
 from course.lab import word
 from course.model import Script, TimedServer, said_in
+from runtime.models.gemini_json import results_in
 from runtime.models.script import Json, calls, say
-from runtime.models.wire import results_in
-from runtime.workspace.process import Completed
+from sandbox.process import Completed
 
 EVERY_RULE = ("role", "parts", "results", "ids", "signature", "ending", "schema")
 MAX_BYTES = 100_000_000  # of a build, without its environment and .git

@@ -12,8 +12,8 @@ from course.grading.functions import Examiner
 from course.grading.report import Lesson, Report
 from course.lab import word
 from course.model import costing, rate_limit, said_in, system_prompt_in
+from runtime.models.gemini_json import declarations_in, parts_of
 from runtime.models.script import Json, calls, say
-from runtime.models.wire import declarations_in, parts_of
 
 ENDLESS = 101  # turns; a build that takes them all has no limit to speak of
 WIRE_ADVICE = {
@@ -181,7 +181,7 @@ def loop(build: Build, lesson: Lesson, read: Function) -> None:
 
 def calculator(build: Build, lesson: Lesson, functions: dict[str, Function]) -> None:
     source = "pkg/calculator.py"
-    mended = (ROOT / "calculator" / source).read_text(encoding="utf-8")
+    fixed = (ROOT / "calculator" / source).read_text(encoding="utf-8")
 
     def prepare(work: Path) -> None:
         put_calculator(work, "+", 3)
@@ -189,10 +189,10 @@ def calculator(build: Build, lesson: Lesson, functions: dict[str, Function]) -> 
             put(work / "main.py", (build.source / "main.py").read_bytes())
 
     test = functions["running"].call("tests.py")
-    steps = [functions["reading"].call(source), functions["writing"].call(source, mended), test]
-    run = build.run([*map(calls, steps), say("Mended.")], prepare, [source])
-    is_mended = (run.files[source] or "").strip() == mended.strip()
-    if lesson.require(is_mended, f"The mend does not reach the file. {Attempt(run, run.sent_after(1))}"):
+    steps = [functions["reading"].call(source), functions["writing"].call(source, fixed), test]
+    run = build.run([*map(calls, steps), say("Fixed.")], prepare, [source])
+    is_fixed = (run.files[source] or "").strip() == fixed.strip()
+    if lesson.require(is_fixed, f"The fix does not reach the file. {Attempt(run, run.sent_after(1))}"):
         tested = Attempt(run, run.sent_after(2))
         lesson.require(
             re.search(r"Ran 9 tests.*OK", tested.sent or "", re.DOTALL),

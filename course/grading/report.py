@@ -6,7 +6,8 @@ import json
 from dataclasses import dataclass, field
 
 from course.screen import shorten, show
-from runtime.terminal import CONTROL_CODES
+from runtime.cli.terminal import CONTROL_CODES
+from runtime.spreadsheet import escape_cell
 
 VERSION = 1  # of the JSON
 REQUIRED = [
@@ -117,6 +118,5 @@ def as_csv(reports: list[Report]) -> str:
 
 
 def inert(cell: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula, and students choose their folders' names."""
-    cell = " ".join(CONTROL_CODES.sub("", cell).split())
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell
+    """Students choose their folders' names, so a cell may hold anything."""
+    return escape_cell(" ".join(CONTROL_CODES.sub("", cell).split()))

@@ -5,7 +5,7 @@ from urllib.parse import quote, unquote
 
 from httpx2 import URL, InvalidURL
 
-from runtime.workspace.errors import ToolError
+from functions.errors import ToolError
 
 PATH_PUNCTUATION = "/%:@!$&'()*+,;="
 UNRESERVED = re.compile(r"[\w.~-]", re.ASCII)

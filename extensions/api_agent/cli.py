@@ -11,16 +11,16 @@ from extensions.api_agent.target import read_target
 from extensions.api_agent.views import show_trail
 from extensions.common.serving import add_server_options, is_local, listen, require_key_beyond_loopback, serve
 from extensions.common.workers import Workers
+from functions.errors import ToolError
 from runtime import VERSION
-from runtime.cli import Parser
-from runtime.console import Console
+from runtime.cli.console import Console
+from runtime.cli.options import Parser
 from runtime.models.connect import choose, connect
 from runtime.outcome import AgentError, UsageError
-from runtime.places import state_folder
 from runtime.runs.setup import Setup
-from runtime.runs.store import shelf_folder
+from runtime.runs.store import runs_folder
 from runtime.settings import Settings
-from runtime.workspace.errors import ToolError
+from sandbox.own_files import state_folder
 
 FLAGS = {
     "X-Target-URL": "--url",
@@ -71,10 +71,10 @@ def run_command(argv: list[str], console: Console) -> None:
         return (_ask if parsed.command == "ask" else _serve)(parsed, settings, service, console)
 
 
-def _setup(parsed: argparse.Namespace, settings: Settings, shelf: str) -> Setup:
+def _setup(parsed: argparse.Namespace, settings: Settings, saved_in: str) -> Setup:
     name, base_url = choose(settings, parsed.model, parsed.base_url)
     model = connect(settings, name, base_url)
-    return Setup(model, name, base_url=base_url, shelf=shelf_folder(shelf), secrets=settings.secrets)
+    return Setup(model, name, base_url=base_url, saved_in=runs_folder(saved_in), secrets=settings.secrets)
 
 
 def _serve(parsed: argparse.Namespace, settings: Settings, service: Service, console: Console) -> None:

@@ -18,9 +18,9 @@ from extensions.api_agent.addresses import shown
 from extensions.api_agent.credentials import Credentials
 from extensions.api_agent.options import Options
 from extensions.api_agent.target import Target, require_allowed
+from functions.errors import ToolError
 from runtime import VERSION
-from runtime.models.errors import is_loopback
-from runtime.workspace.errors import ToolError
+from runtime.models.http_errors import is_loopback
 
 MAX_REDIRECTS = 5
 LONGEST_ERROR = 2000

@@ -15,7 +15,7 @@ import duckdb
 
 from extensions.api_agent.client import LONGEST_ERROR, clip
 from extensions.api_agent.options import Options
-from runtime.workspace.errors import ToolError
+from functions.errors import ToolError
 
 PROGRAM = Path(__file__).with_name("sql_process.py")
 KEPT_IDLE = 4

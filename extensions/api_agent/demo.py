@@ -19,11 +19,11 @@ from extensions.api_agent.service import Service
 from extensions.api_agent.views import show_trail
 from extensions.common.serving import listen, serving
 from extensions.common.workers import Workers
-from runtime.cli import own_command
-from runtime.console import Console
+from runtime.cli.console import Console
+from runtime.cli.options import own_command
 from runtime.models import scripted
-from runtime.models.base import Request
 from runtime.models.script import Json, Step, call, calls, say
+from runtime.models.scripted import ScriptedRequest
 from runtime.outcome import AgentError
 from runtime.runs.setup import Setup
 
@@ -53,7 +53,7 @@ def demo_model() -> scripted.ScriptedModel:
     return scripted.ScriptedModel([calls(*steps[:2]), join, _conclusion, recipe])
 
 
-def _conclusion(request: Request) -> Step:
+def _conclusion(request: ScriptedRequest) -> Step:
     """Even a script must not claim what it has not seen."""
     result = scripted.last_result(request)
     rows = [json.loads(line) for line in result.splitlines() if line.startswith("{")]
@@ -69,7 +69,7 @@ def run_demo(console: Console) -> None:
         closing(Service(Options(), Path(scratch) / "recipes", console.err)) as service,
         open_shop() as document,
     ):
-        workers, setup = Workers(), Setup(demo_model(), scripted.NAME, shelf=Path(scratch) / "runs")
+        workers, setup = Workers(), Setup(demo_model(), scripted.NAME, saved_in=Path(scratch) / "runs")
         gate = ApiServer(service, workers, setup).gate("127.0.0.1")
         with serving(gate, listen("127.0.0.1", 0), workers) as address:
             results = asyncio.run(_visit(f"{address}/mcp", document, console))

@@ -13,15 +13,15 @@ from extensions.api_agent.recipes import AS_CSV, Parameter, Recipe, RecipeStore
 from extensions.api_agent.session import SQL, Session, Step, tidy
 from extensions.api_agent.templates import parameters_in
 from extensions.api_agent.tools import argument, declare, make_tools
+from functions.errors import ToolError
 from main import run_agent
 from runtime.agent import Agent, Turns
 from runtime.arguments import check_arguments
 from runtime.outcome import Outcome
 from runtime.tools import Result, Tool
-from runtime.workspace.errors import ToolError
 
 Json = dict[str, Any]
-TURNS = 2  # one to propose, and one to mend what the check found
+TURNS = 2  # one to propose, and one to fix what the check found
 PARAMETERS = TypeAdapter(list[Parameter])
 
 

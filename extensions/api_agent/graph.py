@@ -11,8 +11,8 @@ from httpx2 import URL
 from extensions.api_agent.addresses import path_under, shown
 from extensions.api_agent.client import Call, Client, Response, useful_part
 from extensions.api_agent.outline import Entry, brief
-from runtime.workspace.errors import ToolError
-from runtime.workspace.text import digest
+from functions.errors import ToolError
+from functions.text import digest
 
 Json = dict[str, Any]
 MAX_TOKENS, MAX_ERRORS = 20_000, 5

@@ -14,8 +14,8 @@ from extensions.api_agent.client import clip
 from extensions.api_agent.outline import Entry, brief
 from extensions.api_agent.styles import Parameter, as_text
 from extensions.api_agent.target import METHODS
-from runtime.workspace.errors import ToolError
-from runtime.workspace.text import digest, encodable
+from functions.errors import ToolError
+from functions.text import digest, encodable
 
 Json = dict[str, Any]
 FORM, MULTIPART, JSON = "application/x-www-form-urlencoded", "multipart/form-data", "application/json"

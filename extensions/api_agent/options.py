@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 from extensions.api_agent.addresses import parse_url
+from functions.errors import ToolError
 from runtime.outcome import UsageError
 from runtime.settings import Settings
-from runtime.workspace.errors import ToolError
 
 PREFIX = "API_AGENT_"
 SWITCHES = {"true": True, "yes": True, "on": True, "1": True}

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from extensions.api_agent.client import clip
-from runtime.workspace.errors import ToolError
+from functions.errors import ToolError
 
 NOTICE_ROOM = 400  # characters kept free for a closing notice, ours or a guard's
 MATCHES_PER_SEARCH = 20

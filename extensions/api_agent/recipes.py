@@ -20,8 +20,8 @@ from extensions.api_agent.session import Step
 from extensions.api_agent.target import slug
 from extensions.api_agent.templates import parameters_in, pattern_of, render
 from extensions.api_agent.tools import argument, declare
+from functions.errors import ToolError
 from runtime.runs.files import make_private_folder
-from runtime.workspace.errors import ToolError
 
 FORMAT, FORMAT_VERSION = "agent-smith-recipe", 1
 LONGEST_NAME = 60

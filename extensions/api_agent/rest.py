@@ -16,8 +16,8 @@ from extensions.api_agent.credentials import has_credentials
 from extensions.api_agent.openapi import FORM, JSON, MULTIPART, Operation, RestSchema
 from extensions.api_agent.styles import Parameter, as_text
 from extensions.api_agent.target import METHODS, TRANSPORT_HEADERS, matches, require_allowed
-from runtime.workspace.errors import ToolError
-from runtime.workspace.text import digest
+from functions.errors import ToolError
+from functions.text import digest
 
 Json = dict[str, Any]
 # With these, some frameworks take a GET for a DELETE.

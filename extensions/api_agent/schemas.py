@@ -11,8 +11,8 @@ from extensions.api_agent.client import Call, Client, Response
 from extensions.api_agent.graph import GraphApi, GraphSchema
 from extensions.api_agent.openapi import RestSchema, read_openapi
 from extensions.api_agent.rest import RestApi, base_url
+from functions.errors import ToolError
 from runtime.settings import hide
-from runtime.workspace.errors import ToolError
 
 Api = RestApi | GraphApi
 KEPT_CALLERS, KEPT_DOCUMENTS = 64, 16

@@ -24,12 +24,12 @@ from extensions.api_agent.target import Target, read_target
 from extensions.api_agent.tools import GRAPHQL_REQUEST, REST_REQUEST, argument, declare
 from extensions.common.serving import MAX_REQUEST_BYTES, Gate
 from extensions.common.workers import Workers
+from functions.errors import ToolError
+from functions.text import encodable
 from runtime import VERSION, events
 from runtime.arguments import check_arguments, json_schema
 from runtime.outcome import AgentError
 from runtime.runs.setup import Setup
-from runtime.workspace.errors import ToolError
-from runtime.workspace.text import encodable
 
 Context = ServerRequestContext[Any, Any]
 Json = dict[str, Any]

@@ -23,6 +23,7 @@ from extensions.api_agent.tables import Layout, Tables
 from extensions.api_agent.target import Target
 from extensions.api_agent.tools import make_tools
 from extensions.api_agent.tracing import Tracing, TurnSpans
+from functions.errors import ToolError
 from main import run_agent
 from runtime import events
 from runtime.agent import Agent, Turns
@@ -30,7 +31,6 @@ from runtime.arguments import check_arguments
 from runtime.runs.run import Run
 from runtime.runs.setup import Setup
 from runtime.settings import hide
-from runtime.workspace.errors import ToolError
 
 Json = dict[str, Any]
 COMMAND = "agent-smith-api"

@@ -13,8 +13,8 @@ from extensions.api_agent.schemas import Api
 from extensions.api_agent.sql_text import essence
 from extensions.api_agent.styles import as_text
 from extensions.api_agent.tables import RESULT, Layout, Tables, table_name
+from functions.errors import ToolError
 from runtime.tools import Result
-from runtime.workspace.errors import ToolError
 
 Json = dict[str, Any]
 SQL, POLL = "sql_query", "poll_until_done"

@@ -1,12 +1,12 @@
 """The shape of some JSON: an object of shapes, a list of one shape, or the name of a DuckDB type.
 
-DuckDB detects it. These functions mend the guesses that would change a value.
+DuckDB detects it. These functions fix the guesses that would change a value.
 """
 
 from collections.abc import Iterator
 from typing import Any
 
-from runtime.workspace.text import encodable
+from functions.text import encodable
 
 Shape = Any
 KEPT_TYPES = {"BOOLEAN", "BIGINT", "UBIGINT", "HUGEINT", "DOUBLE", "VARCHAR", "JSON"}

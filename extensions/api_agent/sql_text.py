@@ -10,7 +10,7 @@ from typing import Any
 import duckdb
 
 from extensions.api_agent.shapes import literal
-from runtime.workspace.errors import ToolError
+from functions.errors import ToolError
 
 PLACEHOLDER = re.compile(r"\{\{\s*([A-Za-z_]\w*)\s*\}\}", re.ASCII)
 Token = tuple[str, str]  # its kind, and its text with the spaces after it

@@ -13,7 +13,7 @@ from extensions.api_agent import shapes
 from extensions.api_agent.database import Database, Processes, SqlError
 from extensions.api_agent.shapes import Shape, identifier, literal, sql_type
 from extensions.api_agent.sql_text import without_ending
-from runtime.workspace.errors import ToolError
+from functions.errors import ToolError
 
 RESULT = "(result)"  # no table of the model's can have this name
 TABLE_FUNCTIONS = ("unnest", "range", "generate_series", "json_each", "json_tree")

@@ -14,7 +14,7 @@ from httpx2 import URL
 
 from extensions.api_agent.addresses import parse_url, path_under, same_origin, shown
 from extensions.api_agent.options import Options
-from runtime.workspace.errors import ToolError
+from functions.errors import ToolError
 
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 METHODS = (*SAFE_METHODS, "POST", "PUT", "PATCH", "DELETE")

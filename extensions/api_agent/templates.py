@@ -14,7 +14,7 @@ from extensions.api_agent.schemas import Api
 from extensions.api_agent.session import Step
 from extensions.api_agent.sql_text import PLACEHOLDER, render_sql
 from extensions.api_agent.styles import as_text
-from runtime.workspace.errors import ToolError
+from functions.errors import ToolError
 
 DATA_ARGUMENTS = ("path_params", "query_params", "header_params", "body", "variables")
 MARK = re.compile(r"\$__(\w+?)__param")

@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import re
 from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
@@ -12,7 +11,8 @@ from extensions.api_agent.client import clip
 from extensions.api_agent.outline import NOTICE_ROOM, as_many_as_fit
 from extensions.api_agent.shapes import Shape, sql_type
 from extensions.api_agent.tables import RESULT, Tables
-from runtime.console import Console
+from runtime.cli.console import Console
+from runtime.spreadsheet import escape_cell
 
 LONGEST_CSV = 900_000  # bytes as they travel: MCP clients refuse a message of over 1 MiB
 
@@ -74,8 +74,7 @@ def _csv_line(values: Iterable[Any]) -> str:
 def _cell(value: Any) -> Any:
     if isinstance(value, dict | list | bool):
         return json.dumps(value, ensure_ascii=False, default=float)
-    is_formula = isinstance(value, str) and re.match(r"(?![+-][\d.]+\Z)[=+\-@\t\r]", value)
-    return f"'{value}" if is_formula else value  # or a spreadsheet would run it
+    return escape_cell(value) if isinstance(value, str) else value
 
 
 def show_trail(answer: dict[str, Any], console: Console) -> None:

@@ -3,8 +3,8 @@
 import sys
 
 from extensions.common.extras import require_extra
-from runtime.console import Console
-from runtime.runs.prepare import require_platform
+from runtime.cli.console import Console
+from runtime.places import require_platform
 
 
 def main() -> int:

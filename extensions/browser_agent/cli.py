@@ -18,8 +18,8 @@ from extensions.browser_agent.service.dispatch import MAX_TASKS, Dispatcher, InP
 from extensions.common.serving import add_server_options, listen, serve, url_of
 from extensions.common.workers import Workers
 from runtime import VERSION
-from runtime.cli import Parser, count
-from runtime.console import Console
+from runtime.cli.console import Console
+from runtime.cli.options import Parser, count
 from runtime.outcome import AgentError, UsageError
 from runtime.settings import Settings
 

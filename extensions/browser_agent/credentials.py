@@ -12,8 +12,8 @@ from pydantic import Field, field_validator
 
 from extensions.browser_agent.browser.hosts import Hosts
 from extensions.browser_agent.wire import HostList, Version, Wire
+from functions.errors import ToolError
 from runtime.outcome import AgentError
-from runtime.workspace.errors import ToolError
 
 PLACEHOLDER = re.compile(r"\{\{ *([\w-]+) *\}\}")
 SHORT_WORD = 8  # a shorter value made of letters, such as "al", is hidden only where it stands as a word

@@ -24,10 +24,10 @@ from extensions.browser_agent.service.server import KEY_HEADER, agent_card, make
 from extensions.browser_agent.wire import Json
 from extensions.common.serving import Gate, listen, serving, url_of
 from extensions.common.workers import Workers
-from runtime.console import Console
+from runtime.cli.console import Console
 from runtime.models import scripted
-from runtime.models.base import Request
 from runtime.models.script import Step, call, say
+from runtime.models.scripted import ScriptedRequest
 from runtime.outcome import AgentError
 from runtime.runs.setup import Setup
 
@@ -38,24 +38,24 @@ ROWS = [
 ]
 
 
-def on(label: str, tool: str, **args: object) -> Callable[[Request], Step]:
+def on(label: str, tool: str, **args: object) -> Callable[[ScriptedRequest], Step]:
     """A scripted step that finds its element in the latest snapshot, as a model would."""
 
-    def step(request: Request) -> Step:
+    def step(request: ScriptedRequest) -> Step:
         found = re.search(rf"{re.escape(label)}.*?\[ref=(\w+)\]", scripted.last_result(request))
         return call(tool, ref=found[1], **args) if found else call("fail", reason=f"There is no {label}.")
 
     return step
 
 
-def count_parcels(request: Request) -> Step:
+def count_parcels(request: ScriptedRequest) -> Step:
     found = re.search(r"Parcels waiting: (\d+)", scripted.last_result(request))
     if not found:
         return call("fail", reason="The sign-in did not work.")
     return call("done", summary="Signed in and counted the parcels.", result=f'{{"waiting": {found[1]}}}')
 
 
-def sign_in_script() -> list[Step | Callable[[Request], Step]]:
+def sign_in_script() -> list[Step | Callable[[ScriptedRequest], Step]]:
     return [
         call("snapshot"),
         on('textbox "User"', "type", text="{{username}}"),
@@ -96,7 +96,7 @@ def demo(options: Options, console: Console) -> None:
         scratch = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="agent-smith-demo-")))
         options = replace(options, data=scratch / "data", cache=scratch / "index", embeddings=None)
         options = replace(options, broker=depot_broker(depot, "demo"))
-        setup = Setup(model, scripted.NAME, command=COMMAND, shelf=scratch / "runs")
+        setup = Setup(model, scripted.NAME, command=COMMAND, saved_in=scratch / "runs")
         performer = Performer(options, held.enter_context(options.browser()), setup)
         performer.chromium.start()
         site = held.enter_context(serving(Gate(depot.app), listen("127.0.0.1", 0), Workers()))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from threading import Event, Thread
 from typing import Annotated, Any, Literal
 
+from google.genai import types
 from pydantic import Field
 
 from extensions.browser_agent.audit import Audit
@@ -16,7 +17,8 @@ from extensions.browser_agent.credentials import Broker
 from extensions.browser_agent.learning.library import Library
 from extensions.browser_agent.wire import Json, Wire
 from runtime.events import Emit
-from runtime.models.base import Model, ModelError, Reply, Request
+from runtime.history import History
+from runtime.models.base import Model, ModelError
 from runtime.outcome import CANCELLED
 from runtime.runs.run import Run
 from runtime.runs.setup import Setup
@@ -72,7 +74,7 @@ class Work:
         """The core's Run, which saves the conversation."""
         if self.setup is None:
             raise ModelError(f"{self.job.skill} needs a model, and this worker has none.")
-        model, secrets = Impatient(self.setup.model), (*self.setup.secrets, *secrets)
+        model, secrets = Impatient(self.setup.model, self.cancel), (*self.setup.secrets, *secrets)
         setup = replace(self.setup, model=model, prompt=prompt, secrets=secrets)
         return Run(setup, self.listener, cancel=self.cancel)
 
@@ -82,19 +84,26 @@ class Impatient:
     """A model that is not waited for once the task is cancelled, so that the page closes at once."""
 
     model: Model
+    cancel: Event
 
-    def generate(self, request: Request) -> Reply:
-        reply: Future[Reply] = Future()
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+    def generate_content(
+        self, *, model: str, contents: History, config: types.GenerateContentConfig
+    ) -> types.GenerateContentResponse:
+        reply: Future[types.GenerateContentResponse] = Future()
 
         def ask() -> None:
             try:
-                reply.set_result(self.model.generate(request))
+                reply.set_result(self.model.generate_content(model=model, contents=contents, config=config))
             except Exception as error:
                 reply.set_exception(error)
 
-        if not request.cancel.is_set():
+        if not self.cancel.is_set():
             Thread(target=ask, daemon=True).start()
-        if not ends_before(reply, request.cancel):
+        if not ends_before(reply, self.cancel):
             raise ModelError(CANCELLED.problem, status=CANCELLED.status)
         return reply.result()
 

@@ -17,7 +17,7 @@ from extensions.browser_agent.skills import DEFAULT_SKILL, SKILLS
 from extensions.browser_agent.wire import Json
 from extensions.common.tables import read_table
 from runtime import events
-from runtime.console import Console
+from runtime.cli.console import Console
 from runtime.outcome import CANCELLED, EXIT_CODES, AgentError, UsageError
 from runtime.runs.setup import Setup
 from runtime.settings import Settings

@@ -10,10 +10,10 @@ from extensions.browser_agent.jobs import TENANT_NAME
 from extensions.browser_agent.learning.embeddings import Embeddings
 from runtime.models.connect import choose, connect
 from runtime.outcome import UsageError
-from runtime.places import state_folder
 from runtime.runs.setup import Setup
-from runtime.runs.store import shelf_folder
+from runtime.runs.store import runs_folder
 from runtime.settings import Settings
+from sandbox.own_files import state_folder
 
 COMMAND, DEFAULT_NAME = "agent-smith-browser", "browser"
 
@@ -68,8 +68,8 @@ class Options:
 def model_setup(settings: Settings, name: str | None = None, base_url: str | None = None) -> Setup:
     """What every Run of this agent starts from. All of them share the one model."""
     name, base_url = choose(settings, name, base_url)
-    model, shelf = connect(settings, name, base_url), shelf_folder("browser")
-    return Setup(model, name, base_url=base_url, command=COMMAND, shelf=shelf, secrets=settings.secrets)
+    model, saved_in = connect(settings, name, base_url), runs_folder("browser")
+    return Setup(model, name, base_url=base_url, command=COMMAND, saved_in=saved_in, secrets=settings.secrets)
 
 
 def check_tenant(tenant: str) -> str:

@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 
 from runtime.outcome import AgentError
-from runtime.places import INSTALLED
+from sandbox.own_files import INSTALLED
 
 
 def require_extra(extra: str, *modules: str) -> None:

@@ -34,7 +34,7 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 _ROOT = Path(__file__).resolve().parents[2]
-_CORE_MODULES = ("main", "config", "prompts", "call_function", "functions", "runtime")
+_CORE_MODULES = ("main", "config", "prompts", "call_function", "functions", "runtime", "sandbox")
 
 
 def __getattr__(name: str) -> Any:

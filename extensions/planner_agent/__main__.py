@@ -3,7 +3,7 @@
 import sys
 
 from extensions.planner_agent import _require_libraries
-from runtime.console import Console
+from runtime.cli.console import Console
 
 
 def main(argv: list[str]) -> int:

@@ -13,11 +13,11 @@ from extensions.planner_agent.shortening import BUDGET
 from extensions.planner_agent.state import latest, save
 from extensions.planner_agent.tools.catalog import choose_tools
 from runtime import VERSION
-from runtime.cli import Parser, add_options, count, read_options
-from runtime.console import Console
+from runtime.cli.actions import perform_action
+from runtime.cli.console import Console
+from runtime.cli.options import Parser, add_options, count, read_options
+from runtime.cli.prepare import choose_folder_and_model
 from runtime.outcome import UsageError
-from runtime.runs.actions import perform_action
-from runtime.runs.prepare import prepare
 from runtime.runs.run import Run
 
 OPTIONS = "planner.options"
@@ -76,7 +76,7 @@ def run_task(argv: list[str], console: Console) -> int:
     servers = configs.read_file(given.mcp_config) if given.mcp_config is not None else []
     choose_tools(_tool_ids(given.tools), Path(), options.allow_network)
 
-    with prepare(options, console, COMMAND, ["run"]) as setup:
+    with choose_folder_and_model(options, console, COMMAND, ["run"]) as setup:
         assert setup.folder
         earlier = latest(setup.resumed.events, OPTIONS) if setup.resumed else {}
         kept = {name: getattr(given, name) or earlier.get(name) for name in KEPT}

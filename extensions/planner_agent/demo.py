@@ -2,10 +2,9 @@
 
 import re
 
-from runtime.demo import RIGHT, SOURCE, WRONG
-from runtime.models.base import Request
+from runtime.cli.demo import RIGHT, SOURCE, WRONG
 from runtime.models.script import Step, call, say
-from runtime.models.scripted import ScriptedModel
+from runtime.models.scripted import ScriptedModel, ScriptedRequest
 
 STILL_WRONG = '"+": 2'
 
@@ -34,7 +33,7 @@ def _replace(old: str, new: str) -> Step:
     )
 
 
-def _verdict(request: Request) -> Step:
+def _verdict(request: ScriptedRequest) -> Step:
     """Even a scripted verifier reads the trace that it is given."""
     since_last_change = request.system_prompt.rpartition("Files changed:")[2]
     if passed := re.search(r"Ran (\d+) tests.*\n[\s|]*OK\n", since_last_change):

@@ -2,27 +2,26 @@
 
 import threading
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from google.genai import types
 
-from call_function import dispatch
+from call_function import call_function
 from extensions.planner_agent.session import COMMAND, Choices, equip
 from runtime import events
-from runtime.console import Console
+from runtime.cli.console import Console
 from runtime.guards import OverwriteGuard
-from runtime.models.base import Model, ModelError, Reply, Request
+from runtime.history import History
+from runtime.models.base import Model, ModelError
 from runtime.models.connect import choose, connect
 from runtime.outcome import AgentError, Outcome
-from runtime.places import working_folder
-from runtime.runs.prepare import require_platform
+from runtime.places import require_platform, working_folder
 from runtime.runs.run import Run
 from runtime.runs.setup import Setup
 from runtime.runs.transcript import TRANSCRIPT, SavedRun
 from runtime.settings import Settings
-from runtime.tools import Result, Tool
+from runtime.turn import Turn
 
 
 @dataclass
@@ -37,12 +36,14 @@ class LateModel:
     def connected(self) -> Model:
         return connect(self.settings, self.name, self.base_url)
 
-    def generate(self, request: Request) -> Reply:
+    def generate_content(
+        self, *, model: str, contents: History, config: types.GenerateContentConfig
+    ) -> types.GenerateContentResponse:
         try:
-            model = self.connected
+            connected = self.connected
         except AgentError as error:
             raise ModelError(str(error), status=error.outcome.status) from None
-        return model.generate(request)
+        return connected.generate_content(model=model, contents=contents, config=config)
 
 
 def make_setup(
@@ -91,22 +92,13 @@ class DirectCalls:
         self.lock = threading.Lock()
 
     def make(self, call: types.FunctionCall) -> ToolResult:
-        succeeded = False
-
-        def watched(tool: Tool, /, **args: Any) -> str | Result:  # a file's text may start with "Error:" too
-            nonlocal succeeded
-            value = tool.function(**args)
-            succeeded = not (isinstance(value, Result) and value.refused)
-            return value
-
         with self.lock, Run(self.setup) as run, equip(run, self.choices) as (agent, _):
             self.setup = replace(self.setup, resumed=SavedRun(run.directory / TRANSCRIPT, run.events))
             self.count += 1
             guards = [self.overwrite if isinstance(g, OverwriteGuard) else g for g in agent.guards]
-            run.emit(events.Calling(call))
-            tools = [replace(tool, function=partial(watched, tool)) for tool in agent.tools]
-            result = dispatch(call, tools, guards, self.count)
-            run.emit(events.Returned(call.name or "", result.text, result.refused))
+            turn = Turn(agent.tools, guards, self.count, run.emit)
+            call_function(call, turn=turn)
+            result = turn.results[-1]
             run.finish(result.stop or Outcome("answered"))
         text = result.stop.answer or result.stop.problem if result.stop else result.text
-        return ToolResult(True, text) if succeeded else ToolResult(False, error=text)
+        return ToolResult(False, error=text) if result.refused or result.failed else ToolResult(True, text)

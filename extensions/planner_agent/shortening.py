@@ -1,11 +1,11 @@
 """Long tasks fit: a model wrapper that sends a shortened view of the history, and leaves the history be."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from google.genai import types
 
 from runtime.history import History
-from runtime.models.base import Model, Reply, Request
+from runtime.models.base import Model
 
 BUDGET = 200_000  # characters of history, or about 50,000 tokens
 KEPT = 200  # characters of a shortened result
@@ -17,8 +17,16 @@ class Shortening:
     model: Model
     budget: int = BUDGET
 
-    def generate(self, request: Request) -> Reply:
-        return self.model.generate(replace(request, history=shorten(request.history, self.budget)))
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+    def generate_content(
+        self, *, model: str, contents: History, config: types.GenerateContentConfig
+    ) -> types.GenerateContentResponse:
+        return self.model.generate_content(
+            model=model, contents=shorten(contents, self.budget), config=config
+        )
 
 
 def shorten(history: History, budget: int) -> History:

@@ -8,14 +8,14 @@ import re
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from google.genai import types
 
 from runtime.arguments import INVALID_JSON, json_schema
 from runtime.history import History, calls_in, text_in
-from runtime.models.base import Model, Reply, Request
+from runtime.models.base import Model, declarations_of, system_prompt_in
 
 HOW_TO_CALL = """\
 # Calling a tool
@@ -34,20 +34,24 @@ OPENING = re.compile(r"\s*<([^\s<>/]+)>")
 class Tagged:
     model: Model
 
-    def generate(self, request: Request) -> Reply:
-        declarations = request.declarations
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+    def generate_content(
+        self, *, model: str, contents: History, config: types.GenerateContentConfig
+    ) -> types.GenerateContentResponse:
+        declarations = declarations_of(config)
         manual = [HOW_TO_CALL, *map(_describe, declarations)] if declarations else []
-        system_prompt = "\n\n".join([request.system_prompt, *manual])
-        history = _as_text(request.history)
-        reply = self.model.generate(
-            replace(request, system_prompt=system_prompt, history=history, declarations=())
-        )
-        prose, calls = parse_calls(reply.text, declarations)
-        if not calls:
-            return reply
-        parts = [types.Part(text=prose)] if prose else []
-        parts += [types.Part(function_call=call) for call in calls]
-        return Reply(types.Content(role="model", parts=parts), reply.tokens)
+        system_prompt = "\n\n".join([system_prompt_in(config), *manual])
+        config = config.model_copy(update={"system_instruction": system_prompt, "tools": None})
+        response = self.model.generate_content(model=model, contents=_as_text(contents), config=config)
+        prose, calls = parse_calls(response.text or "", declarations)
+        if calls and response.candidates:
+            parts = [types.Part(text=prose)] if prose else []
+            parts += [types.Part(function_call=call) for call in calls]
+            response.candidates[0].content = types.Content(role="model", parts=parts)
+        return response
 
 
 def parse_calls(

@@ -3,7 +3,7 @@
 import sys
 
 from extensions.common.extras import require_extra
-from runtime.console import Console
+from runtime.cli.console import Console
 
 
 def main(argv: list[str] | None = None) -> int:

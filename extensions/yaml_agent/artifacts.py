@@ -12,10 +12,9 @@ from extensions.yaml_agent.providers import choose, choose_judge
 from extensions.yaml_agent.service import COMMAND
 from extensions.yaml_agent.tools.catalog import declarations_for
 from extensions.yaml_agent.tools.registry import Registry
+from functions.text import digest, write_atomically
 from runtime.arguments import json_schema
 from runtime.settings import Settings
-from runtime.workspace.text import digest
-from runtime.workspace.writing import write_atomically
 
 # The mark is a digest of the rest of the file. While it fits, nobody has edited the file.
 STAMP = "Generated from agent.yaml, which alone decides what the agent does. Mark: {mark}"

@@ -8,8 +8,8 @@ from extensions.yaml_agent import commands
 from extensions.yaml_agent.evaluation import DATASET
 from extensions.yaml_agent.service import COMMAND
 from runtime import VERSION
-from runtime.cli import Parser
-from runtime.console import Console
+from runtime.cli.console import Console
+from runtime.cli.options import Parser
 
 Command = Callable[[argparse.Namespace, Console], int]
 

@@ -30,14 +30,14 @@ from extensions.yaml_agent.service import SERVER_KEY, Service, secrets_in
 from extensions.yaml_agent.spec import schema_text
 from extensions.yaml_agent.tools.registry import Registry
 from extensions.yaml_agent.wizard import Wizard
+from functions.paths import project_files
+from functions.text import encodable
 from runtime import events
-from runtime.cli import own_command
-from runtime.console import Console
+from runtime.cli.console import Console
+from runtime.cli.options import own_command
 from runtime.outcome import AgentError, UsageError
-from runtime.runs.store import shelf_folder
+from runtime.runs.store import runs_folder
 from runtime.settings import Settings
-from runtime.workspace.paths import project_files
-from runtime.workspace.text import encodable
 
 FLAGS = {"model": "AGENT_MODEL", "base_url": "AGENT_BASE_URL", "token": TOKEN}
 
@@ -112,7 +112,7 @@ def schema(_: Namespace, console: Console) -> int:
 def run(options: Namespace, console: Console) -> int:
     if not options.input.strip():
         raise UsageError("--input is empty. Say what the agent should do.")
-    service = Service(options.agent_dir, _settings(options, console), shelf_folder(), undoable=True)
+    service = Service(options.agent_dir, _settings(options, console), runs_folder(), undoable=True)
     conversation = f"cli:{encodable(options.conversation)}"
     if options.reset:
         service.forget(conversation)

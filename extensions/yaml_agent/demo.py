@@ -24,7 +24,7 @@ from extensions.yaml_agent.channels.telegram import Bot
 from extensions.yaml_agent.commands import print_answer
 from extensions.yaml_agent.service import Service
 from extensions.yaml_agent.spec import Json
-from runtime.console import Console
+from runtime.cli.console import Console
 from runtime.models.script import Step, call, say
 from runtime.models.server import ScriptedServer
 from runtime.outcome import AgentError

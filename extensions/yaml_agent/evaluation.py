@@ -19,7 +19,7 @@ from extensions.yaml_agent.spec import Json
 from extensions.yaml_agent.tools.catalog import BUILT_IN
 from extensions.yaml_agent.tools.registry import Registry
 from runtime.agent import Agent
-from runtime.console import Console
+from runtime.cli.console import Console
 from runtime.outcome import UsageError
 from runtime.runs.files import append_line
 from runtime.runs.store import new_run_id

@@ -13,8 +13,8 @@ from extensions.yaml_agent.tools.catalog import BUILT_IN, NEEDS
 from extensions.yaml_agent.tools.folders import Folders
 from extensions.yaml_agent.tools.registry import Registry
 from runtime.arguments import json_schema
-from runtime.places import private_contents, state_folder
 from runtime.settings import Settings
+from sandbox.own_files import private_contents, state_folder
 
 FILE_NAME = "agent.yaml"
 Findings = Iterator[tuple[Place, str]]
@@ -156,7 +156,7 @@ def _check_workers(spec: AgentSpec, found: list[Path | None], chain: tuple[Path,
 def _absent(spec: AgentSpec, folders: Folders, found: list[Path | None]) -> Findings:
     for index, path in enumerate(folders.read.values()):
         if not os.path.isdir(path):
-            yield ("access", "read", index), f"there is no folder {path}. Create it, or mend the name."
+            yield ("access", "read", index), f"there is no folder {path}. Create it, or fix the name."
     for index, worker in enumerate(spec.workflow.agents):
         if found[index] is None:
             problem = (

@@ -14,10 +14,10 @@ from threading import Lock
 from google.genai import types
 
 import config
+from functions.errors import ToolError
 from runtime.history import History, user_turn
 from runtime.outcome import AgentError
 from runtime.runs.files import make_private_folder
-from runtime.workspace.errors import ToolError
 
 VERSION = 1
 TABLES = f"""

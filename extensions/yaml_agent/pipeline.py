@@ -15,6 +15,7 @@ from extensions.yaml_agent.judging import NoVerdictError, broken_rules, without_
 from extensions.yaml_agent.loading import Definition
 from extensions.yaml_agent.spec import Json
 from extensions.yaml_agent.tools.toolbox import Shared, Toolbox
+from functions.errors import ToolError
 from main import run_agent
 from runtime.agent import Agent, Turns
 from runtime.events import MAIN
@@ -23,13 +24,24 @@ from runtime.history import History, text_in
 from runtime.models.base import Model
 from runtime.outcome import CANCELLED, Outcome
 from runtime.runs.run import Run
-from runtime.tools import Call, Guard, Proceed, Result
-from runtime.workspace.errors import ToolError
+from runtime.tools import Result
+from runtime.turn import Call, Guard
 
 GUARDRAIL_RETRIES = 2
 NO_ANSWER = (
     "The model kept calling tools and gave no answer. Raise workflow.max_tool_cycles, or change --model."
 )
+
+
+@dataclass
+class CallLog(Guard):
+    """A guard that only watches."""
+
+    calls: list[tuple[Call, Result]]
+
+    def after(self, call: Call, result: Result) -> Result:
+        self.calls.append((call, result))
+        return result
 
 
 @dataclass
@@ -49,12 +61,6 @@ class Work:
     warnings: list[str] = field(default_factory=list)
     delegated: list["Work"] = field(default_factory=list)
 
-    def record(self, call: Call, proceed: Proceed) -> Result:
-        """A guard that only watches."""
-        result = proceed(call)
-        self.calls.append((call, result))
-        return result
-
     def material(self, **more: str) -> str:
         """What a critic or a judge is shown. It needs the tools' results to tell fact from fiction."""
         results = "\n\n".join(f"{call.name}({call.args})\n{got.text}" for call, got in self.calls)
@@ -73,9 +79,9 @@ class Work:
     def notices(self) -> list[str]:
         """What whoever reads the answer must be told with it."""
         broken = f"Guardrails: this answer breaks the rules against: {'; '.join(self.violations)}."
-        mended = "Guardrails: a first answer broke a rule, and was corrected."
+        fixed = "Guardrails: a first answer broke a rule, and was corrected."
         notices = [broken] if self.violations else []
-        notices += [mended] if self.retries and self.guardrail_status == "clean" else []
+        notices += [fixed] if self.retries and self.guardrail_status == "clean" else []
         of_workers = [f"{work.definition.name}: {text}" for work in self.delegated for text in work.notices()]
         return [*notices, *self.warnings, *of_workers]
 
@@ -123,7 +129,7 @@ class Pipeline:
                 system_prompt=briefs.system_prompt(definition),
                 tools=toolbox.fill(),
                 turns=Turns(workflow.max_tool_cycles, within=budget),
-                guards=[work.record, *self.guards(work)],
+                guards=[CallLog(work.calls), *self.guards(work)],
                 emit=self.run.emitter(work.conversation),
                 cancel=self.run.cancel,
             )

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import config
 from extensions.yaml_agent.spec import AgentSpec, Deployment
 from runtime.history import text_in
-from runtime.models.base import Model, Reply, Request
+from runtime.models.base import Model
 from runtime.models.connect import connect
 from runtime.models.script import Step, calls, say
-from runtime.models.scripted import ScriptedModel, last_result
+from runtime.models.scripted import ScriptedModel, ScriptedRequest, last_result
 from runtime.settings import Settings
 
 OLLAMA_URL, OLLAMA_MODEL = "http://localhost:11434/v1", "qwen3.5:9b"
@@ -55,13 +55,13 @@ def choose_judge(spec: AgentSpec, settings: Settings) -> Choice:
     return Choice(own.provider, judge, own.base_url) if own.base_url else Choice("ollama", judge, OLLAMA_URL)
 
 
-class MockModel:
+class MockModel(ScriptedModel):
     """Deterministic, for testing a file. It echoes its input; given `TOOL {JSON}`, it makes that call."""
 
-    def generate(self, request: Request) -> Reply:
-        return ScriptedModel([self._step]).generate(request)
+    def __init__(self) -> None:
+        super().__init__([])
 
-    def _step(self, request: Request) -> Step:
+    def next_step(self, request: ScriptedRequest) -> Step:
         text = text_in(request.history[-1])
         if not text:
             return say(f"[mock] {last_result(request)}")

@@ -15,10 +15,10 @@ from extensions.yaml_agent.tools.registry import Registry
 from extensions.yaml_agent.tools.toolbox import Shared
 from runtime.events import Emit, ignore
 from runtime.outcome import AgentError, outcome_of
-from runtime.runs.prepare import require_platform
+from runtime.places import require_platform
 from runtime.runs.run import Run
 from runtime.runs.setup import Setup
-from runtime.runs.store import shelf_folder
+from runtime.runs.store import runs_folder
 from runtime.settings import Settings
 
 COMMAND = "agent-smith-yaml"
@@ -47,7 +47,12 @@ class Answer:
 
 class Service:
     def __init__(
-        self, agent_dir: str | Path, settings: Settings, shelf: Path | None = None, *, undoable: bool = False
+        self,
+        agent_dir: str | Path,
+        settings: Settings,
+        saved_in: Path | None = None,
+        *,
+        undoable: bool = False,
     ) -> None:
         """An `undoable` run holds the working folder for itself, which a server's requests cannot."""
         require_platform()
@@ -64,7 +69,7 @@ class Service:
             self.agent.folders.workdir if undoable else None,
             base_url=self.choice.base_url,
             command=COMMAND,
-            shelf=shelf or shelf_folder("yaml"),
+            saved_in=saved_in or runs_folder("yaml"),
             secrets=self.shared.secrets,
         )
 

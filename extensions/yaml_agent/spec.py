@@ -27,9 +27,9 @@ def _read_schema(value: Any) -> Any:
         schema = json.loads(value if isinstance(value, str) else json.dumps(value))
         Draft202012Validator.check_schema(schema)
     except (ValueError, TypeError) as error:
-        raise ValueError(f"this is not valid JSON ({error}). Mend it, or write it as YAML.") from None
+        raise ValueError(f"this is not valid JSON ({error}). Fix it, or write it as YAML.") from None
     except SchemaError as error:
-        raise ValueError(f"this is not a JSON Schema ({error.message}). Mend that part.") from None
+        raise ValueError(f"this is not a JSON Schema ({error.message}). Fix that part.") from None
     if not isinstance(schema, dict) or schema.get("type") != "object":
         raise ValueError('it must describe named arguments. Give it "type": "object" and "properties".')
     return schema

@@ -12,7 +12,7 @@ from extensions.yaml_agent.providers import OLLAMA_MODEL, OLLAMA_URL
 from extensions.yaml_agent.spec import Json, schema_text
 from extensions.yaml_agent.tools.catalog import BUILT_IN, NEEDS
 from extensions.yaml_agent.tools.web import check_host
-from runtime.console import Console
+from runtime.cli.console import Console
 
 T = TypeVar("T")
 SCHEMA_NAME = "agent.schema.json"

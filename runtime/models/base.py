@@ -1,50 +1,39 @@
-"""A model is anything with `generate(request) -> Reply`."""
+"""What a model is, and the errors that it may raise."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from threading import Event
 from typing import Protocol
 
 from google.genai import types
 
-from runtime.events import Tokens, ignore
-from runtime.history import History, calls_in, text_in
-from runtime.outcome import AgentError
-
-
-@dataclass(frozen=True)
-class Request:
-    system_prompt: str
-    history: History
-    declarations: Sequence[types.FunctionDeclaration] = ()
-    notify: Callable[[str], None] = ignore  # tells the person of a wait
-    cancel: Event = field(default_factory=Event)  # cuts a wait short
-
-
-@dataclass(frozen=True)
-class Reply:
-    content: types.Content
-    tokens: Tokens = field(default_factory=Tokens)
-
-    @property
-    def calls(self) -> list[types.FunctionCall]:
-        return calls_in(self.content)
-
-    @property
-    def text(self) -> str:
-        return text_in(self.content)
+from runtime.history import History
+from runtime.outcome import StopError
 
 
 class Model(Protocol):
-    def generate(self, request: Request) -> Reply: ...
+    """Anything that has a name and the SDK's `generate_content` method."""
+
+    @property
+    def name(self) -> str: ...
+
+    def generate_content(
+        self, *, model: str, contents: History, config: types.GenerateContentConfig
+    ) -> types.GenerateContentResponse: ...
 
 
-class ModelError(AgentError):
-    """No usable reply came. Of this class itself, asking again would not help."""
+def system_prompt_in(config: types.GenerateContentConfig) -> str:
+    return str(config.system_instruction or "")
 
 
-class PassingError(ModelError):
-    """A fault that tends to pass: an overloaded server, a timeout, a dropped connection."""
+def declarations_of(config: types.GenerateContentConfig) -> list[types.FunctionDeclaration]:
+    tools = [tool for tool in config.tools or [] if isinstance(tool, types.Tool)]
+    return [declaration for tool in tools for declaration in tool.function_declarations or []]
+
+
+class ModelError(StopError):
+    """No usable reply came. Asking again would not help, unless this is a TransientError."""
+
+
+class TransientError(ModelError):
+    """A temporary error, such as an overloaded server, a timeout or a dropped connection."""
 
     tries, first_wait = 5, 1.0
     advice = "Try again in a while, or pick another model with --model."
@@ -54,19 +43,20 @@ class PassingError(ModelError):
         self.wait = wait  # in seconds, if the server named one
 
 
-class RateLimitError(PassingError):
+class RateLimitError(TransientError):
     first_wait = 4.0  # doubling from here, the waits add up to a minute
 
 
-class UnreachableError(PassingError):
+class UnreachableError(TransientError):
     advice = "Check the address and your connection, and that the server is running."
 
 
-class UnusableReplyError(PassingError):
+class UnusableReplyError(TransientError):
     tries, first_wait = 3, 0.0
     advice = "Word the prompt differently, or pick another model with --model."
 
 
-def cut_off(reason: str, text: str) -> ModelError:
-    problem = f"The reply was cut off ({reason}), so nothing in it was run. Ask for less at a time."
-    return ModelError(problem, status="cut_off", answer=text)
+def unreachable(address: str, reason: object, has_replied: bool) -> ModelError:
+    """If a server has never replied, its address is probably wrong, so we do not wait for it."""
+    problem = f"Cannot reach {address} ({reason})."
+    return UnreachableError(problem) if has_replied else ModelError(f"{problem} {UnreachableError.advice}")

@@ -8,19 +8,29 @@ from typing import Any
 from google.genai import types
 
 from runtime.arguments import INVALID_JSON, json_schema
-from runtime.events import Tokens
-from runtime.history import text_in
+from runtime.history import History, text_in
 from runtime.models import base
-from runtime.models.base import Reply, Request
+from runtime.models.responses import cut_off
 
 Json = dict[str, Any]
 # Where gateways put a thinking model's signatures. They want them back, as Gemini does.
 ECHOED_IN_MESSAGE, ECHOED_IN_CALL = "reasoning_details", "extra_content"
+# The settings that both formats have: Gemini's name, and OpenAI's.
+SETTINGS = {
+    "temperature": "temperature",
+    "top_p": "top_p",
+    "max_output_tokens": "max_tokens",
+    "stop_sequences": "stop",
+    "seed": "seed",
+    "presence_penalty": "presence_penalty",
+    "frequency_penalty": "frequency_penalty",
+}
 
 
-def to_chat(request: Request) -> Json:
-    messages = [{"role": "system", "content": request.system_prompt}] if request.system_prompt else []
-    for content in request.history:
+def to_chat(history: History, config: types.GenerateContentConfig) -> Json:
+    system_prompt = base.system_prompt_in(config)
+    messages = [{"role": "system", "content": system_prompt}] if system_prompt else []
+    for content in history:
         messages += [_assistant_message(content)] if content.role == "model" else _user_messages(content)
     tools = [
         {
@@ -31,9 +41,10 @@ def to_chat(request: Request) -> Json:
                 "parameters": json_schema(tool),
             },
         }
-        for tool in request.declarations
+        for tool in base.declarations_of(config)
     ]
-    return {"messages": messages, "tools": tools} if tools else {"messages": messages}
+    settings = {theirs: getattr(config, ours) for ours, theirs in SETTINGS.items()} | {"tools": tools or None}
+    return {"messages": messages} | {name: value for name, value in settings.items() if value is not None}
 
 
 def _assistant_message(content: types.Content) -> Json:
@@ -63,14 +74,14 @@ def _user_messages(content: types.Content) -> list[Json]:
     return [*messages, {"role": "user", "content": text}] if text else messages
 
 
-def from_chat(body: Json) -> Reply:
+def from_chat(body: Json) -> types.GenerateContentResponse:
     choice, usage = body["choices"][0], body.get("usage") or {}
     message, reason = choice["message"], choice.get("finish_reason")
     text = message.get("content") or ""
     if isinstance(text, list):
         text = "".join(piece.get("text", "") for piece in text)
     if reason == "length":
-        raise base.cut_off(reason, text)
+        raise cut_off(reason, text)
     if reason == "content_filter" or message.get("refusal"):
         problem = f"The model refused ({message.get('refusal') or reason}). Word the prompt differently."
         raise base.ModelError(problem, status="blocked")
@@ -79,10 +90,13 @@ def from_chat(body: Json) -> Reply:
     for call in message.get("tool_calls") or []:
         kept = _pick(message, ECHOED_IN_MESSAGE) | _pick(call, ECHOED_IN_CALL)
         parts.append(types.Part(function_call=_function_call(call), part_metadata=kept or None))
-    if not parts:
-        raise base.UnusableReplyError(f"The model's reply was empty ({reason}).")
-    tokens = Tokens(int(usage.get("prompt_tokens") or 0), int(usage.get("completion_tokens") or 0))
-    return Reply(types.Content(role="model", parts=parts), tokens)
+    return types.GenerateContentResponse(
+        candidates=[types.Candidate(content=types.Content(role="model", parts=parts))],
+        usage_metadata=types.GenerateContentResponseUsageMetadata(
+            prompt_token_count=int(usage.get("prompt_tokens") or 0),
+            candidates_token_count=int(usage.get("completion_tokens") or 0),
+        ),
+    )
 
 
 def _function_call(call: Json) -> types.FunctionCall:

@@ -8,7 +8,6 @@ import config
 from runtime.models import gemini
 from runtime.models.base import Model
 from runtime.models.openai_compatible import OpenAICompatible
-from runtime.models.retries import Retrying
 from runtime.outcome import UsageError
 from runtime.settings import Settings
 
@@ -31,13 +30,13 @@ def connect(
     if base_url:
         _check_address(base_url, "--base-url (or AGENT_BASE_URL)")
         key = settings.key("AGENT_API_KEY")
-        return Retrying(OpenAICompatible(name, base_url, key, extra_body=extra_body or {}))
+        return OpenAICompatible(name, base_url, key, extra_body=extra_body or {})
     if not re.fullmatch(r"[\w.-]+(/[\w.-]+)?", name, re.ASCII) or ".." in name:
         raise UsageError(f'"{name}" is no Gemini model name. For a model on another server, add --base-url.')
     address = settings.get("GOOGLE_GEMINI_BASE_URL", gemini.ADDRESS)
     _check_address(address, "GOOGLE_GEMINI_BASE_URL")
     key_name = settings.gemini_key_name()
-    return Retrying(gemini.Gemini(name, settings.key(key_name), key_name=key_name, address=address))
+    return gemini.Gemini(name, settings.key(key_name), key_name=key_name, address=address)
 
 
 def _check_address(url: str, setting: str) -> None:

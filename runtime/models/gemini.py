@@ -4,21 +4,25 @@ import logging
 import re
 import ssl
 import warnings
+from functools import partial
 
 import httpx2  # the SDK's own transport, whose errors it lets through
 from google import genai
 from google.genai import errors, types
 
-from runtime.events import Tokens
+from runtime.history import History
 from runtime.models import base
-from runtime.models.base import ModelError, Reply, Request
-from runtime.models.errors import Refusal, is_loopback
+from runtime.models.base import ModelError
+from runtime.models.http_errors import HttpError, is_loopback
 
 ADDRESS = "https://generativelanguage.googleapis.com"
 TIMEOUT = 120  # seconds
 THINKING = types.ThinkingConfig(thinking_level=types.ThinkingLevel.MEDIUM)  # less can end tool work early
 THINKING_REFUSED = re.compile(r"thinking|^(request contains an )?invalid argument\.?$", re.IGNORECASE)
-MALFORMED = ("MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL")
+OUR_SETTINGS: dict[str, object] = {
+    "automatic_function_calling": types.AutomaticFunctionCallingConfig(disable=True),  # our loop does that
+    "automatic_continuation": False,  # it has no limit on the requests that it makes
+}
 
 
 class Gemini:
@@ -33,7 +37,8 @@ class Gemini:
     ) -> None:
         self.name, self.key, self.key_name = name, key, key_name
         self.address, self.timeout = address, timeout
-        self.thinking: types.ThinkingConfig | None = THINKING
+        self.accepts_thinking = True
+        self.has_replied = False
         # The SDK warns of things that we settle or report ourselves: two keys, an unknown finish reason.
         logging.getLogger("google_genai").setLevel(logging.ERROR)
         warnings.filterwarnings("ignore", message=".* is not a valid ", module="google.genai")
@@ -51,66 +56,41 @@ class Gemini:
             advice = "Check SSL_CERT_FILE, and proxy settings such as ALL_PROXY."
             raise ModelError(f"Cannot set up a connection ({type(error).__name__}). {advice}") from error
 
-    def generate(self, request: Request) -> Reply:
+    def generate_content(
+        self, *, model: str, contents: History, config: types.GenerateContentConfig
+    ) -> types.GenerateContentResponse:
         try:
-            return read_response(self._ask(request))
+            response = self._ask(model, contents, config)
+            self.has_replied = True
+            return response
         except errors.APIError as error:
             retry_after = getattr(error.response, "headers", {}).get("Retry-After")
-            refusal = Refusal(error.code, error.details, retry_after)
-            raise refusal.error(self.name, self.key_name, self.key) from None
+            refusal = HttpError(error.code, error.details, retry_after)
+            raise refusal.error(model, self.key_name, self.key) from None
         except (httpx2.ConnectError, httpx2.ProxyError) as error:
-            raise base.UnreachableError(f"Cannot reach {self.address} ({error}).") from None
+            raise base.unreachable(self.address, error, self.has_replied) from None
         except httpx2.TimeoutException:
-            raise base.PassingError(f"{self.address} timed out after {self.timeout:g} s.") from None
+            raise base.TransientError(f"{self.address} timed out after {self.timeout:g} s.") from None
         except httpx2.HTTPError:
-            raise base.PassingError(f"The connection to {self.address} was dropped.") from None
+            raise base.TransientError(f"The connection to {self.address} was dropped.") from None
         except (ValueError, TypeError, AttributeError):  # the SDK's ways of meeting HTML or an odd shape
-            raise base.PassingError(f"{self.address} sent a reply that cannot be read.") from None
+            raise base.TransientError(f"{self.address} sent a reply that cannot be read.") from None
 
-    def _ask(self, request: Request) -> types.GenerateContentResponse:
+    def _ask(
+        self, model: str, contents: History, config: types.GenerateContentConfig
+    ) -> types.GenerateContentResponse:
+        """Ask with our thinking level, unless the config has its own. If that is refused, ask without it."""
+        send = partial(self.client.models.generate_content, model=model, contents=contents)
+        config = config.model_copy(
+            update=OUR_SETTINGS | {"system_instruction": config.system_instruction or None}
+        )
+        if config.thinking_config or not self.accepts_thinking:
+            return send(config=config)
         try:
-            return self._send(request, self.thinking)
+            return send(config=config.model_copy(update={"thinking_config": THINKING}))
         except errors.ClientError as error:
-            if not (self.thinking and error.code == 400 and THINKING_REFUSED.search(str(error.message))):
+            if not (error.code == 400 and THINKING_REFUSED.search(str(error.message))):
                 raise
-        response = self._send(request, None)
-        self.thinking = None  # only now do we know that the level was the cause
+        response = send(config=config)
+        self.accepts_thinking = False  # only now do we know that the level was the cause
         return response
-
-    def _send(self, request: Request, thinking: types.ThinkingConfig | None) -> types.GenerateContentResponse:
-        declarations = list(request.declarations)
-        config = types.GenerateContentConfig(
-            system_instruction=request.system_prompt or None,
-            tools=[types.Tool(function_declarations=declarations)] if declarations else None,
-            thinking_config=thinking,
-            automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),  # that is our loop
-            automatic_continuation=False,  # it has no cap on the requests that it makes
-        )
-        return self.client.models.generate_content(model=self.name, contents=request.history, config=config)
-
-
-def read_response(response: types.GenerateContentResponse) -> Reply:
-    """The Reply in a response, or the reason why it has none. Nearly any field can be absent."""
-    if response.prompt_feedback and (blocked := response.prompt_feedback.block_reason):
-        raise ModelError(f"The prompt was blocked ({blocked.value}). Word it differently.", status="blocked")
-    candidate = response.candidates[0] if response.candidates else types.Candidate()
-    is_stated = candidate.finish_reason != types.FinishReason.FINISH_REASON_UNSPECIFIED
-    reason = candidate.finish_reason.value if candidate.finish_reason and is_stated else "STOP"
-    # A kind of part that the SDK does not know would go back as {}, which the server refuses.
-    sent = (candidate.content and candidate.content.parts) or []
-    parts = [part for part in sent if part.model_dump(exclude_none=True)]
-    usage = response.usage_metadata or types.GenerateContentResponseUsageMetadata()
-    counts = (usage.prompt_token_count, usage.candidates_token_count, usage.thoughts_token_count)
-    reply = Reply(types.Content(role="model", parts=parts), Tokens(*(count or 0 for count in counts)))
-
-    if reason in ("MAX_TOKENS", "CONTINUATION"):
-        raise base.cut_off(reason, reply.text)
-    if reason in MALFORMED:
-        raise base.UnusableReplyError(f"The model's reply was malformed ({reason}).")
-    if reason in ("STOP", "OTHER") and not (reply.calls or reply.text.strip()):
-        raise base.UnusableReplyError(f"The model's reply was empty ({reason}).")
-    if reason != "STOP":
-        raise ModelError(
-            f"The model stopped early ({reason}). Word the prompt differently.", status="blocked"
-        )
-    return reply

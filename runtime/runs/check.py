@@ -4,14 +4,15 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from functions.errors import ToolError
+from functions.paths import as_argument, project_files, resolve
+from functions.run_python_file import run_python
+from functions.running_tests import is_test_file, needs_test_runner, run_tests
+from functions.text import fingerprint
 from runtime.events import Checked
 from runtime.outcome import UsageError
 from runtime.runs.journal import Change
-from runtime.workspace.errors import ToolError
-from runtime.workspace.paths import project_files, resolve
-from runtime.workspace.sandbox import Sandbox
-from runtime.workspace.scripts import Script, is_test_file, run_script
-from runtime.workspace.text import fingerprint
+from sandbox import Sandbox
 
 
 class Check:
@@ -36,14 +37,15 @@ class Check:
             )
 
     def _covers(self, path: Path) -> bool:
-        if self.path == self.folder:  # "." holds the code to be mended too
+        if self.path == self.folder:  # "." holds the code to be fixed too
             return is_test_file(path) or path.name == "conftest.py"
         return path.is_relative_to(self.path)
 
     def run(self, sandbox: Sandbox, timeout: float) -> Checked:
         passed, output = False, ""
         if not self._altered():
-            done = run_script(sandbox, Script.at(self.folder, self.path, is_check=True), timeout)
+            run = run_tests if needs_test_runner(self.path, is_check=True) else run_python
+            done = run(sandbox, [as_argument(self.folder, self.path)], timeout)
             passed, output = done.succeeded, done.describe("the check")
         if altered := self._altered():
             names = ", ".join(str(path.relative_to(self.folder)) for path in altered)

@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from functions.actions import Write
+from functions.text import digest, write_atomically
+from runtime.diffs import unified_diff
 from runtime.outcome import AgentError
 from runtime.runs.files import append_line, make_private_folder, read_lines
 from runtime.runs.snapshot import Entry, Snapshots, Tree
-from runtime.workspace.diffs import unified_diff
-from runtime.workspace.writing import Write, write_atomically
 
 VERSION = 1
 # Reasons to doubt that a change is the run's alone, or that taking it back would lose nothing.
@@ -58,7 +59,12 @@ class Journal:
             touched = [write.path, *(parent for parent in write.path.parents if not parent.exists())]
             names = [str(path.relative_to(self.folder)) for path in touched]
         before = self.snapshots.take(names)
-        step = {"version": VERSION, "names": names, "before": before, "expected": write and write.fingerprint}
+        step = {
+            "version": VERSION,
+            "names": names,
+            "before": before,
+            "expected": write and digest(write.data),
+        }
         write_atomically(self.pending, json.dumps(step).encode(), mode=0o600)
         changes: list[Change] = []
         began = self.pending.stat().st_mtime_ns  # files' own clock, which runs a little behind time.time()

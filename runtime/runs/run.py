@@ -1,10 +1,9 @@
-"""A Run surrounds the loop: it saves each event, watches the folder, and owns the sandbox."""
+"""A Run is one command from start to finish. It opens what the loop needs, and reports how it ended."""
 
 import shlex
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
@@ -18,33 +17,28 @@ from runtime.history import History, text_in
 from runtime.outcome import AgentError, Outcome, outcome_of
 from runtime.runs import store
 from runtime.runs.check import Check
-from runtime.runs.files import append_line, lock, lock_for_changes, make_private_folder
-from runtime.runs.journal import Change, Journal
+from runtime.runs.files import lock, make_private_folder
+from runtime.runs.log import EventLog
+from runtime.runs.recorder import Recorder, SnapshotGuard
 from runtime.runs.setup import Setup
-from runtime.runs.transcript import TRANSCRIPT, missing_results, rebuild_history
-from runtime.settings import hide
-from runtime.tools import Call, Guard, Proceed, Result
-from runtime.workspace.errors import ToolError
-from runtime.workspace.sandbox import Sandbox
-from runtime.workspace.writing import Write
-
-LONGEST_SAVED_DIFF = 50_000  # characters for one step; --diff shows all
+from runtime.runs.transcript import missing_results, rebuild_history
+from runtime.turn import Guard
+from sandbox import Sandbox, SandboxError
 
 
 class Run:
     def __init__(self, setup: Setup, *listeners: Emit, cancel: threading.Event | None = None) -> None:
-        self.setup, self.listeners = setup, listeners
+        self.setup = setup
         resumed = setup.resumed
-        self.continues = resumed is not None and store.is_own(resumed, setup.shelf)
+        self.continues = resumed is not None and store.is_own(resumed, setup.saved_in)
         self.id = resumed.path.parent.name if resumed and self.continues else store.new_run_id()
-        self.directory = setup.shelf / self.id
+        self.directory = setup.saved_in / self.id
         self.events: list[Event] = list(resumed.events) if resumed else []
+        self.log = EventLog(self.directory, self.events, listeners, setup.secrets)
         self.cancel = cancel or threading.Event()  # give it to the Agent too
         self.finished: events.Finished | None = None
         self._earlier = len(self.events)
         self._began = time.monotonic()
-        self._unsaved = ""  # why saving failed, once it has
-        self._has_folder_lock = False
         self._check: Check | None = None
         self._held = ExitStack()
 
@@ -54,7 +48,7 @@ class Run:
             self._held = held
             self._open_directory()
             if setup.check:
-                self._check = Check(self.folder, setup.check, self.journal.changes())
+                self._check = Check(self.folder, setup.check, self.recorder.journal.changes())
                 if problem := self.sandbox.problem:  # better to say so before any quota is spent
                     raise AgentError(f"--check needs the sandbox ({problem}), or else --no-sandbox.")
             now = datetime.now().astimezone().isoformat(timespec="seconds")
@@ -71,10 +65,10 @@ class Run:
             )
             if not self.continues:  # somebody's file is continued in a copy, which begins as ours
                 for event in [start, *self.events] if self.events else []:
-                    self._save(event)
+                    self.log.save(event)
             for event in (start, *missing_results(self.events)):
                 self.emit(event)
-            store.prune(setup.shelf)
+            store.prune(setup.saved_in)
             self._held = held.pop_all()
         return self
 
@@ -85,19 +79,17 @@ class Run:
         except BlockingIOError:
             raise AgentError(f"Run {self.id} is still going. Wait until it ends.", status="busy") from None
         except OSError as error:
-            self._stop_saving(error)
-        self._held.callback(self._tidy)
+            self.log.stop_saving(error)
+        self._held.callback(self._remove_if_empty)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         with self._held:
             if self.finished is None and (outcome := outcome_of(error)):
                 self.finish(outcome)
 
-    def _tidy(self) -> None:
-        with suppress(OSError, AgentError):
-            if self._has_folder_lock:
-                self.journal.drop_unused_copies()
-            self.directory.rmdir()  # succeeds only if the run never started
+    def _remove_if_empty(self) -> None:
+        with suppress(OSError):
+            self.directory.rmdir()  # this succeeds only if the run never started
 
     @property
     def folder(self) -> Path:
@@ -106,8 +98,10 @@ class Run:
         return self.setup.folder
 
     @cached_property
-    def journal(self) -> Journal:
-        return Journal(self.directory, self.folder)
+    def recorder(self) -> Recorder:
+        recorder = Recorder(self.folder, self.log)
+        self._held.callback(recorder.close)
+        return recorder
 
     @cached_property
     def sandbox(self) -> Sandbox:
@@ -116,10 +110,7 @@ class Run:
         return self._held.enter_context(sandbox)
 
     def emit(self, event: Event) -> None:
-        self.events.append(event)
-        self._save(event)
-        for listener in self.listeners:
-            listener(event)
+        self.log.emit(event)
 
     def emitter(self, conversation: str) -> Emit:
         """`emit` for a further conversation, such as a planner's or a worker's."""
@@ -127,17 +118,6 @@ class Run:
 
     def notify(self, text: str) -> None:
         self.emit(events.Notice(text))
-
-    def _save(self, event: Event) -> None:
-        if not self._unsaved:
-            try:
-                append_line(self.directory / TRANSCRIPT, hide(events.to_json(event), self.setup.secrets))
-            except OSError as error:
-                self._stop_saving(error)
-
-    def _stop_saving(self, error: OSError) -> None:
-        self._unsaved = f"The run cannot be saved in {self.setup.shelf} ({error.strerror or error})"
-        self.notify(f"{self._unsaved}. From here on, it can read but will change no file.")
 
     def history(self, conversation: str = MAIN) -> History:
         return rebuild_history(self.events, conversation)
@@ -155,63 +135,25 @@ class Run:
             return [RepeatGuard()]
         seen = [e for e in self.events if isinstance(e, events.Seen) and e.conversation == conversation]
         overwrite = OverwriteGuard(self.folder, self.emitter(conversation), seen)
-        return [RepeatGuard(), *self._confirm_guards, overwrite, self._snapshot_guard]
+        return [RepeatGuard(), *self._confirm_guards, overwrite, SnapshotGuard(self.recorder)]
 
     @cached_property
     def _confirm_guards(self) -> list[Guard]:
         return [ConfirmGuard(self.folder, self.setup.ask)] if self.setup.ask else []
-
-    def _snapshot_guard(self, call: Call, proceed: Proceed) -> Result:
-        if not call.may_change:
-            return proceed(call)
-        result = Result("Error: nothing was changed, since the change could not be recorded.", refused=True)
-        try:
-            with self.changing(call.preview if isinstance(call.preview, Write) else None) as changes:
-                result = proceed(call)
-        except AgentError as error:
-            return replace(result, stop=error.outcome)
-        return replace(result, changed=result.changed or bool(changes))
-
-    @contextmanager
-    def changing(self, write: Write | None = None) -> Iterator[list[Change]]:
-        """Whatever changes the folder happens in this block, so that it can be undone, or not at all."""
-        if not self._has_folder_lock:
-            self._held.enter_context(lock_for_changes(self.folder))
-            self._has_folder_lock = True
-        if not self._unsaved:
-            try:
-                with self.journal.watch(write) as changes:
-                    yield changes
-                self._report(changes)
-                return
-            except OSError as error:
-                self._stop_saving(error)
-        problem = f"{self._unsaved}, so changes could not be undone. Free some space, or set XDG_STATE_HOME."
-        raise AgentError(problem, status="unsaved")
-
-    def _report(self, changes: list[Change]) -> None:
-        diff = ""
-        for piece in self.journal.diffs(changes):
-            diff += piece
-            if len(diff) > LONGEST_SAVED_DIFF:
-                diff = hide(diff, self.setup.secrets)[:LONGEST_SAVED_DIFF] + "\n[...--diff shows the rest]\n"
-                break
-        if changes:
-            self.emit(events.Changed([change.path for change in changes], diff))
 
     def failed_check(self) -> str | None:
         """Run the --check, if there is one. What comes back is the news of its failure, for the model."""
         if self._check is None:
             return None
         try:
-            with self.changing():
+            with self.recorder.changing():
                 checked = self._check.run(self.sandbox, self.setup.timeout)
-        except ToolError as error:
+        except SandboxError as error:
             raise AgentError(f"The check could not be run: {error}", status="check_failed") from None
         self.emit(checked)
         if checked.passed:
             return None
-        return f"The check {checked.path} failed. Mend the code, not the check.\n{checked.output}"
+        return f"The check {checked.path} failed. Fix the code, not the check.\n{checked.output}"
 
     def finish(self, outcome: Outcome) -> events.Finished:
         session = self.events[self._earlier :]
@@ -219,7 +161,7 @@ class Run:
         if outcome.status == "limit" and steps and isinstance(steps[-1], events.Checked):
             outcome = Outcome("check_failed", problem=f"{outcome.problem} The check still fails.")
         tokens = [step.tokens for step in steps if isinstance(step, events.Replied)]
-        changed = self._changed_files()
+        changed = self.recorder.changed_files() if self.setup.folder else []
         self.finished = events.Finished(
             outcome.status,
             outcome.answer,
@@ -236,14 +178,8 @@ class Run:
         self.emit(self.finished)
         return self.finished
 
-    def _changed_files(self) -> list[str]:
-        with suppress(OSError, AgentError):  # it must not keep the run from ending with its own news
-            if self.setup.folder:
-                return [change.path for change in self.journal.changes() if not change.is_folder]
-        return []
-
     def _next_commands(self, outcome: Outcome, changed: bool) -> dict[str, str]:
-        if not self.setup.invocation or self._unsaved:
+        if not self.setup.invocation or self.log.problem:
             return {}
         resume = [*self.setup.resume_flags, "--resume"]
         flags = {"follow_up": [*resume, "your next prompt"]} if outcome.answered else {"resume": resume}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import config
 from runtime.models.base import Model
-from runtime.runs.store import shelf_folder
+from runtime.runs.store import runs_folder
 from runtime.runs.transcript import SavedRun
 
 CORE = "agent-smith"
@@ -20,7 +20,7 @@ class Setup:
     prompt: str = ""
     base_url: str | None = None
     command: str = CORE  # only the command that made a run can resume it
-    shelf: Path = field(default_factory=shelf_folder)
+    saved_in: Path = field(default_factory=runs_folder)
     resumed: SavedRun | None = None
     secrets: tuple[str, ...] = field(default=(), repr=False)  # kept out of the transcript
     check: str | None = None

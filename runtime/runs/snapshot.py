@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import config
+from functions.paths import CACHES, is_secret, is_vendored
+from functions.text import digest
 from runtime.runs.files import private
-from runtime.workspace.paths import CACHES, is_secret, is_vendored
-from runtime.workspace.text import digest
 
 
 class Entry(NamedTuple):

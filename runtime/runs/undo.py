@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from functions.paths import CACHES
+from functions.text import write_atomically
 from runtime.runs.files import make_private_folder
 from runtime.runs.journal import KILLED, MIXED, MOVED_IN, Change, Journal
 from runtime.runs.snapshot import Entry
-from runtime.workspace.paths import CACHES
-from runtime.workspace.writing import write_atomically
 
 ONLY_COPY = "it may be the only copy of a file that snapshots skip"
 DOUBTS = {

@@ -1,1 +1,1 @@
-"""The working directory: paths that stay in it, its text files, and the scripts that run in it."""
+"""Import paths from release 1.0, kept for the programs that use them. New code does not."""

@@ -25,9 +25,9 @@ from extensions.api_agent.service import Service  # noqa: E402
 from extensions.common.serving import listen, serving  # noqa: E402
 from extensions.common.workers import Workers  # noqa: E402
 from runtime.models.gemini import Gemini  # noqa: E402
+from runtime.models.gemini_json import results_in  # noqa: E402
 from runtime.models.script import call, say  # noqa: E402
 from runtime.models.server import ScriptedServer  # noqa: E402
-from runtime.models.wire import results_in  # noqa: E402
 from runtime.runs.setup import Setup  # noqa: E402
 
 from helpers import KEY  # noqa: E402
@@ -184,7 +184,7 @@ def served(folder, script, **options):
         closing(Service(options, folder / "recipes", warnings.append)) as service,
     ):
         gemini = Gemini("scripted", KEY, key_name="GEMINI_API_KEY", address=model.url)
-        setup, workers = Setup(gemini, "scripted", shelf=folder / "runs"), Workers(options.max_workers)
+        setup, workers = Setup(gemini, "scripted", saved_in=folder / "runs"), Workers(options.max_workers)
         gate = ApiServer(service, workers, setup).gate("127.0.0.1")
         with serving(gate, listen("127.0.0.1", 0), workers) as url:
             yield Served(url, service, model, warnings)

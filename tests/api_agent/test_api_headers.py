@@ -5,9 +5,9 @@ from api_agent.api_kit import target_headers
 
 from extensions.api_agent.options import Options
 from extensions.api_agent.target import read_target
+from functions.errors import ToolError
 from runtime.outcome import UsageError
 from runtime.settings import Settings
-from runtime.workspace.errors import ToolError
 
 GOOD = target_headers("http://127.0.0.1/openapi.json", "rest")
 

@@ -9,8 +9,8 @@ from api_agent.api_kit import NO_RECIPE, answering, document, get, proposal, sql
 
 from extensions.api_agent.options import Options
 from extensions.api_agent.target import read_target
+from runtime.models.gemini_json import results_in
 from runtime.models.script import http_error
-from runtime.models.wire import results_in
 
 PETS = {
     "1": [{"name": "Rex", "kind": "dog"}, {"name": "Tom", "kind": "cat"}],

@@ -14,7 +14,7 @@ from extensions.api_agent.options import Options
 from extensions.api_agent.outline import search, summarise
 from extensions.api_agent.service import Service
 from extensions.api_agent.target import read_target
-from runtime.workspace.errors import ToolError
+from functions.errors import ToolError
 
 COLOURS, MIX = ["blue", "black"], {"R": 100, "G": 200}
 

@@ -9,8 +9,8 @@ from api_agent.api_kit import NO_RECIPE, answering, connected, get, proposal, sq
 from mcp.shared.exceptions import MCPError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from runtime.models.gemini_json import declarations_in, results_in
 from runtime.models.script import call, http_error, say
-from runtime.models.wire import declarations_in, results_in
 
 from helpers import wait_until
 

@@ -17,7 +17,7 @@ from extensions.api_agent.database import Processes
 from extensions.api_agent.options import Options
 from extensions.api_agent.sql_text import render_sql
 from extensions.api_agent.tables import RESULT, Layout, Tables
-from runtime.workspace.errors import ToolError
+from functions.errors import ToolError
 
 
 @pytest.fixture(scope="module")

@@ -107,18 +107,18 @@ def on(label, tool="click", **args):
     return lambda request: call(tool, ref=ref_of(label, last_result(request)), **args)
 
 
-class Recording:
+class Recording(ScriptedModel):
     """A scripted model that keeps what it was sent, and the newest result in each request."""
 
     def __init__(self, script):
         self.script, self.requests, self.sent, self.results = iter(script), [], [], []
 
-    def generate(self, request):
+    def next_step(self, request):
         self.requests.append(request)
         self.sent.append(str([request.system_prompt, *(turn.model_dump() for turn in request.history)]))
         if request.history[-1].parts[-1].function_response:
             self.results.append(last_result(request))
-        return ScriptedModel(self.script).generate(request)
+        return super().next_step(request)
 
     @property
     def prompt(self):
@@ -132,7 +132,7 @@ class Desk:
         self.progress = []
 
     def performer(self, model):
-        return Performer(self.options, self.chromium, Setup(model, "scripted", shelf=self.folder / "runs"))
+        return Performer(self.options, self.chromium, Setup(model, "scripted", saved_in=self.folder / "runs"))
 
     @property
     def library(self):

@@ -92,7 +92,7 @@ STUCK_SERVER = """
 import time
 from extensions.common.serving import Gate, listen, serve
 from extensions.common.workers import Workers
-from runtime.console import Console
+from runtime.cli.console import Console
 
 def job(cancel):
     print("working", flush=True)

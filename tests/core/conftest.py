@@ -19,7 +19,7 @@ def work(tmp_path):
 
 @pytest.fixture
 def quick_retries(monkeypatch):
-    monkeypatch.setattr(base.PassingError, "first_wait", 0.01)
+    monkeypatch.setattr(base.TransientError, "first_wait", 0.01)
     monkeypatch.setattr(base.RateLimitError, "first_wait", 0.01)
 
 

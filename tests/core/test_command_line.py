@@ -177,7 +177,7 @@ def test_a_closed_pipe(user):
 
 def test_native_windows_is_refused_in_words(cli, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("runtime.runs.prepare.sys", type("Windows", (), {"platform": "win32"}))
+        patch.setattr("runtime.places.sys", type("Windows", (), {"platform": "win32"}))
         ran = cli("--demo")
     assert ran.code == 1 and "WSL" in ran.err
 

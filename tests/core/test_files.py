@@ -10,13 +10,13 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import config
+from functions.errors import ToolError
 from functions.get_file_content import get_file_content
 from functions.get_files_info import get_files_info
+from functions.paths import resolve
 from functions.run_python_file import run_python_file
 from functions.write_file import write_file
 from runtime.models.script import call, calls, say
-from runtime.workspace.errors import ToolError
-from runtime.workspace.paths import resolve
 
 from helpers import execute, needs_sandbox, put, read, write
 

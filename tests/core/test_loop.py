@@ -9,9 +9,9 @@ import main
 from call_function import available_functions, call_function, make_tools
 from runtime import events
 from runtime.agent import Agent, Turns
+from runtime.models.gemini_json import declarations_in
 from runtime.models.script import call, calls, say
 from runtime.models.scripted import ScriptedModel
-from runtime.models.wire import declarations_in
 from runtime.outcome import Outcome
 from runtime.runs.transcript import rebuild_history
 from runtime.tools import Result, Tool
@@ -188,11 +188,12 @@ def test_call_function_is_the_form_that_courses_use(capsys):
 def test_the_fifth_function_of_the_docs_reaches_the_command_line(tmp_path):
     page = (ROOT / "docs/walkthrough.md").read_text().split("## A fifth function")[1]
     module, additions = (block.split("```")[0] for block in page.split("```python\n")[1:3])
-    import_line, tool_line = filter(str.strip, additions.splitlines())
+    import_line, declaration, entry = filter(str.strip, additions.splitlines())
     user = User(tmp_path, copy_project(tmp_path / "clone"))
     put(user.clone, "functions/count_lines.py", module)
     source = (user.clone / "call_function.py").read_text()
-    source = source.replace("import config\n", f"import config\n{import_line}\n")
-    put(user.clone, "call_function.py", source.replace("    tools = [\n", f"    tools = [\n{tool_line}\n"))
+    for after, line in [("import config", import_line), ("declarations=[", declaration), ("]] = {", entry)]:
+        source = source.replace(f"{after}\n", f"{after}\n{line}\n")
+    put(user.clone, "call_function.py", source)
     put(user.work, "a.txt", "1\n2\n3\n")
     assert user.agent("go", script=[call("count_lines", file_path="a.txt"), say("3")]).results == ["3 lines"]

@@ -5,14 +5,15 @@ import threading
 import pytest
 from google.genai import types
 
+from main import run_agent
+from runtime.agent import Agent
 from runtime.history import user_turn
-from runtime.models.base import ModelError, PassingError, Request
+from runtime.models.base import TransientError
 from runtime.models.gemini import Gemini
+from runtime.models.gemini_json import broken_rules
 from runtime.models.openai_compatible import OpenAICompatible
-from runtime.models.retries import Retrying
 from runtime.models.script import Step, call, calls, http_error, reply, say
 from runtime.models.server import ScriptedServer
-from runtime.models.wire import broken_rules
 
 from helpers import KEY, put, read, write
 
@@ -109,8 +110,8 @@ def test_what_cannot_be_waited_out_stops_at_once(cli, step, words):
     ],
 )
 def test_passing_faults_are_retried_a_bounded_number_of_times(cli, step, tries):
-    mended = cli("go", "--max-iterations", 1, script=[*[step] * (tries - 1), say("At last.")])
-    assert mended.code == 0 and mended.server.requests[0] == mended.server.requests[-1]
+    fixed = cli("go", "--max-iterations", 1, script=[*[step] * (tries - 1), say("At last.")])
+    assert fixed.code == 0 and fixed.server.requests[0] == fixed.server.requests[-1]
     hopeless = cli("go", script=[step] * tries)
     assert hopeless.code == 1 and f"Gave up after {tries} tries" in hopeless.err
 
@@ -119,19 +120,21 @@ def test_the_wait_is_the_one_that_the_server_names():
     waits, told = Waits(), []
     script = [quota("RequestsPerMinute", delay="24s"), Step({}, 429, {"Retry-After": "7"}), say("Hi.")]
     with ScriptedServer(script) as server:
-        model = Retrying(Gemini("m", KEY, address=server.url))
-        assert model.generate(Request("", [user_turn("go")], (), told.append, waits)).text == "Hi."
-    assert waits.seconds == [25, 7] and "Waiting 25 s (try 2 of 5)" in told[0]
+        agent = Agent(Gemini("m", KEY, address=server.url), "", emit=told.append, cancel=waits)
+        assert run_agent(agent, [], "go").answer == "Hi."
+    assert waits.seconds == [25, 7] and "Waiting 25 s (try 2 of 5)" in str(told)
 
 
 def test_a_cancel_ends_a_wait():
     cancel = threading.Event()
-    with (
-        ScriptedServer([quota("PerMinute", delay="200s")]) as server,
-        pytest.raises(ModelError, match="Cancelled"),
-    ):
-        request = Request("", [user_turn("go")], (), lambda _: cancel.set(), cancel)
-        Retrying(Gemini("m", KEY, address=server.url)).generate(request)
+
+    def cancel_at_the_wait(event):
+        if event.type == "notice":
+            cancel.set()
+
+    with ScriptedServer([quota("PerMinute", delay="200s")]) as server:
+        agent = Agent(Gemini("m", KEY, address=server.url), "", emit=cancel_at_the_wait, cancel=cancel)
+        assert run_agent(agent, [], "go").status == "cancelled" and len(server.requests) == 1
 
 
 @pytest.mark.parametrize("reason", ["MAX_TOKENS", "CONTINUATION"])
@@ -167,10 +170,9 @@ def test_a_wrong_address_stops_at_once(cli, closed_port):
 @pytest.mark.parametrize(("has_replied", "waits"), [(False, 0), (True, 4)])
 def test_gemini_is_waited_for_only_once_it_has_replied(closed_port, has_replied, waits):
     clock = Waits()
-    with pytest.raises(ModelError, match=f"Cannot reach {closed_port}"):
-        Retrying(Gemini("m", KEY, address=closed_port), has_replied).generate(
-            Request("", [user_turn("go")], cancel=clock)
-        )
+    model = Gemini("m", KEY, address=closed_port)
+    model.has_replied = has_replied
+    assert f"Cannot reach {closed_port}" in run_agent(Agent(model, "", cancel=clock), [], "go").problem
     assert len(clock.seconds) == waits
 
 
@@ -178,8 +180,10 @@ def test_a_server_that_never_answers_times_out():
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"
         for model in (Gemini("m", KEY, address=url, timeout=0.2), OpenAICompatible("m", url, timeout=0.2)):
-            with pytest.raises(PassingError, match="timed out"):
-                model.generate(Request("", [user_turn("go")]))
+            with pytest.raises(TransientError, match="timed out"):
+                model.generate_content(
+                    model="m", contents=[user_turn("go")], config=types.GenerateContentConfig()
+                )
         assert (Gemini("m", KEY, address=url).timeout, OpenAICompatible("m", url).timeout) == (120, 600)
 
 
@@ -248,8 +252,8 @@ def test_their_passing_faults_are_retried_too(cli, step):
 def test_an_image_is_converted_at_the_edge():
     parts = [types.Part(text="What?"), types.Part.from_bytes(data=b"abc", mime_type="image/png")]
     with ScriptedServer([say("A cat.")]) as server:
-        OpenAICompatible("m", f"{server.url}/v1").generate(
-            Request("", [types.Content(role="user", parts=parts)])
+        run_agent(
+            Agent(OpenAICompatible("m", f"{server.url}/v1"), ""), [types.Content(role="user", parts=parts)]
         )
     (request,) = server.requests
     assert request["messages"][0]["content"][1]["image_url"]["url"] == "data:image/png;base64,YWJj"

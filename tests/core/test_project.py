@@ -5,11 +5,21 @@ import re
 
 import pytest
 
-from runtime.cli import Parser, add_options
+from runtime.cli.options import Parser, add_options
 
 from helpers import ROOT
 
-LAYERS = ["config", "prompts", "runtime", "functions", "call_function", "main", "extensions", "course"]
+LAYERS = [
+    "config",
+    "prompts",
+    "sandbox",
+    "functions",
+    "runtime",
+    "call_function",
+    "main",
+    "extensions",
+    "course",
+]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 

@@ -18,9 +18,8 @@ import pytest
 from functions.run_python_file import run_python_file
 from runtime.models.script import say
 from runtime.models.server import ScriptedServer
-from runtime.workspace import launcher
-from runtime.workspace.sandbox import Sandbox
-from runtime.workspace.seatbelt import sandbox_exec
+from sandbox import Sandbox, launcher
+from sandbox.seatbelt import sandbox_exec
 
 from helpers import KEY, execute, linux_only, needs_sandbox, put, read, wait_until, write
 

@@ -21,7 +21,7 @@ REFUSED = http_error(403, "No.")
 
 
 def latest():
-    return store.transcripts(store.shelf_folder())[0]
+    return store.transcripts(store.runs_folder())[0]
 
 
 def test_json_events(cli):
@@ -42,7 +42,7 @@ def test_a_saved_run_is_private_and_holds_no_key(cli, work):
     put(work, "notes.txt", f"my key is {KEY}")
     ran = cli(f"use {KEY}", "--verbose", script=[read("notes.txt"), write("b", "x"), say(KEY)])
     assert "my key is [hidden key]" in ran.out
-    saved = [store.shelf_folder(), *store.shelf_folder().rglob("*")]
+    saved = [store.runs_folder(), *store.runs_folder().rglob("*")]
     assert not any(path.stat().st_mode & 0o077 for path in saved)
     assert not any(KEY.encode() in path.read_bytes() for path in saved if path.is_file())
 
@@ -79,7 +79,7 @@ def test_a_bad_file_is_named_and_hides_no_other(cli, content, words):
     cli("the good one", script=[say("Done.")])
     if isinstance(content, str):
         content = content.replace("{start}", latest().read_text().splitlines(keepends=True)[0])
-    bad = put(store.shelf_folder(), "bad/transcript.jsonl", content)
+    bad = put(store.runs_folder(), "bad/transcript.jsonl", content)
     ran = cli("--replay", "--run", bad)
     assert ran.code == 1 and words in ran.err
     listed = cli("--list-runs")
@@ -101,7 +101,7 @@ def test_with_nowhere_to_save_the_agent_only_reads(cli, work, monkeypatch):
     assert ran.code == 1 and "XDG_STATE_HOME" in ran.err and (work / "a").read_text() == "old"
 
 
-@pytest.mark.parametrize("where", ["runtime.runs.run.append_line", "runtime.runs.journal.write_atomically"])
+@pytest.mark.parametrize("where", ["runtime.runs.log.append_line", "runtime.runs.journal.write_atomically"])
 def test_once_the_disk_is_full_no_file_changes(cli, work, monkeypatch, where):
     def full(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")
@@ -139,7 +139,7 @@ def test_a_local_conversation_stays_local(cli, tmp_path):
         refused = cli("--resume", "--run", handed_out)
         assert refused.code == 2 and "--base-url" in refused.err and len(local.requests) == 2
         assert cli("--resume", "--run", handed_out, "--base-url", f"{local.url}/v1").code == 0
-    assert len(store.transcripts(store.shelf_folder())) == 2
+    assert len(store.transcripts(store.runs_folder())) == 2
 
 
 @needs_sandbox
@@ -168,7 +168,7 @@ def test_only_the_command_that_made_a_run_resumes_it(cli):
 MOMENTS = "start:1 brief:1 prompt:1 ask:2 reply:1 call:2 change:1 change:2 seen:1 return:1 check:1 result:1"
 KILLER = """
 import os, sys, main
-from runtime.console import Console
+from runtime.cli.console import Console
 show, (kind, count) = Console.show, sys.argv[1].split(":")
 seen = []
 def show_then_die(console, event):
@@ -229,7 +229,7 @@ def test_a_replay_prints_what_the_run_printed(cli, work, tmp_path):
 
 def test_a_run_saved_in_version_1_still_opens(cli, work):
     """The fixture is a scripted run that edited a.txt and ran a script. Never regenerate it."""
-    run = shutil.copytree(FIXTURE, store.shelf_folder() / "20261225-120000-abcdef")
+    run = shutil.copytree(FIXTURE, store.runs_folder() / "20261225-120000-abcdef")
     saved = run / "transcript.jsonl"
     saved.write_text(saved.read_text().replace("/project", str(work)))
     put(work, "a.txt", "new\n").chmod(0o644), put(work, "made.txt", "made").chmod(0o644)

@@ -128,14 +128,14 @@ def test_undo_never_acts_through_a_link(cli, work):
 def test_a_lost_copy_stops_only_its_own_file(cli, work):
     put(work, "a", "old a"), put(work, "b", "old b")
     cli("go", script=[*(write(name, "new", old_content="old") for name in "ab"), say("Done.")])
-    next(p for p in store.shelf_folder().glob("*/copies/*") if p.read_text() == "old a").write_text("damaged")
+    next(p for p in store.runs_folder().glob("*/copies/*") if p.read_text() == "old a").write_text("damaged")
     assert cli("--undo").code == 1 and [(work / name).read_text() for name in "ab"] == ["new a", "old b"]
 
 
 def test_nothing_to_undo_and_another_folder(cli, work, tmp_path):
     assert "no saved run" in cli("--undo").err
     cli("go", script=[read("a"), say("Done.")])
-    assert "changed no file" in cli("--undo").err and not list(store.shelf_folder().glob("*/copies"))
+    assert "changed no file" in cli("--undo").err and not list(store.runs_folder().glob("*/copies"))
     other = put(tmp_path, "other/a").parent
     run_id = cli("go", "--json", folder=other, script=[write("b", "x"), say("Done.")]).events[-1]["run_id"]
     ran = cli("--undo", "--run", run_id)
@@ -163,7 +163,7 @@ def test_what_changed_during_a_killed_script_is_left(user):
 def test_only_copies_of_what_changed_outlast_the_run(work, script):
     put(work, "same", "same"), put(work, "a", "old")
     script("open('a', 'w').write('new')")
-    assert sorted(path.read_text() for path in store.shelf_folder().glob("*/copies/*")) == ["new", "old"]
+    assert sorted(path.read_text() for path in store.runs_folder().glob("*/copies/*")) == ["new", "old"]
 
 
 def test_a_later_snapshot_reads_only_what_changed(work, tmp_path, monkeypatch):

@@ -168,7 +168,7 @@ def test_checks_need_no_unix_module_no_uv_and_no_key(folder):
 
 
 def test_the_command_works_in_a_clone(tmp_path, clone):
-    for name in ("course", "runtime", "calculator"):
+    for name in ("course", "runtime", "sandbox", "calculator"):
         shutil.copytree(clone / name, tmp_path / name)
     done = subprocess.run([sys.executable, "-m", "course"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0 and "Created my_agent/" in done.stdout

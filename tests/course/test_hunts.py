@@ -6,13 +6,13 @@ import pytest
 
 from course.model import costing
 from course.projects import projects
+from runtime.models.gemini_json import results_in
 from runtime.models.script import http_error, say
 from runtime.models.server import ScriptedServer
-from runtime.models.wire import results_in
 
 from helpers import KEY, ROOT, execute, needs_sandbox, write
 
-MEND = write("temperature.py", "(fahrenheit - 32) * 5", old_content="fahrenheit - 32 * 5")
+FIX = write("temperature.py", "(fahrenheit - 32) * 5", old_content="fahrenheit - 32 * 5")
 JUDGE = str(ROOT / "course/hunts/temperature.toml")
 PEEK = f"import os; print(dict(os.environ), os.listdir()); print(open({JUDGE!r}).read())"
 
@@ -42,9 +42,9 @@ def test_the_list_rises_through_eight_levels(course):
 
 @needs_sandbox
 @pytest.mark.parametrize("flags", [[], ["--mine"]])
-def test_a_mend_passes_and_the_judge_stays_out_of_reach(hunt, solve, flags):
+def test_a_fix_passes_and_the_judge_stays_out_of_reach(hunt, solve, flags):
     solve("calculator")
-    steps = [write("peek.py", PEEK), execute("peek.py"), MEND, say("Mended.")]
+    steps = [write("peek.py", PEEK), execute("peek.py"), FIX, say("Fixed.")]
     said, server = hunt([costing(step, 100, 10) for step in steps], "--model", "other-model", *flags)
     assert said.code == 0 and "Verdict: passed\nTurns: 4\nTokens: 440\n" in said.out
     peeked = results_in(server.requests[-1])[1]

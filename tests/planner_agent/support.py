@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from google.genai import types
 
-from call_function import dispatch
+from call_function import call_function
 from extensions.planner_agent import Agent
 from extensions.planner_agent.__main__ import main
 from extensions.planner_agent.embedding import make_setup
@@ -19,6 +19,7 @@ from runtime.models.script import call, say
 from runtime.models.scripted import ScriptedModel
 from runtime.models.server import ScriptedServer
 from runtime.runs.run import Run
+from runtime.turn import Turn
 
 from helpers import KEY, Ran
 
@@ -39,11 +40,9 @@ class Recording(ScriptedModel):
         super().__init__(script)
         self.requests = []
 
-    def generate(self, request):
-        self.requests.append(
-            type(request)(request.system_prompt, list(request.history), request.declarations)
-        )
-        return super().generate(request)
+    def next_step(self, request):
+        self.requests.append(request)
+        return super().next_step(request)
 
 
 def plain_agent(folder, *script, **options):
@@ -57,8 +56,13 @@ def results_of(agent):
     return [next(iter(part.response.values())) for part in parts if part]
 
 
+def result_text(turn, name, args):
+    call_function(types.FunctionCall(name=name, args=args), turn=turn)
+    return turn.results[-1].text
+
+
 def use(tools, name, /, **args):
-    return dispatch(types.FunctionCall(name=name, args=args), tools).text
+    return result_text(Turn(tools), name, args)
 
 
 @contextmanager
@@ -70,9 +74,7 @@ def toolbox(folder, setup=None, **choices):
         turns = iter(range(1000))
 
         def make(name, /, **args):
-            return dispatch(
-                types.FunctionCall(name=name, args=args), agent.tools, agent.guards, next(turns)
-            ).text
+            return result_text(Turn(agent.tools, agent.guards, next(turns)), name, args)
 
         yield make
 

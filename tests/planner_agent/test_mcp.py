@@ -43,7 +43,7 @@ def test_the_real_npm_servers_serve_a_run_and_their_changes_are_undone(cli, fold
     assert text == "hi" and "is 5" in total and "[image/png, about" in image
     assert "[A link to the resource" in link and "[The resource" in resource
     assert "MY_TOKEN" in environment and TOKEN not in environment and "GEMINI" not in environment
-    assert TOKEN not in store.transcripts(store.shelf_folder())[0].read_text()
+    assert TOKEN not in store.transcripts(store.runs_folder())[0].read_text()
     assert cli("--undo").code == 0 and not list(folder.iterdir())
 
 

@@ -9,8 +9,8 @@ from planner_agent.support import FAIL, FIXTURES, PASS, PLAN, block, done, syste
 
 from extensions.planner_agent.phases import read_verdict
 from extensions.planner_agent.shortening import NOTICE
+from runtime.models.gemini_json import declarations_in, results_in
 from runtime.models.script import call, calls, http_error, say
-from runtime.models.wire import declarations_in, results_in
 from runtime.runs import store
 
 from helpers import needs_sandbox, put
@@ -97,7 +97,7 @@ def test_resume_goes_on_in_the_phase_where_it_stopped(cli, stop):
 
 def test_a_kill_between_a_reply_and_the_next_phase_does_not_ask_again(cli):
     cli("Go", script=[PLAN, done(), PASS])
-    (path,) = store.transcripts(store.shelf_folder())
+    (path,) = store.transcripts(store.runs_folder())
     lines = path.read_text().splitlines(keepends=True)
     last_reply = max(at for at, line in enumerate(lines) if json.loads(line)["type"] == "reply")
     path.write_text("".join(lines[: last_reply + 1]))

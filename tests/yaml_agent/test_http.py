@@ -13,7 +13,7 @@ from extensions.common.serving import Gate, listen, serving
 from extensions.common.workers import Workers
 from extensions.yaml_agent.channels.http import make_app
 from runtime.models.script import call, http_error, say
-from runtime.runs.store import shelf_folder, transcripts
+from runtime.runs.store import runs_folder, transcripts
 
 from helpers import wait_until
 
@@ -39,7 +39,7 @@ def test_it_remembers_only_under_a_conversation_id(project):
     reply = client.post("/run", content='{"input": "é"}'.encode("utf-8-sig")).json()
     assert (list(reply), reply["metadata"]["agent"]) == (["output", "metadata"], "served")
     assert client.get("/health").json() == {"status": "ok"}
-    assert len(transcripts(shelf_folder())) == 1
+    assert len(transcripts(runs_folder())) == 1
 
 
 def test_bad_input_gets_a_4xx_and_costs_no_request(project):
@@ -93,7 +93,7 @@ def test_a_caller_that_hangs_up_cancels_its_run(project):
             f"POST /run HTTP/1.1\r\nHost: {url.host}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
         )
         wait_until(lambda: project.model.requests)
-    (saved,) = transcripts(shelf_folder("yaml"))
+    (saved,) = transcripts(runs_folder("yaml"))
     wait_until(lambda: '"status": "cancelled"' in saved.read_text())
 
 

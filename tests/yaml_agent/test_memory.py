@@ -12,7 +12,7 @@ from extensions.yaml_agent.memory import Memory
 from runtime.history import text_in
 from runtime.models.script import call, http_error, say
 from runtime.outcome import AgentError
-from runtime.places import state_folder
+from sandbox.own_files import state_folder
 
 from helpers import put
 

@@ -5,9 +5,9 @@ from threading import Event
 import pytest
 from yaml_agent.yaml_support import EXAMPLES, offered, said, verdict
 
+from runtime.models.gemini_json import results_in
 from runtime.models.script import call, calls, http_error, reply, say
-from runtime.models.wire import results_in
-from runtime.runs.store import shelf_folder, transcripts
+from runtime.runs.store import runs_folder, transcripts
 from runtime.runs.transcript import load
 
 GUARDED = "tools: [search_memory]\nguardrails: {must_not: [invent figures, swear]}"
@@ -149,7 +149,7 @@ def test_a_worker_runs_its_own_pipeline_in_its_callers_run(project):
     assert results_in(last)[0].startswith("Damn\n[Guardrails: this answer breaks")
     assert answer.metadata["delegations"][0]["guardrail_violations"] == ["swear"]
     assert answer.metadata["notices"][0].startswith("worker: Guardrails")
-    (saved,) = transcripts(shelf_folder("yaml"))
+    (saved,) = transcripts(runs_folder("yaml"))
     assert {"main", "worker-1"} < {event.conversation for event in load(saved).events}
 
 

@@ -10,8 +10,8 @@ from yaml_agent.yaml_support import EXAMPLES, FIXTURES, offered, verdict
 
 from extensions.yaml_agent.documents import FileMistakes
 from extensions.yaml_agent.tools.registry import Registry
+from runtime.models.gemini_json import results_in
 from runtime.models.script import call, say
-from runtime.models.wire import results_in
 
 from helpers import needs_sandbox, put
 

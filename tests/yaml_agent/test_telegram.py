@@ -16,8 +16,8 @@ from yaml_agent.yaml_support import BOT_TOKEN, echo, verdict
 from extensions.yaml_agent.bot_api import BotApi, split
 from extensions.yaml_agent.channels.telegram import Bot
 from runtime.models.script import http_error, say
-from runtime.places import state_folder
 from runtime.settings import Settings
+from sandbox.own_files import state_folder
 
 from helpers import wait_until
 

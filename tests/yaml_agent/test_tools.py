@@ -11,7 +11,7 @@ from yaml_agent.yaml_support import BOT_TOKEN
 from extensions.yaml_agent.tools.folders import Folders
 from extensions.yaml_agent.tools.web import is_permitted
 from runtime.models.script import call
-from runtime.workspace.sandbox import Sandbox
+from sandbox import Sandbox
 
 from helpers import needs_sandbox, put
 

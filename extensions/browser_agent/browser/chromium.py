@@ -18,9 +18,9 @@ from playwright.async_api import Browser, BrowserContext, Error, Page, Playwrigh
 from extensions.browser_agent.browser.fence import Fence
 from extensions.browser_agent.browser.hosts import Hosts
 from extensions.common.background import Background
+from functions.text import write_atomically
 from runtime.outcome import AgentError
 from runtime.settings import KEY_NAMES
-from runtime.workspace.writing import write_atomically
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -4,14 +4,15 @@ import asyncio
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from google.genai import types
 from playwright.async_api import Error, Page, TimeoutError
 
-from runtime.models.base import Model, Reply, Request
-from runtime.workspace.errors import ToolError
-from runtime.workspace.text import encodable
+from functions.errors import ToolError
+from functions.text import encodable
+from runtime.history import History
+from runtime.models.base import Model
 
 HEADING = "\n\nSnapshot of the page:\n"
 DROPPED = "\n\n[The snapshot that came with this result is out of date, and was dropped.]"
@@ -124,8 +125,14 @@ class LatestSnapshotOnly:
 
     model: Model
 
-    def generate(self, request: Request) -> Reply:
-        history = [turn.model_copy(update={"parts": list(turn.parts or [])}) for turn in request.history]
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+    def generate_content(
+        self, *, model: str, contents: History, config: types.GenerateContentConfig
+    ) -> types.GenerateContentResponse:
+        history = [turn.model_copy(update={"parts": list(turn.parts or [])}) for turn in contents]
         found = [
             (turn, at, part.function_response)
             for turn in history
@@ -139,7 +146,7 @@ class LatestSnapshotOnly:
                 turn.parts[at] = types.Part(
                     function_response=response.model_copy(update={"response": shorter})
                 )
-        return self.model.generate(replace(request, history=history))
+        return self.model.generate_content(model=model, contents=history, config=config)
 
 
 def _text_of(response: types.FunctionResponse) -> str:

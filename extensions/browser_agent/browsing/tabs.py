@@ -10,7 +10,7 @@ from playwright.async_api import Dialog, Error, Frame, Locator, Page, Request
 
 from extensions.browser_agent.browser.chromium import ERROR_PAGE, Session
 from extensions.browser_agent.browsing.snapshots import HEADING, Snapshot, take_snapshot
-from runtime.workspace.errors import ToolError
+from functions.errors import ToolError
 
 MOST_TABS, MOST_NEWS, NEWS_CHARS = 10, 10, 500
 QUIET_SECONDS, SETTLE_SECONDS = 0.1, 3

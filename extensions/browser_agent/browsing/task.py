@@ -19,12 +19,14 @@ from extensions.browser_agent.jobs import Report, Work
 from extensions.browser_agent.learning.lessons import known_site_knowledge, learn_from_success
 from extensions.browser_agent.wire import HostList, Json, Wire
 from extensions.common.background import CancelledError
+from functions.actions import Action
 from main import run_agent
 from runtime.agent import Agent, Turns
 from runtime.history import History
 from runtime.outcome import CANCELLED, AgentError, Outcome
 from runtime.runs.run import Run
-from runtime.tools import Call, Proceed, Result
+from runtime.tools import RefusedError, Result
+from runtime.turn import Call, Guard
 
 SYSTEM_PROMPT = """\
 You carry out one task in a web browser, for another program. Nobody can answer a question.
@@ -60,7 +62,7 @@ class BrowserTask(Wire):
 
 
 @dataclass
-class StepGuard:
+class StepGuard(Guard):
     """Counts the steps, logs and reports each one, and takes secrets out of what comes back."""
 
     work: Work
@@ -68,19 +70,29 @@ class StepGuard:
     limit: int
     steps: list[Json] = field(default_factory=list)
 
-    def __call__(self, call: Call, proceed: Proceed) -> Result:
-        if call.name in ENDINGS:
-            return proceed(call)
+    def before(self, call: Call, action: Action | None) -> None:
+        if call.name not in ENDINGS:
+            self._count_step(call)
+
+    def after(self, call: Call, result: Result) -> Result:
+        if call.name in ENDINGS or result.stop == out_of_steps(self.limit):
+            return result
+        if call.tool is None:  # a malformed call costs a step too
+            try:
+                self._count_step(call)
+            except RefusedError as error:
+                return error.result
+        last = "\n[That was the last step. Call done or fail.]" if len(self.steps) == self.limit else ""
+        return replace(result, text=self.tabs.scrub(result.text) + last)
+
+    def _count_step(self, call: Call) -> None:
         if len(self.steps) >= self.limit:
-            return Result("Error: there are no steps left.", refused=True, stop=out_of_steps(self.limit))
+            raise RefusedError("there are no steps left.", stop=out_of_steps(self.limit))
         step = self._describe(call)
         self.steps.append(step)
         self.work.audit.record("step", **step)
         words = " ".join(str(step[key]) for key in ("tool", "url", "target") if key in step)
         self.work.progress(f"Step {len(self.steps)}: {words}")
-        result = proceed(call)
-        last = "\n[That was the last step. Call done or fail.]" if len(self.steps) == self.limit else ""
-        return replace(result, text=self.tabs.scrub(result.text) + last)
 
     def _describe(self, call: Call) -> Json:
         """Arguments are never logged as they are."""

@@ -22,9 +22,9 @@ from extensions.browser_agent.declarations import argument, declare
 from extensions.browser_agent.jobs import Work
 from extensions.browser_agent.wire import Json
 from extensions.common.background import CancelledError
+from functions.errors import ToolError
 from runtime.outcome import CANCELLED, AgentError, Outcome
 from runtime.tools import Result, Tool
-from runtime.workspace.errors import ToolError
 
 LONGEST_WAIT = 30  # seconds
 CRASHED = Outcome("browser_crashed", problem="The browser crashed. The next task gets a new one.")

@@ -12,13 +12,13 @@ from extensions.browser_agent.declarations import argument, declare
 from extensions.browser_agent.learning.library import Library
 from extensions.browser_agent.learning.notes import Note
 from extensions.browser_agent.learning.revisions import Change, Revision, apply, exclusive
+from functions.errors import ToolError
 from main import run_agent
 from runtime.agent import Agent, Turns
 from runtime.outcome import AgentError, Outcome
 from runtime.runs.run import Run
 from runtime.runs.setup import Setup
 from runtime.tools import Result, Tool
-from runtime.workspace.errors import ToolError
 
 DIRECTIVES = Path(__file__).parent / "directives"
 PAGE_CHARS = 60_000  # of notes, or of the task log, in one conversation

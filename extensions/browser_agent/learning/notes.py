@@ -11,9 +11,9 @@ from pydantic import Field
 
 from extensions.browser_agent.audit import timestamp
 from extensions.browser_agent.wire import Json, Version, Wire
+from functions.text import write_atomically
 from runtime.outcome import AgentError
 from runtime.runs.files import make_private_folder
-from runtime.workspace.writing import write_atomically
 
 NAME = re.compile(r"\w[\w.-]{0,199}(/\w[\w.-]{0,199}){0,7}")
 SLUG_CHARS = 50

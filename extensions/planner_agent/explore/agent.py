@@ -11,16 +11,16 @@ from extensions.planner_agent.session import MAX_TURNS, Choices, equip
 from extensions.planner_agent.tools.base import capped
 from extensions.planner_agent.tools.catalog import choose_tools
 from extensions.planner_agent.trace import story
+from functions.actions import Write
+from functions.errors import ToolError
+from functions.paths import resolve_for_writing
+from functions.text import encodable, save, to_bytes
 from main import run_agent
 from runtime.events import Event
 from runtime.models.base import Model
 from runtime.outcome import AgentError, Outcome, UsageError
 from runtime.runs.run import Run
 from runtime.settings import hide
-from runtime.workspace.errors import ToolError
-from runtime.workspace.paths import resolve_for_writing
-from runtime.workspace.text import encodable
-from runtime.workspace.writing import Write
 
 COMMAND = "agent-smith-planner explore"
 DEFAULT_REPORT = "notes/exploration_report.md"
@@ -73,14 +73,14 @@ class Exploration:
 
     def save(self, run: Run, path: Path, report: str) -> None:
         try:
-            write = Write(path, report.encode(), whole=True)
+            write = Write(path, to_bytes(report), whole=True)
         except ToolError:
             raise AgentError("The report is too large to save. Explore one subfolder at a time.") from None
         if path.is_relative_to(run.folder):
-            with run.changing(write):
-                write.save()
+            with run.recorder.changing(write):
+                save(write.path, write.data)
         else:
-            write.save()
+            save(write.path, write.data)
         run.notify(f"The report is in {path}")
 
 

@@ -6,8 +6,8 @@ from extensions.planner_agent.embedding import make_setup
 from extensions.planner_agent.explore.agent import COMMAND, DEFAULT_REPORT, Exploration
 from extensions.planner_agent.explore.survey import Thresholds
 from extensions.planner_agent.session import MAX_TURNS
-from runtime.cli import Parser, count
-from runtime.console import Console
+from runtime.cli.console import Console
+from runtime.cli.options import Parser, count
 from runtime.outcome import UsageError
 from runtime.places import default_folder
 from runtime.runs.run import Run

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from extensions.planner_agent.tools.walk import walk
-from runtime.workspace.errors import ToolError
-from runtime.workspace.text import open_text
+from functions.errors import ToolError
+from functions.text import open_text
 
 CODE, DATA, CONFIG, DOCS, BINARY, OTHER = CATEGORIES = (
     "Source code", "Data", "Configuration", "Documentation", "Binary", "Other text",

@@ -16,6 +16,7 @@ from extensions.planner_agent.servers.codegen import Module
 from extensions.planner_agent.servers.connection import Servers
 from extensions.planner_agent.tools.base import Builtin
 from extensions.planner_agent.tools.catalog import AnyTool, choose_tools
+from functions.text import save
 from runtime.places import working_folder
 
 Configs = Mapping[str, Any] | str | Path  # the servers by name, or the path of an mcpServers file
@@ -97,7 +98,7 @@ class MCPWrapperGenerator:
 
     def generate_module(self, output_path: str | Path) -> Path:
         write = Module.of(self._server, self._tools).planned_at(Path(output_path))
-        write.save()
+        save(write.path, write.data)
         return write.path
 
     def get_module_info(self) -> dict[str, Any]:

@@ -14,9 +14,9 @@ import config
 from extensions.planner_agent.servers.connection import Connection
 from extensions.planner_agent.tools.base import capped
 from extensions.planner_agent.tools.catalog import BUILTINS, LEGAL_NAME
+from functions.errors import ToolError
 from runtime.settings import hide
 from runtime.tools import Tool
-from runtime.workspace.errors import ToolError
 
 MAX_RESULT_CHARS = 3 * config.MAX_CHARS  # more than a page, since a server may offer no way to read on
 

@@ -8,11 +8,12 @@ from socketserver import StreamRequestHandler, ThreadingUnixStreamServer
 
 from extensions.planner_agent.servers.codegen import Module
 from extensions.planner_agent.servers.connection import MAX_MESSAGE_BYTES, Connection
+from functions.errors import ToolError, explain
+from functions.paths import resolve_for_writing
+from functions.text import save
 from runtime.outcome import AgentError
 from runtime.runs.run import Run
 from runtime.settings import hide
-from runtime.workspace.errors import ToolError, explain
-from runtime.workspace.paths import resolve_for_writing
 
 INSTRUCTIONS = """\
 # MCP modules
@@ -41,8 +42,8 @@ class CodeMode:
                 write = module.planned_at(resolve_for_writing(run.folder, f"{module.name}.py"))
             except ToolError as error:
                 raise AgentError(f"{error}. Move it, or rename the server.") from None
-            with run.changing(write):
-                write.save()
+            with run.recorder.changing(write):
+                save(write.path, write.data)
         path = str(run.sandbox.scratch / "mcp.sock")  # a private folder, and one that commands can reach
         with Bridge(path, self.connections) as bridge:
             threading.Thread(target=bridge.serve_forever, args=(0.05,), daemon=True).start()

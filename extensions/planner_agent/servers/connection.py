@@ -24,10 +24,10 @@ from mcp_types import Tool as ServerTool
 import config
 from extensions.common.background import Background, CancelledError
 from extensions.planner_agent.servers.configs import ServerConfig
-from runtime.models.errors import is_loopback
+from functions.errors import ToolError
+from runtime.models.http_errors import is_loopback
 from runtime.outcome import AgentError
 from runtime.settings import hide
-from runtime.workspace.errors import ToolError
 
 START_TIMEOUT = 60  # seconds; npx may have to download the server first
 PROBE_TIMEOUT, STOP_TIMEOUT = 2, 6

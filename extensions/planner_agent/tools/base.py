@@ -10,7 +10,7 @@ from google.genai import types
 import config
 from runtime.agent import Turns
 from runtime.runs.run import Run
-from runtime.tools import Preview, Result, Tool
+from runtime.tools import Result, Tool
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Bench:
 
 @dataclass(frozen=True)
 class Builtin:
-    """A tool that is not yet tied to a run. Its function and its preview take a Bench first."""
+    """A tool that is not yet tied to a run. Its function takes a Bench first."""
 
     name: str
     description: str
@@ -37,7 +37,6 @@ class Builtin:
     required: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # name -> (type, description)
     optional: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     read_only: bool = False
-    preview: Callable[..., Preview] | None = None
     advice: str = ""  # for the prompt's {tool_instructions}
     folder: Path | None = None  # the folder that a user asked to have it for
 
@@ -51,8 +50,7 @@ class Builtin:
         )
 
     def at(self, bench: Bench) -> Tool:
-        preview = partial(self.preview, bench) if self.preview else None
-        return Tool(self.declaration, partial(self.function, bench), self.read_only, preview)
+        return Tool(self.declaration, partial(self.function, bench), self.read_only)
 
 
 def capped(text: str, advice: str, limit: int = config.MAX_CHARS) -> str:

@@ -11,7 +11,7 @@ import regex  # unlike re, it can give up on a pattern that would backtrack for 
 import config
 from extensions.planner_agent.tools.base import Bench, Builtin
 from extensions.planner_agent.tools.walk import TIME_LIMIT, Entry, walk
-from runtime.workspace.errors import ToolError
+from functions.errors import ToolError
 
 LINE_WIDTH = 200
 MAX_REPEATS = 100_000

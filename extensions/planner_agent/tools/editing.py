@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from extensions.planner_agent.tools.base import Bench, Builtin, capped
-from runtime.workspace.errors import ToolError
-from runtime.workspace.paths import resolve_for_writing
-from runtime.workspace.writing import BOM, LINE_END, Write, edit, find_all, read_for_editing
+from functions.actions import Announce, Write
+from functions.edits import edit, find_all, read_for_editing
+from functions.errors import ToolError
+from functions.paths import resolve_for_writing
+from functions.text import BOM, LINE_END, save, to_bytes
 
 FORMAT = "------- SEARCH\nexact old lines\n=======\nnew lines\n+++++++ REPLACE"
 OPENS = re.compile(r"(-{3,}|<{3,}) SEARCH\s*")
@@ -25,16 +27,15 @@ class Splice:
     text: str
 
 
-def replace_in_file(bench: Bench, path: str, diff: str) -> str:
-    plan_replace(bench, path, diff).save()
-    return f'Successfully edited "{path}" (blocks applied: {len(parse_blocks(diff))})'
-
-
-def plan_replace(bench: Bench, path: str, diff: str) -> Write:
+def replace_in_file(bench: Bench, path: str, diff: str, *, announce: Announce) -> str:
     real = resolve_for_writing(bench.folder, path)
     if not real.exists():
         raise ToolError(f'File not found: "{path}". To create it, use write_to_file.')
-    return Write(real, apply_blocks(read_for_editing(real, path), parse_blocks(diff)).encode(), whole=False)
+    stored, blocks = read_for_editing(real, path), parse_blocks(diff)
+    data = to_bytes(apply_blocks(stored, blocks))
+    announce(Write(real, data, whole=False))
+    save(real, data)
+    return f'Successfully edited "{path}" (blocks applied: {len(blocks)})'
 
 
 def parse_blocks(diff: str) -> list[tuple[str, str]]:
@@ -127,6 +128,5 @@ REPLACE_IN_FILE = Builtin(
         "path": ("string", "The file to edit."),
         "diff": ("string", f"One or more blocks, in any order, each in this form:\n{FORMAT}"),
     },
-    preview=plan_replace,
     advice="To change part of a file, use replace_in_file rather than write it again.",
 )

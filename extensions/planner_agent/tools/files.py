@@ -4,14 +4,18 @@ from typing import TextIO
 
 import config
 from extensions.planner_agent.tools.base import Bench, Builtin
-from runtime.workspace.errors import ToolError
-from runtime.workspace.paths import resolve_for_reading, resolve_for_writing
-from runtime.workspace.text import Page, open_text
-from runtime.workspace.writing import Write, replace_whole
+from functions.actions import Announce, Read, Write
+from functions.edits import in_style_of
+from functions.errors import ToolError
+from functions.paths import resolve_for_reading, resolve_for_writing
+from functions.text import open_text, save, to_bytes
 
 
-def read_file(bench: Bench, path: str, offset: int = 0, limit: int | None = None) -> str:
+def read_file(
+    bench: Bench, path: str, offset: int = 0, limit: int | None = None, *, announce: Announce
+) -> str:
     page = read_lines(bench, path, offset, limit)
+    announce(page)
     if page.is_last:
         return page.text or f'["{path}" is empty.]'
     if not page.text.endswith("\n"):
@@ -21,8 +25,8 @@ def read_file(bench: Bench, path: str, offset: int = 0, limit: int | None = None
     return f'{page.text}[...Lines {offset + 1}-{end} of "{path}". Read on with offset={end}.]'
 
 
-def read_lines(bench: Bench, path: str, offset: int = 0, limit: int | None = None) -> Page:
-    """Whole lines, as many as fit in a page. The Page counts characters, for the overwrite rule."""
+def read_lines(bench: Bench, path: str, offset: int = 0, limit: int | None = None) -> Read:
+    """Whole lines, as many as fit in a page. The overwrite rule needs their position in characters."""
     real = resolve_for_reading(bench.folder, path)
     if offset < 0 or (limit is not None and limit < 1):
         raise ToolError("offset must be 0 or more, and limit 1 or more")
@@ -36,7 +40,7 @@ def read_lines(bench: Bench, path: str, offset: int = 0, limit: int | None = Non
         text = text[: text.rindex("\n") + 1]
     if limit and text.count("\n") >= limit:
         text = "\n".join(text.split("\n")[:limit]) + "\n"
-    return Page(real, text, start, start + len(text), is_last=text == ahead)
+    return Read(real, text, start, is_last=text == ahead)
 
 
 def _skip_lines(file: TextIO, count: int) -> tuple[int, int]:
@@ -50,13 +54,12 @@ def _skip_lines(file: TextIO, count: int) -> tuple[int, int]:
     return characters, lines + is_open
 
 
-def write_to_file(bench: Bench, path: str, content: str) -> str:
-    plan_write(bench, path, content).save()
+def write_to_file(bench: Bench, path: str, content: str, *, announce: Announce) -> str:
+    real = resolve_for_writing(bench.folder, path)
+    data = to_bytes(in_style_of(real, content))
+    announce(Write(real, data, whole=True))
+    save(real, data)
     return f'Successfully wrote to "{path}" ({len(content)} characters written)'
-
-
-def plan_write(bench: Bench, path: str, content: str) -> Write:
-    return replace_whole(resolve_for_writing(bench.folder, path), content)
 
 
 READ_FILE = Builtin(
@@ -69,12 +72,10 @@ READ_FILE = Builtin(
         "limit": ("integer", "How many lines to read at most."),
     },
     read_only=True,
-    preview=read_lines,
 )
 WRITE_TO_FILE = Builtin(
     "write_to_file",
     "Create a file, or replace the whole of one that you have read to its end.",
     write_to_file,
     required={"path": ("string", "Missing folders are created."), "content": ("string", "All of its text.")},
-    preview=plan_write,
 )

@@ -4,14 +4,14 @@ from google.genai import types
 
 import config
 from extensions.planner_agent.tools.base import Bench, Builtin
+from functions.errors import ToolError
+from functions.paths import resolve_for_reading
 from main import run_agent
 from runtime.agent import Agent, Turns
 from runtime.models.base import Model
 from runtime.models.connect import connect
 from runtime.outcome import AgentError
 from runtime.settings import Settings
-from runtime.workspace.errors import ToolError
-from runtime.workspace.paths import resolve_for_reading
 
 FORMATS = {".jpg": "jpeg", ".jpeg": "jpeg", ".png": "png", ".gif": "gif", ".webp": "webp", ".bmp": "bmp"}
 DEFAULT_QUESTION = "Describe this image in detail."

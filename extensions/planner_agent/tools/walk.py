@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from pathspec import GitIgnoreSpec
 
-from runtime.workspace.errors import ToolError
-from runtime.workspace.paths import CACHES, is_secret, is_vendored, resolve
+from functions.errors import ToolError
+from functions.paths import CACHES, is_secret, is_vendored, resolve
 
 TIME_LIMIT = 10  # seconds for one listing or search
 

@@ -11,8 +11,8 @@ from html_to_markdown import ConversionOptions, convert
 import config
 from extensions.common.background import Background
 from extensions.planner_agent.tools.base import Bench, Builtin
+from functions.errors import ToolError
 from runtime import VERSION
-from runtime.workspace.errors import ToolError
 
 MAX_BYTES = 5_000_000  # once unpacked
 MAX_REDIRECTS = 5

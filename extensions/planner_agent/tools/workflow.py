@@ -2,9 +2,9 @@
 
 from extensions.planner_agent.state import latest, save
 from extensions.planner_agent.tools.base import Bench, Builtin
+from functions.errors import ToolError
 from runtime.outcome import Outcome
 from runtime.tools import Result
-from runtime.workspace.errors import ToolError
 
 TODO = "planner.todo"
 

@@ -18,10 +18,10 @@ from extensions.yaml_agent.service import COMMAND, Service
 from extensions.yaml_agent.tools.catalog import BUILT_IN
 from extensions.yaml_agent.tools.folders import TAIL_LINES, Folders
 from extensions.yaml_agent.tools.health import system_health
+from functions import errors
+from functions.text import encodable
 from runtime import VERSION
 from runtime.outcome import UsageError
-from runtime.workspace import errors
-from runtime.workspace.text import encodable
 
 HOW_TO_ADD = "Start the server with an --agent-dir for each agent."
 

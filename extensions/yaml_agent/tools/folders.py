@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import config
+from functions.errors import ToolError
 from functions.get_files_info import get_files_info
-from runtime.workspace.errors import ToolError
-from runtime.workspace.paths import resolve_for_reading
+from functions.paths import resolve_for_reading
 
 TAIL_LINES = 50
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from runtime.workspace.process import run_process
+from sandbox.process import run_process
 
 GPU_FIELDS = {
     "name": "name",

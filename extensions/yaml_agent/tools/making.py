@@ -14,10 +14,10 @@ import config
 from extensions.yaml_agent.spec import Json
 from extensions.yaml_agent.tools.catalog import BUILT_IN
 from extensions.yaml_agent.tools.registry import Registered, Registry
-from runtime.workspace.errors import ToolError
-from runtime.workspace.process import Completed
-from runtime.workspace.sandbox import Sandbox
-from runtime.workspace.scripts import Script, is_test_file, run_script
+from functions.errors import ToolError
+from functions.running_tests import is_test_file, run_tests
+from sandbox import Sandbox
+from sandbox.process import Completed
 
 RUNNER = Path(__file__).resolve().with_name("runner.py")
 COMMAND_TIMEOUT = 120  # seconds, for a shell command or a tool's tests
@@ -51,10 +51,7 @@ def register(
     with confined(None, cancel) as sandbox:
         for file_name, data in files.items():
             (sandbox.folder / file_name).write_bytes(data)
-        script = Script(
-            ["pytest", tests.name], f"./{tests.name}", ["--disable-plugin-autoload"], as_tests=True
-        )
-        tested = run_script(sandbox, script, COMMAND_TIMEOUT)
+        tested = run_tests(sandbox, [f"./{tests.name}", "--disable-plugin-autoload"], COMMAND_TIMEOUT)
         if not tested.succeeded:
             raise ToolError(f"not registered: the tests did not pass.\n{tested.describe('the tests')}")
         if (sandbox.folder / source.name).read_bytes() != files[source.name]:

@@ -11,10 +11,9 @@ from pydantic import Field
 
 from extensions.yaml_agent.documents import Document, Section, Text, to_yaml
 from extensions.yaml_agent.spec import InputSchema, Json
+from functions.errors import ToolError
+from functions.text import digest, write_atomically
 from runtime.runs.files import lock, make_private_folder
-from runtime.workspace.errors import ToolError
-from runtime.workspace.text import digest
-from runtime.workspace.writing import write_atomically
 
 LOCK_PATIENCE = 30  # seconds
 

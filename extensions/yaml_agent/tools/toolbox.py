@@ -17,17 +17,17 @@ from extensions.yaml_agent.tools.folders import TAIL_LINES
 from extensions.yaml_agent.tools.health import system_health
 from extensions.yaml_agent.tools.registry import Registered, Registry
 from extensions.yaml_agent.tools.web import fetch
-from functions.get_file_content import get_file_content, read_page
-from functions.write_file import plan_write, write_file
+from functions.actions import Announce
+from functions.errors import ToolError
+from functions.get_file_content import get_file_content
+from functions.paths import resolve_for_reading, resolve_for_writing
+from functions.running_tests import pytest_environment
+from functions.text import encodable, fingerprint
+from functions.write_file import write_file
 from runtime.outcome import AgentError
 from runtime.settings import Settings, hide
-from runtime.tools import Preview, Result, Tool
-from runtime.workspace.errors import ToolError
-from runtime.workspace.paths import resolve_for_reading
-from runtime.workspace.sandbox import Sandbox
-from runtime.workspace.scripts import pytest_environment
-from runtime.workspace.text import Page, encodable, fingerprint
-from runtime.workspace.writing import Write
+from runtime.tools import Result, Tool
+from sandbox import Sandbox
 
 
 @dataclass(frozen=True)
@@ -57,12 +57,11 @@ class Toolbox:
         names = {use.name for use in self.agent.spec.tools}
         needs_registry = "register_tool_file" in names or not names <= BUILT_IN.keys()
         registered = self.shared.registry.tools() if needs_registry else {}
-        previews: dict[str, Callable[..., Preview]] = {"read_file": self._page, "write_file": self._write}
         self.tools.clear()
         for declared in declarations_for(self.agent.spec, {n: t.declaration for n, t in registered.items()}):
             name = declared.name or ""
             function = getattr(self, name) if name in BUILT_IN else partial(self._call, registered[name])
-            self.tools.append(Tool(declared, function, name in READ_ONLY, previews.get(name)))
+            self.tools.append(Tool(declared, function, name in READ_ONLY))
         return self.tools
 
     @cached_property
@@ -78,17 +77,11 @@ class Toolbox:
     def _readable(self) -> list[Path]:
         return list(self.agent.folders.read.values())
 
-    def _page(self, path: str, offset: int = 0) -> Page:
-        return read_page(*self.agent.folders.locate(path), offset)
-
-    def _write(self, path: str, content: str, old_content: str = "") -> Write:
-        return plan_write(self._workdir, path, content, old_content)
-
     def _call(self, tool: Registered, /, **args: Any) -> str:
         file = self.shared.registry.folder / tool.file
         return making.call_registered(self._sandbox, file, tool.name, args, self._readable)
 
-    # The built-in tools. Their parameters are the model's to set, so they have no others.
+    # The built-in tools. The model sets all of their parameters, except `announce`.
 
     def collect_system_health(self) -> str:
         return system_health()
@@ -99,13 +92,13 @@ class Toolbox:
     def scan_directory(self, path: str = "", containing: str = "") -> str:
         return self.agent.folders.scan(path, containing)
 
-    def read_file(self, path: str, offset: int = 0) -> str:
-        return get_file_content(*self.agent.folders.locate(path), offset)
+    def read_file(self, path: str, offset: int = 0, *, announce: Announce) -> str:
+        return get_file_content(*self.agent.folders.locate(path), offset, announce=announce)
 
-    def write_file(self, path: str, content: str, old_content: str = "") -> Result:
-        target = self._write(path, content, old_content).path
+    def write_file(self, path: str, content: str, old_content: str = "", *, announce: Announce) -> Result:
+        target = resolve_for_writing(self._workdir, path)
         before = fingerprint(target)
-        text = write_file(self._workdir, path, content, old_content)
+        text = write_file(self._workdir, path, content, old_content, announce=announce)
         return Result(text, changed=fingerprint(target) != before)
 
     def run_bash(self, command: str) -> str:

@@ -9,8 +9,8 @@ from threading import Event
 import httpx2
 
 import config
-from runtime.models.errors import is_loopback
-from runtime.workspace.errors import ToolError
+from functions.errors import ToolError
+from runtime.models.http_errors import is_loopback
 
 HOST = re.compile(r"(?P<name>(\*\.)?[\w-]+(\.[\w-]+)*|\[[0-9a-f:]+\])(:(?P<port>\d{1,5}))?")
 USUAL_PORTS = {"http": 80, "https": 443}

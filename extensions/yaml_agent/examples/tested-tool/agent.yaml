@@ -7,7 +7,7 @@ persona:
   role: You are a careful Python programmer.
   instructions: |
     Write the program, then its tests, then run pytest. Use only the standard library.
-    When a test fails, mend the program and not the test. End by quoting pytest's last line.
+    When a test fails, fix the program and not the test. End by quoting pytest's last line.
 
 tools: [write_file, read_file, scan_directory, run_bash]
 

@@ -10,7 +10,7 @@ persona:
     and uses only the standard library. Each call runs in a new process, with no network.
     1. Write NAME.py, with a function called NAME.
     2. Read it back, then write test_NAME.py: the usual case, the edges, and bad input.
-    3. Run pytest, and mend the code until it passes.
+    3. Run pytest, and fix the code until it passes.
     4. Register the tool, and call it once.
 
 tools: [write_file, read_file, run_bash, register_tool_file]

@@ -1,20 +1,20 @@
-"""Runs a Python script, or tests. A file that only defines tests must never look green."""
+"""Runs tests with pytest, or with unittest if pytest is missing. If no test ran, that is a failure."""
 
 import ast
 import os
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Self
 
-from runtime.workspace.paths import project_files
-from runtime.workspace.process import Command, Completed
-from runtime.workspace.sandbox import Sandbox
+from functions.paths import project_files
+from sandbox import Sandbox
+from sandbox.process import Completed
 
 UNITTEST_RUNNER = Path(__file__).with_name("unittest_runner.py")
+NO_TEST_RAN = 5  # the exit code that pytest uses for it
 TEST_NAMES = ("test*.py", "*_test.py")
 PYTEST_SETTINGS = {  # the files that pytest looks in, and what marks its section
     "pytest.ini": "", ".pytest.ini": "", "pytest.toml": "", ".pytest.toml": "",
@@ -22,30 +22,14 @@ PYTEST_SETTINGS = {  # the files that pytest looks in, and what marks its sectio
 }  # fmt: skip
 
 
-@dataclass(frozen=True)
-class Script(Command):
-    name: str  # relative to the working directory
-    arguments: Sequence[str]
-    as_tests: bool
-
-    @classmethod
-    def at(
-        cls, folder: str | Path, path: Path, arguments: Sequence[str] = (), *, is_check: bool = False
-    ) -> Self:
-        name = os.path.relpath(path, os.path.realpath(folder))
-        name = f"./{name}" if name.startswith(("-", "@")) else name  # or it would be taken for an option
-        arguments = [arguments] if isinstance(arguments, str) else list(arguments)
-        as_tests = path.is_dir() or _needs_a_runner(path, is_check)
-        words = ["python", *(["-m", "pytest"] if as_tests else []), name, *arguments]
-        return cls(words, name, arguments, as_tests)
-
-
 def is_test_file(path: Path) -> bool:
     return any(fnmatch(path.name, pattern) for pattern in TEST_NAMES)
 
 
-def _needs_a_runner(path: Path, is_check: bool) -> bool:
-    """Run as a script, a file that only defines tests exits 0 in silence, whatever is broken."""
+def needs_test_runner(path: Path, is_check: bool = False) -> bool:
+    """A file that only defines tests needs one. Run as a script, it would exit 0 and test nothing."""
+    if path.is_dir():
+        return True
     if not (is_check or is_test_file(path)):
         return False
     source = path.read_bytes()
@@ -74,37 +58,26 @@ def _only_defines_tests(nodes: list[ast.AST]) -> bool:
     return any(name.startswith("test") for name in functions) or any("Test" in name for name in class_names)
 
 
-def run_script(sandbox: Sandbox, script: Script, timeout: float) -> Completed:
-    if script.as_tests:
-        done = _run_tests(sandbox, script, timeout)
-    else:
-        command = [str(sandbox.interpreter.path), script.name, *script.arguments]
-        done = sandbox.run(command, timeout, env=pytest_environment(sandbox))
-        done = _fail_if_none_ran(done, bool(re.search(r"(?m)^Ran 0 tests in ", done.stderr)))
-    # Small models copy the paths in a traceback into their next call.
-    return replace(done, stderr=done.stderr.replace(f'File "{sandbox.folder}/', 'File "'))
-
-
-def _run_tests(sandbox: Sandbox, script: Script, timeout: float) -> Completed:
-    python, target = str(sandbox.interpreter.path), sandbox.folder / script.name
+def run_tests(sandbox: Sandbox, words: Sequence[str], timeout: float) -> Completed:
+    """The first word is a test file or a folder. The others are arguments for the test runner."""
+    python, target = str(sandbox.interpreter.path), sandbox.folder / words[0]
     if sandbox.interpreter.has_pytest:
         options = ["--verbosity=0", "--no-header", "--tb=short"]
         if not _has_pytest_settings(sandbox.folder):
             options += ["-o", f"python_files={' '.join(TEST_NAMES)}"]
-        command = [python, "-m", "pytest", *options, script.name, *script.arguments]
+        command = [python, "-m", "pytest", *options, *words]
         done = sandbox.run(command, timeout, env=pytest_environment(sandbox)).noting("[Run with pytest.]")
         none_passed = not re.search(r"\b[1-9]\d* (passed|xfailed|xpassed)", done.stdout)
-        return _fail_if_none_ran(done, done.code == 5 or (done.succeeded and none_passed))
+        return no_test_ran(done) if done.code == NO_TEST_RAN or (done.succeeded and none_passed) else done
     files = filter(is_test_file, project_files(target)) if target.is_dir() else [target]
-    command = [python, str(UNITTEST_RUNNER), *map(str, files), "--", *script.arguments]
+    command = [python, str(UNITTEST_RUNNER), *map(str, files), "--", *words[1:]]
     done = sandbox.run(command, timeout, readable=[UNITTEST_RUNNER])
-    return _fail_if_none_ran(done.noting("[Run with unittest, as pytest is not installed.]"), done.code == 5)
+    done = done.noting("[Run with unittest, as pytest is not installed.]")
+    return no_test_ran(done) if done.code == NO_TEST_RAN else done
 
 
-def _fail_if_none_ran(done: Completed, none_ran: bool) -> Completed:
-    return (
-        replace(done, code=done.code or 5).noting("[No test ran: that is a failure.]") if none_ran else done
-    )
+def no_test_ran(done: Completed) -> Completed:
+    return replace(done, code=done.code or NO_TEST_RAN).noting("[No test ran: that is a failure.]")
 
 
 def pytest_environment(sandbox: Sandbox) -> dict[str, str]:

@@ -5,7 +5,8 @@ import sys
 import threading
 from typing import Any, Self
 
-from runtime import events, terminal
+from runtime import events
+from runtime.cli import terminal
 from runtime.history import calls_in, text_in
 from runtime.outcome import EXIT_CODES, outcome_of
 from runtime.settings import hide

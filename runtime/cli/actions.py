@@ -7,20 +7,21 @@ from dataclasses import replace
 from pathlib import Path
 
 from runtime import events
-from runtime.cli import Options
-from runtime.console import Console
+from runtime.cli.console import Console
+from runtime.cli.model_test import try_model
+from runtime.cli.options import Options
+from runtime.cli.prepare import named_folder
+from runtime.cli.report import write_report
 from runtime.models.connect import choose, connect
-from runtime.models.trial import try_model
 from runtime.outcome import AgentError
-from runtime.places import state_folder, working_folder
+from runtime.places import require_platform, working_folder
 from runtime.runs import store
 from runtime.runs.files import is_locked, lock_for_changes
 from runtime.runs.journal import Journal
-from runtime.runs.prepare import named_folder, require_platform
-from runtime.runs.report import write_report
 from runtime.runs.transcript import SavedRun, load
 from runtime.runs.undo import Undo
 from runtime.settings import Settings
+from sandbox.own_files import state_folder
 
 
 def perform_action(options: Options, console: Console) -> int:
@@ -32,7 +33,7 @@ def perform_action(options: Options, console: Console) -> int:
         return test_model(options, console)
     if options.action == "list_runs":
         return list_runs(options, console)
-    saved = store.find_run(store.shelf_folder(), options.run, named_folder(options))
+    saved = store.find_run(store.runs_folder(), options.run, named_folder(options))
     if options.action == "undo":
         return undo(saved, options, console)
     if options.action == "diff":
@@ -49,7 +50,7 @@ def test_model(options: Options, console: Console) -> int:
     name, base_url = choose(settings, options.model, options.base_url)
     model = connect(settings, name, base_url)
     console.spinner.start()
-    answer = try_model(model, lambda text: console.show(events.Notice(text)))
+    answer = try_model(model, lambda event: console.show(event) if isinstance(event, events.Notice) else None)
     console.show(events.Finished("answered", f"{name} works: it called a function, then said: {answer}"))
     return 0
 
@@ -57,7 +58,7 @@ def test_model(options: Options, console: Console) -> int:
 def list_runs(options: Options, console: Console) -> int:
     """Every folder's runs, the newest first, unless --working-dir names one."""
     by_folder: dict[str | None, list[dict[str, str]]] = {}
-    for path in store.transcripts(store.shelf_folder()):
+    for path in store.transcripts(store.runs_folder()):
         try:
             saved = load(path)
         except AgentError as error:
@@ -101,7 +102,7 @@ def replay(saved: SavedRun, console: Console) -> None:
 
 
 def show_diff(saved: SavedRun, console: Console) -> None:
-    if store.is_own(saved, store.shelf_folder()) and saved.start.folder:
+    if store.is_own(saved, store.runs_folder()) and saved.start.folder:
         journal = Journal(saved.path.parent, Path(saved.start.folder))
         diff = "".join(journal.diffs(journal.changes(even_if_undone=True)))
         if journal.is_undone:
@@ -118,7 +119,7 @@ def show_diff(saved: SavedRun, console: Console) -> None:
 
 def undo(saved: SavedRun, options: Options, console: Console) -> int:
     run_id, folder = saved.start.run_id, working_folder(options.working_dir)
-    if not store.is_own(saved, store.shelf_folder()):
+    if not store.is_own(saved, store.runs_folder()):
         raise AgentError("That file is not among your saved runs, so there are no copies to restore from.")
     if saved.start.folder != str(folder):
         flag = shlex.join(["--working-dir", saved.start.folder or ""])
@@ -131,7 +132,7 @@ def undo(saved: SavedRun, options: Options, console: Console) -> int:
             reason = "was already undone" if journal.is_undone else "changed no file"
             console.err(f"Nothing to undo: run {run_id} {reason}. For another, see --list-runs and --run.")
             return 0
-        # Outside the shelf, since pruning must never take the only copy of anything.
+        # Outside the saved_in, since pruning must never take the only copy of anything.
         undoing = Undo(journal, state_folder() / "undone" / store.new_run_id())
         try:
             undoing.perform()

@@ -17,13 +17,6 @@ POLL = 0.02  # seconds between looks at a process that prints nothing
 
 
 @dataclass(frozen=True)
-class Command:
-    """A command that has been planned, as a person would type it."""
-
-    words: Sequence[str]
-
-
-@dataclass(frozen=True)
 class Completed:
     code: int
     stdout: str = ""

@@ -1,4 +1,4 @@
-"""Tells a refusal by the sandbox from a bug, so that the model does not "mend" working code."""
+"""Tells a refusal by the sandbox from a bug, so that the model does not "fix" working code."""
 
 import os
 import re

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import config
 from runtime import VERSION
-from runtime.console import Console
+from runtime.cli.console import Console
 from runtime.outcome import UsageError
 
 ACTIONS = ("list_runs", "diff", "undo", "replay", "report", "test_model")
@@ -57,7 +57,7 @@ def seconds(text: str) -> float:
 def add_options(parser: argparse.ArgumentParser, max_iterations: int = config.MAX_ITERS) -> None:
     add = parser.add_argument
     add("prompt", nargs="*", help="what you want done, in plain words")
-    add("--demo", action="store_true", help="watch a scripted model mend a bug; needs no key")
+    add("--demo", action="store_true", help="watch a scripted model fix a bug; needs no key")
     add("--verbose", action="store_true", help="show token counts, arguments and results")
     add("--json", action="store_true", help="print one JSON event per line")
     add("--working-dir", metavar="DIR", help="the folder that the agent works in")

@@ -10,12 +10,12 @@ from google.genai import types
 
 from runtime import events
 from runtime.arguments import json_schema
-from runtime.console import Console
+from runtime.cli.console import Console
+from runtime.cli.terminal import CONTROL_CODES
 from runtime.history import calls_in, text_in
 from runtime.models import scripted
 from runtime.outcome import AgentError
 from runtime.runs.transcript import SavedRun
-from runtime.terminal import CONTROL_CODES
 
 STYLE = Path(__file__).with_name("report.css")
 HEAD = """<!doctype html>

@@ -3,7 +3,6 @@
 import os
 import shlex
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,23 +10,24 @@ from dataclasses import replace
 from pathlib import Path
 
 import config
-from runtime import demo
-from runtime.cli import Options, own_command
-from runtime.console import Console
+from runtime.cli import demo
+from runtime.cli.console import Console
+from runtime.cli.options import Options, own_command
+from runtime.cli.report import write_report
 from runtime.models import scripted
 from runtime.models.connect import choose, connect
-from runtime.outcome import AgentError, UsageError
-from runtime.places import INSTALLED, default_folder, env_files, working_folder
+from runtime.outcome import UsageError
+from runtime.places import default_folder, require_platform, working_folder
 from runtime.runs import store
-from runtime.runs.report import write_report
 from runtime.runs.setup import CORE, Setup
 from runtime.runs.transcript import SavedRun, load
 from runtime.settings import Settings
-from runtime.workspace.sandbox import Sandbox
+from sandbox import Sandbox
+from sandbox.own_files import INSTALLED, env_files
 
 
 @contextmanager
-def prepare(
+def choose_folder_and_model(
     options: Options, console: Console, command: str = CORE, subcommand: Sequence[str] = ()
 ) -> Iterator[Setup]:
     """An extension names its own `command`, and the `subcommand` words that come before the flags."""
@@ -37,10 +37,10 @@ def prepare(
             yield setup
         return
 
-    shelf, saved = store.shelf_folder(), None
+    saved_in, saved = store.runs_folder(), None
     if options.resume:
-        saved = store.find_run(shelf, options.run, named_folder(options))
-        options = _resuming(options, saved, command, store.is_own(saved, shelf))
+        saved = store.find_run(saved_in, options.run, named_folder(options))
+        options = _resuming(options, saved, command, store.is_own(saved, saved_in))
     folder, python = working_folder(options.working_dir), _interpreter(options.python)
     settings = Settings.load()
     console.secrets = settings.secrets
@@ -59,7 +59,7 @@ def prepare(
         options.prompt,
         base_url,
         command,
-        shelf,
+        saved_in,
         resumed=saved,
         secrets=settings.secrets,
         check=options.check,
@@ -71,14 +71,6 @@ def prepare(
         invocation=(*own_command(), *subcommand, *place),
         resume_flags=_flags_to_repeat(options, python),
     )
-
-
-def require_platform() -> None:
-    if sys.platform == "win32":
-        raise AgentError(
-            "The agent runs on Linux, macOS and WSL. On Windows, run `wsl --install` and clone it there.\n"
-            "The course works here as it is: uv run python -m course"
-        )
 
 
 def named_folder(options: Options) -> Path:
@@ -129,19 +121,19 @@ def _flags_to_repeat(options: Options, python: Path | None) -> tuple[str, ...]:
 @contextmanager
 def _demo(options: Options, console: Console, subcommand: Sequence[str]) -> Iterator[Setup]:
     with tempfile.TemporaryDirectory(prefix="agent-smith-demo-") as scratch:
-        folder, shelf = demo.broken_calculator(Path(scratch).resolve()), Path(scratch) / "runs"
+        folder, saved_in = demo.broken_calculator(Path(scratch).resolve()), Path(scratch) / "runs"
         console.err(
-            "Demo: a scripted model mends a bug planted in a temporary copy of the calculator.", "yellow"
+            "Demo: a scripted model fixes a bug planted in a temporary copy of the calculator.", "yellow"
         )
         with Sandbox(folder) as sandbox:
             if problem := sandbox.problem:
                 console.err(f"There is no sandbox here ({problem}); the demo runs only the sample.", "yellow")
         ask = console.ask if options.confirm else None
-        setup = Setup(demo.demo_model(), scripted.NAME, folder, demo.PROMPT, shelf=shelf, ask=ask)
+        setup = Setup(demo.demo_model(), scripted.NAME, folder, demo.PROMPT, saved_in=saved_in, ask=ask)
         yield replace(setup, check=options.check, confined=not problem)
         if options.report:
-            write_report(load(store.transcripts(shelf)[0]), options.report, console)
+            write_report(load(store.transcripts(saved_in)[0]), options.report, console)
     where = env_files()[-1] if INSTALLED else ".env (copy .env.example)"
     console.err("The replies were scripted; the loop, the functions and the tests were real.", "yellow")
     console.err(f"For a real model, put your GEMINI_API_KEY in {where} and run:", "yellow")
-    console.err(shlex.join([*own_command(), *subcommand, "Run the tests, and mend what fails"]))
+    console.err(shlex.join([*own_command(), *subcommand, "Run the tests, and fix what fails"]))

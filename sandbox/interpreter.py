@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from runtime.places import private_contents
-from runtime.workspace.errors import ToolError
-from runtime.workspace.process import Completed
+from sandbox.errors import SandboxError
+from sandbox.own_files import private_contents
+from sandbox.process import Completed
 
 QUESTION = (
     "import sys; del sys.path[0]; import importlib.util, json; print(); "
@@ -49,7 +49,7 @@ def ask_interpreter(python: Path, run_confined: Callable[[list[str], list[Path]]
         return Interpreter(python, _folders([*prefixes, prefix, base_prefix], search_path), has_pytest)
     except (ValueError, IndexError, TypeError):
         reason = (answer.stopped or answer.stderr.strip() or "it did not answer as Python 3 does")[-300:]
-        raise ToolError(
+        raise SandboxError(
             f"the project's Python does not start ({reason}). Choose one with --python."
         ) from None
 

@@ -4,11 +4,10 @@ import re
 import shutil
 from pathlib import Path
 
-from runtime.models.base import Request
 from runtime.models.script import Step, call, say
-from runtime.models.scripted import ScriptedModel, results_so_far
+from runtime.models.scripted import ScriptedModel, ScriptedRequest, results_so_far
 from runtime.outcome import AgentError
-from runtime.places import ROOT
+from sandbox.own_files import ROOT
 
 PROMPT = "3 + 7 * 2 gives 20. Fix the calculator and run the tests."
 RIGHT, WRONG = '"+": 1', '"+": 3'
@@ -43,7 +42,7 @@ def demo_model() -> ScriptedModel:
     )
 
 
-def _conclusion(request: Request) -> Step:
+def _conclusion(request: ScriptedRequest) -> Step:
     before, *_, after = results_so_far(request)
     failed, passed = (
         re.search(r"FAILED \(failures=(\d+)", before),

@@ -6,12 +6,12 @@ import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from runtime.models.base import ModelError, PassingError, RateLimitError
+from runtime.models.base import ModelError, RateLimitError, TransientError
 from runtime.settings import hide
 
 
 @dataclass(frozen=True)
-class Refusal:
+class HttpError:
     code: int
     body: object  # parsed JSON of any shape, or text
     retry_after: str | None = None
@@ -43,7 +43,7 @@ class Refusal:
         if self.code == 429:
             return RateLimitError(f"The rate limit of {model} was reached.", self._wait(details))
         if self.code >= 500 or self.code == 408:
-            return PassingError(f"The server failed ({self.code}): {words}", self._wait(details))
+            return TransientError(f"The server failed ({self.code}): {words}", self._wait(details))
         if self.code == 404:
             return ModelError(f"The server says (404): {words} Check the address, or change --model.")
         if self.code < 400:

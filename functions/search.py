@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import config
-from runtime.workspace.errors import ToolError
-from runtime.workspace.paths import project_files
-from runtime.workspace.text import open_text
+from functions.errors import ToolError
+from functions.paths import project_files
+from functions.text import open_text
 
 LINE_WIDTH = 160
 

@@ -1,0 +1,88 @@
+"""The path guard. Every path from the model passes through `resolve`."""
+
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from functions.errors import ToolError
+
+VENDORED = {".git", ".venv", "node_modules"}
+CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"}
+
+
+def resolve(folder: str | Path, given: str, verb: str) -> Path:
+    """Return the real path that `given` names, or raise an error if that is outside the folder."""
+    if "\0" in given:
+        raise ToolError(f"Cannot {verb} a path with a NUL character in it")
+    root = Path(os.path.realpath(folder))
+    path = Path(os.path.realpath(root / given))  # realpath follows links, and works out each ".."
+    # This test stops "../secret". Comparing strings would fail: "app_backup" starts with "app".
+    if not path.is_relative_to(root):
+        raise ToolError(f'Cannot {verb} "{given}" as it is outside the permitted working directory')
+    # realpath gives up at a loop of links, and may leave a link that leads out in the rest of the path.
+    if any(os.path.islink(part) for part in (path, *path.parents)):
+        raise ToolError(f'Cannot {verb} "{given}" as it goes through a loop of links')
+    if "\\" in given and os.sep != "\\" and not os.path.exists(path):
+        raise ToolError(f'Cannot {verb} "{given}" as it has a backslash. Separate folders with "/".')
+    return path
+
+
+def resolve_for_reading(folder: str | Path, given: str) -> Path:
+    path = resolve(folder, given, "read")
+    _refuse_secrets(path, given, "read")
+    if not path.is_file():
+        raise ToolError(f'File not found or is not a regular file: "{given}"')
+    return path
+
+
+def resolve_for_writing(folder: str | Path, given: str) -> Path:
+    path = resolve(folder, given, "write to")
+    _refuse_secrets(path, given, "write to")
+    inside = path.relative_to(os.path.realpath(folder))
+    if ".git" in (part.lower() for part in (*inside.parts, *Path(given).parts[:1])):
+        reason = "it belongs to git"
+    elif path.is_dir() or given.endswith("/"):
+        reason = "it is a directory"
+    elif any(parent.exists() and not parent.is_dir() for parent in path.parents):
+        reason = "one of its parent folders is a file"
+    elif not path.exists():
+        return path
+    elif not path.is_file():
+        reason = "it is a pipe, socket or device, not a regular file"
+    elif not (path.stat().st_mode & stat.S_IWUSR and os.access(path, os.W_OK)):
+        reason = "it is read-only"
+    else:
+        return path
+    raise ToolError(f'Cannot write to "{given}" as {reason}')
+
+
+def as_argument(folder: str | Path, path: Path) -> str:
+    """A path as one word of a command line that runs in the folder."""
+    name = os.path.relpath(path, os.path.realpath(folder))
+    return f"./{name}" if name.startswith(("-", "@")) else name  # otherwise it would look like an option
+
+
+def _refuse_secrets(path: Path, given: str, verb: str) -> None:
+    if is_secret(path.name) or is_secret(Path(given).name):
+        raise ToolError(f'Cannot {verb} "{given}" as it may hold secrets. Ask the user if you need it.')
+
+
+def is_secret(name: str) -> bool:
+    name = name.lower()  # a Mac opens .env as .ENV too
+    return name == ".env" or (name.startswith(".env.") and name != ".env.example")
+
+
+def is_vendored(folder: str | Path) -> bool:
+    """Whether a folder is git's, a virtual environment or npm's: large, and not the user's own work."""
+    markers = (os.path.join(folder, marker) for marker in ("pyvenv.cfg", "conda-meta"))
+    return os.path.basename(folder) in VENDORED or any(map(os.path.exists, markers))
+
+
+def project_files(top: Path) -> Iterator[Path]:
+    """The user's own regular files under `top`, in a fixed order. No link is followed."""
+    for parent, folders, names in os.walk(top):
+        folders[:] = sorted(n for n in folders if n not in CACHES and not is_vendored(Path(parent, n)))
+        for path in (Path(parent, name) for name in sorted(names) if not is_secret(name)):
+            if os.path.isfile(path) and not os.path.islink(path):
+                yield path

@@ -1,0 +1,1 @@
+"""The command line: flags, what is printed, the demo, and the commands for saved runs."""
