@@ -9,7 +9,7 @@ from runtime.cli.console import Console
 def main(argv: list[str] | None = None) -> int:
     with Console() as console:  # turns a failure or Ctrl-C into a message and an exit code
         require_extra("yaml", "ruamel", "jsonschema", "mcp", "psutil", "pytest", "tqdm", "uvicorn")
-        from extensions.yaml_agent.cli import parse_arguments
+        from extensions.yaml_agent.cli.arguments import parse_arguments
 
         options = parse_arguments(argv)
         code: int = options.command(options, console)

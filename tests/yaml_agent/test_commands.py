@@ -8,9 +8,9 @@ import sys
 import pytest
 from yaml_agent.yaml_support import echo, offered
 
-from extensions.yaml_agent.loading import load
-from extensions.yaml_agent.providers import Choice, choose, choose_judge
-from extensions.yaml_agent.spec import AgentSpec, Deployment
+from extensions.yaml_agent.agent.loading import load
+from extensions.yaml_agent.agent.providers import Choice, choose, choose_judge
+from extensions.yaml_agent.spec.agent_file import AgentSpec, Deployment
 from runtime.models.script import call, http_error, say
 from runtime.settings import Settings
 

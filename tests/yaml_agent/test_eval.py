@@ -10,8 +10,8 @@ import termios
 import pytest
 from yaml_agent.yaml_support import EXAMPLES, FIXTURES, said, verdict
 
-from extensions.yaml_agent.evaluation import read_cases
-from extensions.yaml_agent.tools.registry import Registry
+from extensions.yaml_agent.cli.evaluation import read_cases
+from extensions.yaml_agent.storage.registry import Registry
 from runtime.models.script import call, http_error, say
 
 from helpers import KEY, put

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from yaml_agent.yaml_support import EXAMPLES, FIXTURES
 
-from extensions.yaml_agent.documents import Document, FileMistakes
-from extensions.yaml_agent.loading import load
-from extensions.yaml_agent.spec import AgentSpec
+from extensions.yaml_agent.agent.loading import load
+from extensions.yaml_agent.spec.agent_file import AgentSpec
+from extensions.yaml_agent.spec.documents import Document, FileMistakes
 
 from helpers import put
 

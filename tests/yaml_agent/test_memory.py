@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 from yaml_agent.yaml_support import BOT_TOKEN, FIXTURES, echo, said
 
-from extensions.yaml_agent.memory import Memory
+from extensions.yaml_agent.storage.memory import Memory
 from runtime.history import text_in
 from runtime.models.script import call, http_error, say
 from runtime.outcome import AgentError

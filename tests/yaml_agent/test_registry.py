@@ -8,8 +8,8 @@ import sys
 import pytest
 from yaml_agent.yaml_support import EXAMPLES, FIXTURES, offered, verdict
 
-from extensions.yaml_agent.documents import FileMistakes
-from extensions.yaml_agent.tools.registry import Registry
+from extensions.yaml_agent.spec.documents import FileMistakes
+from extensions.yaml_agent.storage.registry import Registry
 from runtime.models.gemini_json import results_in
 from runtime.models.script import call, say
 
@@ -122,7 +122,7 @@ def test_a_built_in_wins_even_over_an_edited_manifest(project):
 
 ADDING = """
 import sys; from pathlib import Path
-from extensions.yaml_agent.tools.registry import Registry
+from extensions.yaml_agent.storage.registry import Registry
 _, home, who = sys.argv
 print(flush=True); input()
 for name in (*(f"{who}{n}" for n in range(8)), "both"):
@@ -151,7 +151,7 @@ def test_two_processes_register_at_once_and_a_reader_never_sees_half(project, cl
 def test_a_registration_that_fails_at_the_last_step_leaves_the_old_tool(project):
     registry = Registry(project.home)
     old = registry.add("tool", "Old", ANY, "m.py", {"m.py": b"old"})
-    project.monkeypatch.setattr("extensions.yaml_agent.tools.registry.to_yaml", lambda _: os.close(-1))
+    project.monkeypatch.setattr("extensions.yaml_agent.storage.registry.to_yaml", lambda _: os.close(-1))
     with pytest.raises(OSError):
         registry.add("tool", "New", ANY, "m.py", {"m.py": b"new"})
     assert registry.tools() == {"tool": old}

@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from yaml_agent.yaml_support import BOT_TOKEN, echo, verdict
 
-from extensions.yaml_agent.bot_api import BotApi, split
 from extensions.yaml_agent.channels.telegram import Bot
+from extensions.yaml_agent.tools.telegram_api import BotApi, split
 from runtime.models.script import http_error, say
 from runtime.settings import Settings
 from sandbox.own_files import state_folder

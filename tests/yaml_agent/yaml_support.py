@@ -17,7 +17,7 @@ for module in ("jsonschema", "mcp", "psutil", "ruamel.yaml", "tqdm", "uvicorn"):
     pytest.importorskip(module)
 
 from extensions.yaml_agent.__main__ import main  # noqa: E402
-from extensions.yaml_agent.service import Service  # noqa: E402
+from extensions.yaml_agent.agent.service import Service  # noqa: E402
 from runtime.models.gemini_json import results_in  # noqa: E402
 from runtime.models.script import say  # noqa: E402
 from runtime.models.server import ScriptedServer  # noqa: E402

@@ -12,8 +12,8 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from extensions.common.workers import BusyError, Workers
-from extensions.yaml_agent.service import Service
-from extensions.yaml_agent.spec import Json
+from extensions.yaml_agent.agent.service import Service
+from extensions.yaml_agent.spec.agent_file import Json
 
 USAGE = 'Send JSON such as {"input": "your question", "conversation_id": "optional"}.'
 ConversationId = Annotated[str, Field(min_length=1, max_length=200)]

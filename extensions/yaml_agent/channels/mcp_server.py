@@ -13,8 +13,8 @@ from mcp.types import CallToolResult, TextContent, ToolAnnotations
 from starlette.applications import Starlette
 
 from extensions.common.workers import BusyError, Workers
+from extensions.yaml_agent.agent.service import COMMAND, Service
 from extensions.yaml_agent.channels.http import ConversationId
-from extensions.yaml_agent.service import COMMAND, Service
 from extensions.yaml_agent.tools.catalog import BUILT_IN
 from extensions.yaml_agent.tools.folders import TAIL_LINES, Folders
 from extensions.yaml_agent.tools.health import system_health

@@ -6,9 +6,9 @@ from contextlib import contextmanager, suppress
 from queue import Empty, Full, Queue
 from threading import Event, Thread
 
-from extensions.yaml_agent.bot_api import POLL_SECONDS, BotApi, OutageError, TelegramError
-from extensions.yaml_agent.service import Service
-from extensions.yaml_agent.spec import Json
+from extensions.yaml_agent.agent.service import Service
+from extensions.yaml_agent.spec.agent_file import Json
+from extensions.yaml_agent.tools.telegram_api import POLL_SECONDS, BotApi, OutageError, TelegramError
 from runtime.outcome import AgentError, UsageError
 
 MAX_WAITING = 20  # messages in one chat

@@ -6,7 +6,7 @@ from typing import Any
 from google.genai import types
 
 import config
-from extensions.yaml_agent.spec import AgentSpec, ToolUse
+from extensions.yaml_agent.spec.agent_file import AgentSpec, ToolUse
 
 
 def _declare(name: str, description: str, /, **arguments: str) -> types.FunctionDeclaration:

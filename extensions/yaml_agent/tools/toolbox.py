@@ -8,14 +8,14 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
-from extensions.yaml_agent.bot_api import BotApi
-from extensions.yaml_agent.loading import Definition
-from extensions.yaml_agent.memory import Memory
-from extensions.yaml_agent.tools import making
+from extensions.yaml_agent.agent.loading import Definition
+from extensions.yaml_agent.storage.memory import Memory
+from extensions.yaml_agent.storage.registry import Registered, Registry
+from extensions.yaml_agent.tools import custom_tools
 from extensions.yaml_agent.tools.catalog import BUILT_IN, READ_ONLY, declarations_for
 from extensions.yaml_agent.tools.folders import TAIL_LINES
 from extensions.yaml_agent.tools.health import system_health
-from extensions.yaml_agent.tools.registry import Registered, Registry
+from extensions.yaml_agent.tools.telegram_api import BotApi
 from extensions.yaml_agent.tools.web import fetch
 from functions.actions import Announce
 from functions.errors import ToolError
@@ -66,7 +66,7 @@ class Toolbox:
 
     @cached_property
     def _sandbox(self) -> Sandbox:
-        return self.held.enter_context(making.confined(self.agent.folders.workdir, self.cancel))
+        return self.held.enter_context(custom_tools.confined(self.agent.folders.workdir, self.cancel))
 
     @property
     def _workdir(self) -> Path:
@@ -79,7 +79,7 @@ class Toolbox:
 
     def _call(self, tool: Registered, /, **args: Any) -> str:
         file = self.shared.registry.folder / tool.file
-        return making.call_registered(self._sandbox, file, tool.name, args, self._readable)
+        return custom_tools.call_registered(self._sandbox, file, tool.name, args, self._readable)
 
     # The built-in tools. The model sets all of their parameters, except `announce`.
 
@@ -104,7 +104,7 @@ class Toolbox:
     def run_bash(self, command: str) -> str:
         sandbox, words = self._sandbox, ["bash", "-c", command]
         env = pytest_environment(sandbox)
-        return sandbox.run(words, making.COMMAND_TIMEOUT, readable=self._readable, env=env).describe()
+        return sandbox.run(words, custom_tools.COMMAND_TIMEOUT, readable=self._readable, env=env).describe()
 
     def http_get(self, url: str) -> str:
         return fetch(url, self.agent.spec.access.hosts, self.cancel)
@@ -134,7 +134,7 @@ class Toolbox:
     def register_tool_file(self, name: str, path: str, test_path: str, description: str) -> Result:
         source, tests = (resolve_for_reading(self._workdir, given) for given in (path, test_path))
         before = self.shared.registry.tools().get(name)
-        tool = making.register(self.shared.registry, name, description, source, tests, self.cancel)
+        tool = custom_tools.register(self.shared.registry, name, description, source, tests, self.cancel)
         self.fill()
         return Result(
             f"The tests passed, and {name} is registered. You can call it now.", changed=tool != before

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TypeVar
 
 import config
-from extensions.yaml_agent.documents import suggest, to_yaml
-from extensions.yaml_agent.loading import FILE_NAME
-from extensions.yaml_agent.providers import OLLAMA_MODEL, OLLAMA_URL
-from extensions.yaml_agent.spec import Json, schema_text
+from extensions.yaml_agent.agent.loading import FILE_NAME
+from extensions.yaml_agent.agent.providers import OLLAMA_MODEL, OLLAMA_URL
+from extensions.yaml_agent.spec.agent_file import Json, schema_text
+from extensions.yaml_agent.spec.documents import suggest, to_yaml
 from extensions.yaml_agent.tools.catalog import BUILT_IN, NEEDS
 from extensions.yaml_agent.tools.web import check_host
 from runtime.cli.console import Console

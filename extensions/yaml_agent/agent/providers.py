@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 import config
-from extensions.yaml_agent.spec import AgentSpec, Deployment
+from extensions.yaml_agent.spec.agent_file import AgentSpec, Deployment
 from runtime.history import text_in
 from runtime.models.base import Model
 from runtime.models.connect import connect

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event
 
-from extensions.yaml_agent.bot_api import TOKEN
-from extensions.yaml_agent.loading import home_folder, load
-from extensions.yaml_agent.memory import Memory
-from extensions.yaml_agent.pipeline import Pipeline, Work
-from extensions.yaml_agent.providers import choose
-from extensions.yaml_agent.spec import Json
-from extensions.yaml_agent.tools.registry import Registry
+from extensions.yaml_agent.agent.loading import home_folder, load
+from extensions.yaml_agent.agent.pipeline import Pipeline, Work
+from extensions.yaml_agent.agent.providers import choose
+from extensions.yaml_agent.spec.agent_file import Json
+from extensions.yaml_agent.storage.memory import Memory
+from extensions.yaml_agent.storage.registry import Registry
+from extensions.yaml_agent.tools.telegram_api import TOKEN
 from extensions.yaml_agent.tools.toolbox import Shared
 from runtime.events import Emit, ignore
 from runtime.outcome import AgentError, outcome_of

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from extensions.yaml_agent import briefs
-from extensions.yaml_agent.documents import to_yaml
-from extensions.yaml_agent.loading import Definition
-from extensions.yaml_agent.pipeline import GUARDRAIL_RETRIES
-from extensions.yaml_agent.providers import choose, choose_judge
-from extensions.yaml_agent.service import COMMAND
+from extensions.yaml_agent.agent import prompts
+from extensions.yaml_agent.agent.loading import Definition
+from extensions.yaml_agent.agent.pipeline import GUARDRAIL_RETRIES
+from extensions.yaml_agent.agent.providers import choose, choose_judge
+from extensions.yaml_agent.agent.service import COMMAND
+from extensions.yaml_agent.spec.documents import to_yaml
+from extensions.yaml_agent.storage.registry import Registry
 from extensions.yaml_agent.tools.catalog import declarations_for
-from extensions.yaml_agent.tools.registry import Registry
 from functions.text import digest, write_atomically
 from runtime.arguments import json_schema
 from runtime.settings import Settings
@@ -59,7 +59,7 @@ def _artifacts(agent: Definition, registry: Registry) -> dict[str, str]:
     }
     judging = {"judge": vars(choose_judge(spec, no_overrides)), "criteria": spec.eval.criteria}
     bodies = {
-        "system_prompt.md": briefs.system_prompt(agent) + "\n",
+        "system_prompt.md": prompts.system_prompt(agent) + "\n",
         "runtime.yaml": to_yaml(runtime),
         "tools.yaml": to_yaml({"tools": tools}),
         "eval.yaml": to_yaml(judging),

@@ -9,8 +9,8 @@ from typing import Literal
 from google.genai import types
 from pydantic import Field
 
-from extensions.yaml_agent.documents import Document, Section, Text, to_yaml
-from extensions.yaml_agent.spec import InputSchema, Json
+from extensions.yaml_agent.spec.agent_file import InputSchema, Json
+from extensions.yaml_agent.spec.documents import Document, Section, Text, to_yaml
 from functions.errors import ToolError
 from functions.text import digest, write_atomically
 from runtime.runs.files import lock, make_private_folder

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from google.genai import types
 
-from extensions.yaml_agent.documents import Document, FileMistakes, Place, suggest
-from extensions.yaml_agent.spec import AgentSpec, Json
+from extensions.yaml_agent.spec.agent_file import AgentSpec, Json
+from extensions.yaml_agent.spec.documents import Document, FileMistakes, Place, suggest
+from extensions.yaml_agent.storage.registry import Registry
 from extensions.yaml_agent.tools.catalog import BUILT_IN, NEEDS
 from extensions.yaml_agent.tools.folders import Folders
-from extensions.yaml_agent.tools.registry import Registry
 from runtime.arguments import json_schema
 from runtime.settings import Settings
 from sandbox.own_files import private_contents, state_folder

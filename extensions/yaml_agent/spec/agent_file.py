@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from jsonschema import Draft202012Validator, SchemaError
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from extensions.yaml_agent.documents import Numbers, Section, Text, Texts
+from extensions.yaml_agent.spec.documents import Numbers, Section, Text, Texts
 from extensions.yaml_agent.tools.web import check_host
 
 Json = dict[str, Any]

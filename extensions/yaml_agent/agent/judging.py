@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from extensions.yaml_agent import briefs
+from extensions.yaml_agent.agent import prompts
 from main import run_agent
 from runtime.agent import Agent, Turns
 
@@ -24,7 +24,7 @@ def without_tools(agent: Agent) -> Agent:
 
 
 def broken_rules(judge: Agent, material: str, rules: Sequence[str]) -> list[str]:
-    named = _verdict(judge, material + briefs.guardrail_question(rules), "violations")
+    named = _verdict(judge, material + prompts.guardrail_question(rules), "violations")
     # Small models give the rule's words, or its number in quotes.
     known = {key: rule for number, rule in enumerate(rules, 1) for key in (rule.casefold(), str(number))}
     found = [known.get(str(item).casefold().strip()) for item in named]
@@ -34,14 +34,14 @@ def broken_rules(judge: Agent, material: str, rules: Sequence[str]) -> list[str]
 
 
 def scores(judge: Agent, material: str, criteria: Sequence[str]) -> dict[str, float]:
-    given = _verdict(judge, material + briefs.scoring_question(criteria), "scores")
+    given = _verdict(judge, material + prompts.scoring_question(criteria), "scores")
     if len(given) != len(criteria) or not all(type(n) in (int, float) and 0 <= n <= 100 for n in given):
         raise NoVerdictError(UNREADABLE)
     return dict(zip(criteria, given, strict=True))
 
 
 def _verdict(judge: Agent, question: str, key: str) -> list[Any]:
-    outcome = run_agent(replace(without_tools(judge), system_prompt=briefs.JUDGE), [], question)
+    outcome = run_agent(replace(without_tools(judge), system_prompt=prompts.JUDGE), [], question)
     if not outcome.answered:
         raise NoVerdictError(f"The judge gave no verdict. {outcome.problem}")
     # Models wrap JSON in prose and code fences. Two different verdicts in one reply are none.

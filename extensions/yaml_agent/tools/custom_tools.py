@@ -11,9 +11,9 @@ from pathlib import Path
 from threading import Event
 
 import config
-from extensions.yaml_agent.spec import Json
+from extensions.yaml_agent.spec.agent_file import Json
+from extensions.yaml_agent.storage.registry import Registered, Registry
 from extensions.yaml_agent.tools.catalog import BUILT_IN
-from extensions.yaml_agent.tools.registry import Registered, Registry
 from functions.errors import ToolError
 from functions.running_tests import is_test_file, run_tests
 from sandbox import Sandbox

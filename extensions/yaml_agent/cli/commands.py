@@ -12,13 +12,7 @@ from starlette.types import ASGIApp
 
 from extensions.common import serving
 from extensions.common.workers import Workers
-from extensions.yaml_agent import artifacts
-from extensions.yaml_agent.bot_api import TOKEN, BotApi
-from extensions.yaml_agent.channels import http
-from extensions.yaml_agent.channels.telegram import Bot, require_chats
-from extensions.yaml_agent.documents import FileMistakes
-from extensions.yaml_agent.evaluation import DATASET, Evaluation, read_cases
-from extensions.yaml_agent.loading import (
+from extensions.yaml_agent.agent.loading import (
     FILE_NAME,
     Definition,
     agent_file,
@@ -26,10 +20,16 @@ from extensions.yaml_agent.loading import (
     load,
     read_definition,
 )
-from extensions.yaml_agent.service import SERVER_KEY, Service, secrets_in
-from extensions.yaml_agent.spec import schema_text
-from extensions.yaml_agent.tools.registry import Registry
-from extensions.yaml_agent.wizard import Wizard
+from extensions.yaml_agent.agent.service import SERVER_KEY, Service, secrets_in
+from extensions.yaml_agent.channels import http
+from extensions.yaml_agent.channels.telegram import Bot, require_chats
+from extensions.yaml_agent.cli import artifacts
+from extensions.yaml_agent.cli.evaluation import DATASET, Evaluation, read_cases
+from extensions.yaml_agent.cli.wizard import Wizard
+from extensions.yaml_agent.spec.agent_file import schema_text
+from extensions.yaml_agent.spec.documents import FileMistakes
+from extensions.yaml_agent.storage.registry import Registry
+from extensions.yaml_agent.tools.telegram_api import TOKEN, BotApi
 from functions.paths import project_files
 from functions.text import encodable
 from runtime import events

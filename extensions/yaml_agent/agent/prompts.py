@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from extensions.yaml_agent.loading import Definition
+from extensions.yaml_agent.agent.loading import Definition
 
 USING_TOOLS = (
     "Use your tools for facts that you do not have. Never claim what you have not seen. "

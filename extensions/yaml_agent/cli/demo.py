@@ -17,20 +17,20 @@ from starlette.routing import Route
 
 from extensions.common.serving import Gate, listen, serving
 from extensions.common.workers import Workers
-from extensions.yaml_agent import briefs
-from extensions.yaml_agent.bot_api import TOKEN, BotApi
+from extensions.yaml_agent.agent import prompts
+from extensions.yaml_agent.agent.service import Service
 from extensions.yaml_agent.channels import http, mcp_server
 from extensions.yaml_agent.channels.telegram import Bot
-from extensions.yaml_agent.commands import print_answer
-from extensions.yaml_agent.service import Service
-from extensions.yaml_agent.spec import Json
+from extensions.yaml_agent.cli.commands import print_answer
+from extensions.yaml_agent.spec.agent_file import Json
+from extensions.yaml_agent.tools.telegram_api import TOKEN, BotApi
 from runtime.cli.console import Console
 from runtime.models.script import Step, call, say
 from runtime.models.server import ScriptedServer
 from runtime.outcome import AgentError
 from runtime.settings import Settings
 
-LAB_OPS = Path(__file__).with_name("examples") / "lab-ops"
+LAB_OPS = Path(__file__).parents[1] / "examples" / "lab-ops"
 HEALTH, LOGS = "How is the server?", "Are there errors in the log?"
 INVENTED = "The GPU is at a cool 41 degrees."
 CHAT = 42
@@ -40,7 +40,7 @@ def scripted_reply(request: Json) -> Step:
     """It reports what the tools return. Asked about the GPU, it first invents a figure."""
     messages = request["messages"]
     last = messages[-1]
-    if messages[0]["content"] == briefs.JUDGE:
+    if messages[0]["content"] == prompts.JUDGE:
         is_invented = INVENTED in last["content"]
         return say(json.dumps({"violations": [1] if is_invented else []}))
     if last["role"] == "tool" and last["content"].startswith("{"):

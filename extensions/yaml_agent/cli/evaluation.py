@@ -10,14 +10,14 @@ from typing import Literal
 from pydantic import Field
 from tqdm import tqdm
 
-from extensions.yaml_agent.documents import Document, FileMistakes, Section, Text, Texts, suggest
-from extensions.yaml_agent.judging import NoVerdictError, scores
-from extensions.yaml_agent.memory import folded
-from extensions.yaml_agent.providers import choose_judge
-from extensions.yaml_agent.service import Answer, Service
-from extensions.yaml_agent.spec import Json
+from extensions.yaml_agent.agent.judging import NoVerdictError, scores
+from extensions.yaml_agent.agent.providers import choose_judge
+from extensions.yaml_agent.agent.service import Answer, Service
+from extensions.yaml_agent.spec.agent_file import Json
+from extensions.yaml_agent.spec.documents import Document, FileMistakes, Section, Text, Texts, suggest
+from extensions.yaml_agent.storage.memory import folded
+from extensions.yaml_agent.storage.registry import Registry
 from extensions.yaml_agent.tools.catalog import BUILT_IN
-from extensions.yaml_agent.tools.registry import Registry
 from runtime.agent import Agent
 from runtime.cli.console import Console
 from runtime.outcome import UsageError

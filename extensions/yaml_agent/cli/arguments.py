@@ -4,9 +4,9 @@ import argparse
 from collections.abc import Callable
 
 from extensions.common.serving import add_server_options
-from extensions.yaml_agent import commands
-from extensions.yaml_agent.evaluation import DATASET
-from extensions.yaml_agent.service import COMMAND
+from extensions.yaml_agent.agent.service import COMMAND
+from extensions.yaml_agent.cli import commands
+from extensions.yaml_agent.cli.evaluation import DATASET
 from runtime import VERSION
 from runtime.cli.console import Console
 from runtime.cli.options import Parser
@@ -21,7 +21,7 @@ def score(text: str) -> float:
 
 
 def demo(_: argparse.Namespace, console: Console) -> int:
-    from extensions.yaml_agent.demo import run_demo  # it needs MCP, which is slow to import
+    from extensions.yaml_agent.cli.demo import run_demo  # it needs MCP, which is slow to import
 
     return run_demo(console)
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from extensions.yaml_agent import briefs
-from extensions.yaml_agent.judging import NoVerdictError, broken_rules, without_tools
-from extensions.yaml_agent.loading import Definition
-from extensions.yaml_agent.spec import Json
+from extensions.yaml_agent.agent import prompts
+from extensions.yaml_agent.agent.judging import NoVerdictError, broken_rules, without_tools
+from extensions.yaml_agent.agent.loading import Definition
+from extensions.yaml_agent.spec.agent_file import Json
 from extensions.yaml_agent.tools.toolbox import Shared, Toolbox
 from functions.errors import ToolError
 from main import run_agent
@@ -64,7 +64,7 @@ class Work:
     def material(self, **more: str) -> str:
         """What a critic or a judge is shown. It needs the tools' results to tell fact from fiction."""
         results = "\n\n".join(f"{call.name}({call.args})\n{got.text}" for call, got in self.calls)
-        return briefs.material(
+        return prompts.material(
             **more,
             request=self.request,
             tool_results=results or "No tool was called.",
@@ -126,7 +126,7 @@ class Pipeline:
             )
             agent = Agent(
                 model=self.models[definition.folder],
-                system_prompt=briefs.system_prompt(definition),
+                system_prompt=prompts.system_prompt(definition),
                 tools=toolbox.fill(),
                 turns=Turns(workflow.max_tool_cycles, within=budget),
                 guards=[CallLog(work.calls), *self.guards(work)],
@@ -144,14 +144,14 @@ class Pipeline:
         work.outcome = run_agent(agent, history, work.request)
         if work.outcome.status in ("limit", "repeating"):
             work.tools_stopped = work.outcome.status
-            work.outcome = run_agent(without_tools(agent), history, briefs.CLOSING)
+            work.outcome = run_agent(without_tools(agent), history, prompts.CLOSING)
         if work.outcome.status == "limit":
             work.outcome = Outcome("no_answer", problem=NO_ANSWER)
 
     def reflect(self, work: Work, agent: Agent) -> None:
         for _ in range(work.definition.spec.workflow.reflection_rounds):
             critic = without_tools(self.aside(agent, work, "reflection"))
-            improved = run_agent(critic, [], work.material() + briefs.REFLECTION)
+            improved = run_agent(critic, [], work.material() + prompts.REFLECTION)
             if not improved.answered:
                 work.warnings.append(f"A round of reflection failed, and was left out. {improved.problem}")
                 return
@@ -173,7 +173,7 @@ class Pipeline:
                 return
             # Without tools, so that nothing is written or sent twice. Reflection may have changed the answer.
             work.retries += 1
-            prompt = briefs.material(answer=work.outcome.answer) + briefs.correction(work.violations)
+            prompt = prompts.material(answer=work.outcome.answer) + prompts.correction(work.violations)
             corrected = run_agent(without_tools(agent), history, prompt)
             if not corrected.answered:
                 work.warnings.append(f"The answer could not be corrected. {corrected.problem}")

@@ -1,0 +1,1 @@
+"""One agent: how it is loaded, and how it answers a request."""
