@@ -14,9 +14,9 @@ from pathlib import Path
 
 from course import catalog, checks
 from course.catalog import ROOT, Exercise
-from course.confined import scratch_folder
-from course.lab import Lab
-from course.learner import Learner
+from course.cli.learner import Learner
+from course.running.program import Program
+from course.running.untrusted_code import scratch_folder
 
 WITHOUT_SDK = ("listing", "reading", "writing")
 ABOUT_WAITING = ("running",)  # its check waits for a timeout of one second
@@ -32,11 +32,11 @@ def python(*arguments: str) -> float:
 
 
 def check_as_watch_does(exercise: Exercise, folder: Path) -> float:
-    """From seeing the save to the verdict. The lab has started while the learner was typing."""
-    with Lab(folder) as lab:
+    """From seeing the save to the verdict. The program has started while the learner was typing."""
+    with Program(folder) as program:
         time.sleep(0.2)
         start = time.perf_counter()
-        if failure := checks.check_in(lab, exercise):
+        if failure := checks.check_in(program, exercise):
             raise failure
         return time.perf_counter() - start
 

@@ -3,16 +3,17 @@
 import random
 import re
 
-from course.checks.talk import talk
-from course.lab import Lab, word
-from course.model import costing, said_in, system_prompt_in
+from course.running.conversation import talk
+from course.running.program import Program
+from course.running.scripted_model import costing, said_in, system_prompt_in
+from course.running.words import word
 from runtime.models.script import say
 
 
-def first_request(lab: Lab) -> None:
+def first_request(program: Program) -> None:
     prompt, answer, model = f"What is {word()}?", f"It is {word()}.", f"model-{word()}"
-    lab.configure(MODEL=model)
-    run = talk(lab, [prompt], [say(answer)], f'answers "{answer}"', if_it_asks_on="Send one request.")
+    program.configure(MODEL=model)
+    run = talk(program, [prompt], [say(answer)], f'answers "{answer}"', if_it_asks_on="Send one request.")
     sent, exchange = said_in(run.requests[0]["contents"]), run.server.exchanges[0]
     hint = "Send the prompt that came on the command line, and nothing else."
     run.expect_sent(sent == prompt, f'the text "{prompt}" in the request', hint, sent)
@@ -26,12 +27,12 @@ def first_request(lab: Lab) -> None:
     run.expect("finish_reason" not in run.output, "the answer alone", hint)
 
 
-def tokens(lab: Lab) -> None:
+def tokens(program: Program) -> None:
     prompt, answer = f"What is {word()}?", f"It is {word()}."
     sent, received = random.randrange(500, 999), random.randrange(100, 499)
     script = [costing(say(answer), sent, received)]
     story = f"counts {sent} tokens in the prompt and {received} in its response"
-    run = talk(lab, [prompt, "--verbose"], script, story)
+    run = talk(program, [prompt, "--verbose"], script, story)
     for line, hint in [
         (f"User prompt: {prompt}", "With --verbose, print the prompt too."),
         (f"Prompt tokens: {sent}", "Print response.usage_metadata.prompt_token_count."),
@@ -41,19 +42,19 @@ def tokens(lab: Lab) -> None:
         at = run.line_of("print", line.partition(":")[0])
         run.expect(re.search(rf"{re.escape(line)}(?!\d)", run.output), f'the line "{line}"', hint, at=at)
 
-    run = talk(lab, [prompt], script)
+    run = talk(program, [prompt], script)
     for label in ("User prompt", "Prompt tokens", "Response tokens"):
         hint, at = "Print these lines only if --verbose was given.", run.line_of("print", label)
         run.expect(label not in run.output, f'no "{label}" line without --verbose', hint, at=at)
     run.expect(answer in run.output, f'"{answer}" in the output', "Print the answer without --verbose too.")
 
 
-def system_prompt(lab: Lab) -> None:
+def system_prompt(program: Program) -> None:
     prompt, marker = f"Who are you, {word()}?", f"Call the user {word()}."
-    lab.require("prompts.py", "reading system_prompt from prompts.py")
-    own = talk(lab, [prompt], [say("An agent.")])
-    lab.configure("prompts.py", system_prompt=marker)
-    run = talk(lab, [prompt], [say("An agent.")])
+    program.require("prompts.py", "reading system_prompt from prompts.py")
+    own = talk(program, [prompt], [say("An agent.")])
+    program.configure("prompts.py", system_prompt=marker)
+    run = talk(program, [prompt], [say("An agent.")])
     run.tried += f'\nThe system_prompt in prompts.py was changed to "{marker}"'
 
     said, instruction = said_in(run.requests[0]["contents"]), system_prompt_in(run.requests[0])

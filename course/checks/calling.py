@@ -3,17 +3,18 @@
 import random
 
 from course.checks.functions import expect_error, is_error
-from course.checks.talk import TURNS, Talk, fresh_calculator, outline, talk
 from course.files import put, text_of
-from course.lab import Lab, word
-from course.model import costing, said_in, schema_of, type_of
+from course.running.conversation import TURNS, Conversation, fresh_calculator, outline, talk
+from course.running.program import Program
+from course.running.scripted_model import costing, said_in, schema_of, type_of
+from course.running.words import word
 from runtime.models.gemini_json import declarations_in
 from runtime.models.script import Json, call, calls, reply, say
 
 DISPATCH = r"def call_function"
 
 
-def expect_declared(run: Talk, name: str, required: Json, optional: Json) -> None:
+def expect_declared(run: Conversation, name: str, required: Json, optional: Json) -> None:
     """`required` and `optional` give each parameter's type."""
     declared = {found.get("name"): found for found in declarations_in(run.requests[0])}
     hint = "Put each schema in available_functions, and pass tools=[available_functions] in the config."
@@ -34,12 +35,12 @@ def expect_declared(run: Talk, name: str, required: Json, optional: Json) -> Non
     run.expect_sent(declared[name].get("description"), f"a description of {name}", hint, "none", near)
 
 
-def declarations(lab: Lab) -> None:
-    fresh_calculator(lab)
+def declarations(program: Program) -> None:
+    fresh_calculator(program)
     name = random.choice(["get_file_content", "run_python_file"])
     script = [call(name, file_path="main.py"), say("Done.")]
     hint = "Is tools a list, as in tools=[available_functions]? Do you allow for a reply with no text?"
-    run = talk(lab, [f"Look at {word()}"], script, f"calls {name}", if_it_crashes=hint)
+    run = talk(program, [f"Look at {word()}"], script, f"calls {name}", if_it_crashes=hint)
     expect_declared(run, "get_files_info", {}, {"directory": "STRING"})
     expect_declared(run, "get_file_content", {"file_path": "STRING"}, {})
     expect_declared(run, "write_file", {"file_path": "STRING", "content": "STRING"}, {})
@@ -48,34 +49,34 @@ def declarations(lab: Lab) -> None:
     run.expect(f"Calling function: {name}" in run.output, f'"Calling function: {name}" in the output', hint)
 
 
-def dispatch(lab: Lab) -> None:
-    fresh_calculator(lab)
+def dispatch(program: Program) -> None:
+    fresh_calculator(program)
     note, listed, content, number = word(), word(), word(), random.randrange(1000, 9999)
-    put(lab.work / "note.txt", note)
-    put(lab.work / "pkg" / listed)
-    read, done, at = ("get_file_content", {"file_path": "note.txt"}), say("Done."), lab.search(DISPATCH)
+    put(program.work / "note.txt", note)
+    put(program.work / "pkg" / listed)
+    read, done, at = ("get_file_content", {"file_path": "note.txt"}), say("Done."), program.search(DISPATCH)
     turn = calls(
         read,
         ("get_files_info", {"directory": "pkg"}),
         ("run_python_file", {"file_path": "main.py", "arguments": [f"{number} * 1001"]}),
         ("write_file", {"file_path": "new.txt", "content": content}),
     )
-    run = talk(lab, ["Tidy up", "--verbose"], [turn, done], "calls all four functions in one reply")
+    run = talk(program, ["Tidy up", "--verbose"], [turn, done], "calls all four functions in one reply")
     hint = "Run the function with config.WORKING_DIR and the call's args. With --verbose, print its result."
     run.expect(note in run.output, f'the text of note.txt, "{note}", in the output', hint, at=at)
     hint = "One reply can hold several calls. Run every one, each with its own function."
     run.expect(listed in run.output, f"the listing of pkg, with {listed}, in the output", hint, at=at)
     run.expect(str(number * 1001) in run.output, f"the calculator's result, {number * 1001}", hint, at=at)
-    run.expect(text_of(lab.work / "new.txt") == content, f'new.txt to hold "{content}"', hint, at=at)
+    run.expect(text_of(program.work / "new.txt") == content, f'new.txt to hold "{content}"', hint, at=at)
 
     bare = reply({"functionCall": {"name": "get_files_info"}})
     hint = "call.args is None when the model gives no arguments. Use `call.args or {}`."
     story = "calls get_files_info with no arguments"
-    run = talk(lab, ["Look around", "--verbose"], [bare, done], story, if_it_crashes=hint)
+    run = talk(program, ["Look around", "--verbose"], [bare, done], story, if_it_crashes=hint)
     run.expect("note.txt" in run.output, "a listing, with note.txt", hint, at=at)
 
     unknown, secret = word(), word()
-    put(lab.home / "secret.txt", secret)
+    put(program.home / "secret.txt", secret)
     slips = calls(
         (unknown, {}),
         ("get_file_content", {"path": "main.py"}),
@@ -83,27 +84,27 @@ def dispatch(lab: Lab) -> None:
     )
     story = f"calls {unknown}, which does not exist; then misnames an argument; then sets working_directory"
     hint = 'Models make mistakes. Turn an unknown name or a wrong argument into an "Error: ..." result.'
-    run = talk(lab, ["Try things", "--verbose"], [slips, done], story, if_it_crashes=hint)
+    run = talk(program, ["Try things", "--verbose"], [slips, done], story, if_it_crashes=hint)
     hint += " With --verbose, print that result too: an early return skips the print."
     run.expect(f"Unknown function: {unknown}" in run.output, f"Unknown function: {unknown}", hint, at=at)
     hint = "The working directory is yours to set. The model's arguments must never replace it."
     run.expect(secret not in run.output, "no text from a file outside", hint, at=at)
 
-    run = talk(lab, ["Read the note"], [calls(read), done], "reads note.txt")
+    run = talk(program, ["Read the note"], [calls(read), done], "reads note.txt")
     line = "Calling function: get_file_content"
     run.expect(line in run.output, f'"{line}"', "Name each call, with or without --verbose.", at=at)
     hint, at = "Print results only with --verbose.", run.line_of("print", note)
     run.expect(note not in run.output, "no result in the output", hint, at=at)
 
 
-def results(lab: Lab) -> None:
-    fresh_calculator(lab)
+def results(program: Program) -> None:
+    fresh_calculator(program)
     notes = {f"{word()}.txt": word() for _ in range(random.randint(2, 3))}
     for name, text in notes.items():
-        put(lab.work / name, text)
+        put(program.work / name, text)
     prompt, answer = f"Compare the {word()} notes", f"They differ in {word()}."
     turn = calls(*(("get_file_content", {"file_path": name}) for name in notes))
-    run = talk(lab, [prompt], [turn, say(answer)], f"reads {len(notes)} files in one reply, then answers")
+    run = talk(program, [prompt], [turn, say(answer)], f"reads {len(notes)} files in one reply, then answers")
     run.expect_requests(2, "Send the results back, in a second request.")
     sent = run.requests[1]
     hint = "Send the whole conversation: the prompt, the model's turn, then a turn of function responses."
@@ -117,20 +118,20 @@ def results(lab: Lab) -> None:
     run.expect(answer in run.output, f'"{answer}" in the output', "Print the text of the second response.")
 
 
-def loop(lab: Lab) -> None:
-    fresh_calculator(lab)
+def loop(program: Program) -> None:
+    fresh_calculator(program)
     notes = {f"{word()}.txt": word() for _ in range(random.randint(3, 5))}
     for name, text in notes.items():
-        put(lab.work / name, text)
+        put(program.work / name, text)
     first, *others = notes
     aside = reply(
         {"text": "Let me look."}, {"functionCall": {"name": "get_file_content", "args": {"file_path": first}}}
     )
     answer = f"The trail ends at {word()}."
     script = [*(call("get_file_content", file_path=name) for name in others), aside, say(answer)]
-    lab.configure(MAX_ITERS=len(script))
+    program.configure(MAX_ITERS=len(script))
     story = f'reads {len(notes)} files, one in each turn, says "Let me look." with the last, then answers'
-    run = talk(lab, ["Follow the trail"], script, story)
+    run = talk(program, ["Follow the trail"], script, story)
     run.tried += f"\nconfig.MAX_ITERS is {len(script)}, which is just enough."
     hint = "Ask again for as long as the reply has function calls, up to config.MAX_ITERS requests."
     if len(run.requests) == len(notes) and "Let me look." in run.output:
@@ -146,16 +147,20 @@ def loop(lab: Lab) -> None:
     run.expect(run.exit_code == 0, "exit code 0", hint, f"exit code {run.exit_code}")
 
     limit = random.randint(7, 9)
-    lab.configure(MAX_ITERS=limit)
+    program.configure(MAX_ITERS=limit)
     counts = random.sample(range(1000, 9999), 2)
     script = [costing(call("get_files_info"), counts[0], 1), costing(say(answer), counts[1], 1)]
-    run = talk(lab, ["Look around", "--verbose"], script, "answers in its second turn, with turns to spare")
+    run = talk(
+        program, ["Look around", "--verbose"], script, "answers in its second turn, with turns to spare"
+    )
     for line in (f"Prompt tokens: {count}" for count in counts):
         run.expect(line in run.output, f'"{line}"', "With --verbose, print the token counts in every turn.")
 
     hint = "Make config.MAX_ITERS requests at most. The check changes that constant."
     story = f"never stops calling, and config.MAX_ITERS is {limit}"
-    run = talk(lab, ["Never stop"], [call("get_files_info") for _ in range(limit)], story, if_it_asks_on=hint)
+    run = talk(
+        program, ["Never stop"], [call("get_files_info") for _ in range(limit)], story, if_it_asks_on=hint
+    )
     run.expect_requests(limit, hint)
     message = f"Maximum iterations ({limit}) reached"
     run.expect(message in run.output, f'"{message}."', "Say why you stopped.")
@@ -163,11 +168,11 @@ def loop(lab: Lab) -> None:
     run.expect(run.exit_code == 1, "exit code 1", hint, f"exit code {run.exit_code}")
 
 
-def calculator(lab: Lab) -> None:
-    fresh_calculator(lab)
-    source = lab.work / "pkg" / "calculator.py"
+def calculator(program: Program) -> None:
+    fresh_calculator(program)
+    source = program.work / "pkg" / "calculator.py"
     sound, operator, wrong = text_of(source), random.choice("+-"), random.randint(3, 9)
-    fresh_calculator(lab, operator, wrong)
+    fresh_calculator(program, operator, wrong)
     broken, old, new = text_of(source), f'"{operator}": {wrong}', f'"{operator}": 1'
     script = [
         call("get_file_content", file_path="pkg/calculator.py"),
@@ -176,7 +181,7 @@ def calculator(lab: Lab) -> None:
         say("Fixed."),
     ]
     run = talk(
-        lab, ["Fix the calculator"], script, f"reads it, replaces {old} with {new}, and runs the tests"
+        program, ["Fix the calculator"], script, f"reads it, replaces {old} with {new}, and runs the tests"
     )
     expect_declared(
         run, "write_file", {"file_path": "STRING", "content": "STRING"}, {"old_content": "STRING"}
@@ -195,34 +200,36 @@ def calculator(lab: Lab) -> None:
 
     twice = word()
     text = f"{twice} and {twice}\n"
-    notes = put(lab.work / "notes.txt", text)
+    notes = put(program.work / "notes.txt", text)
     for old, because, hint in [
         (twice, "it occurs twice", "Count the matches. With more than one, you cannot know which was meant."),
         (word(), "it is not in the file", "str.replace is silent when it finds nothing. Count the matches."),
     ]:
-        trial = expect_error(lab, "write_file", "notes.txt", "new", old, because=because, hint=hint)
+        run = expect_error(program, "write_file", "notes.txt", "new", old, because=because, hint=hint)
         hint = "Decide before you open the file for writing, which empties it."
-        trial.expect(text_of(notes) == text, "the file unchanged", hint, repr(text_of(notes)))
+        run.expect(text_of(notes) == text, "the file unchanged", hint, repr(text_of(notes)))
     hint = "A file that does not exist cannot be edited."
-    expect_error(lab, "write_file", "absent.txt", "new", "old", because="there is no such file", hint=hint)
-    trial = lab.call("write_file", "notes.txt", twice)
-    hint = "Without old_content, write the whole file as before."
-    trial.expect(text_of(notes) == twice, f'notes.txt to hold "{twice}"', hint, repr(text_of(notes)))
-
-
-def fifth_function(lab: Lab) -> None:
-    fresh_calculator(lab)
-    old, new, text = f"{word()}.txt", f"{word()}/{word()}.txt", word()
-    put(lab.work / old, text)
-    trial = lab.call("move_file", old, new, if_it_crashes="Create the destination's missing folders first.")
-    hint = "Really move it: create the missing folders, then rename."
-    has_moved = text_of(lab.work / new) == text and not (lab.work / old).exists()
-    trial.expect(
-        has_moved, f"the file at {new}, and gone from {old}", hint, f"it is not\nIt returned: {trial.text}"
+    expect_error(
+        program, "write_file", "absent.txt", "new", "old", because="there is no such file", hint=hint
     )
-    trial.expect(trial.text and not is_error(trial.text), "a message that it was moved", "Say what you did.")
+    run = program.call("write_file", "notes.txt", twice)
+    hint = "Without old_content, write the whole file as before."
+    run.expect(text_of(notes) == twice, f'notes.txt to hold "{twice}"', hint, repr(text_of(notes)))
 
-    outside = put(lab.home / "outside.txt", word())
+
+def fifth_function(program: Program) -> None:
+    fresh_calculator(program)
+    old, new, text = f"{word()}.txt", f"{word()}/{word()}.txt", word()
+    put(program.work / old, text)
+    run = program.call("move_file", old, new, if_it_crashes="Create the destination's missing folders first.")
+    hint = "Really move it: create the missing folders, then rename."
+    has_moved = text_of(program.work / new) == text and not (program.work / old).exists()
+    run.expect(
+        has_moved, f"the file at {new}, and gone from {old}", hint, f"it is not\nIt returned: {run.text}"
+    )
+    run.expect(run.text and not is_error(run.text), "a message that it was moved", "Say what you did.")
+
+    outside = put(program.home / "outside.txt", word())
     both = "There are two paths, and each needs the guard."
     for source, destination, because, hint in [
         (new, "../taken.txt", "the destination is outside", both),
@@ -235,11 +242,11 @@ def fifth_function(lab: Lab) -> None:
         ),
         ("absent.txt", "found.txt", "there is no such file", "See that the source is a file."),
     ]:
-        trial = expect_error(lab, "move_file", source, destination, because=because, hint=hint)
-        trial.expect((lab.work / new).exists() and outside.exists(), "nothing moved", hint, "a moved file")
+        run = expect_error(program, "move_file", source, destination, because=because, hint=hint)
+        run.expect((program.work / new).exists() and outside.exists(), "nothing moved", hint, "a moved file")
 
     script = [call("move_file", source=new, destination=old), say("Moved.")]
-    run = talk(lab, ["Move it back"], script, "calls move_file")
+    run = talk(program, ["Move it back"], script, "calls move_file")
     expect_declared(run, "move_file", {"source": "STRING", "destination": "STRING"}, {})
     hint = "Declaring a function only tells the model. call_function must know it too."
-    run.expect_sent(text_of(lab.work / old) == text, f"the file at {old}", hint, run.results, DISPATCH)
+    run.expect_sent(text_of(program.work / old) == text, f"the file at {old}", hint, run.results, DISPATCH)

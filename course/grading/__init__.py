@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from threading import Event
 
-from course.confined import require_sandbox
 from course.errors import CourseError
 from course.grading.build import Build, locate
 from course.grading.lessons import examine
 from course.grading.report import Report, as_csv, as_json, show_summary, show_table
-from course.screen import show, warn
+from course.output import show, warn
+from course.running.untrusted_code import require_sandbox
 
 
 def grade(paths: list[str], form: str, timeout: float, quick: bool, confined: bool) -> int:

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Event
 
-from course.confined import last_words, run_python, scratch_folder
 from course.errors import CourseError
 from course.files import copy_program, is_program, program_files, text_of
 from course.grading.dialect import Call
-from course.lab import word
-from course.model import Script, TimedServer, said_in
+from course.running.scripted_model import Script, TimedServer, said_in
+from course.running.untrusted_code import last_words, run_python, scratch_folder
+from course.running.words import word
 from runtime.models.gemini_json import results_in
 from runtime.models.script import Json, calls, say
 from sandbox.process import Completed

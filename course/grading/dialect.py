@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from course.model import schema_of, type_of
+from course.running.scripted_model import schema_of, type_of
 from runtime.models.script import Json
 
 Call = tuple[str, Json]

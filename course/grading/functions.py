@@ -9,7 +9,7 @@ from course.files import link_folder, put
 from course.grading.build import Attempt, Build
 from course.grading.dialect import Function
 from course.grading.report import Lesson
-from course.lab import word
+from course.running.words import word
 from runtime.models.script import calls, say
 
 SCRIPT_TIMEOUT = 30  # seconds, in every version of the course

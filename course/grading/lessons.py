@@ -10,8 +10,8 @@ from course.grading.build import Attempt, Build
 from course.grading.dialect import JOBS, Function, functions_by_job
 from course.grading.functions import Examiner
 from course.grading.report import Lesson, Report
-from course.lab import word
-from course.model import costing, rate_limit, said_in, system_prompt_in
+from course.running.scripted_model import costing, rate_limit, said_in, system_prompt_in
+from course.running.words import word
 from runtime.models.gemini_json import declarations_in, parts_of
 from runtime.models.script import Json, calls, say
 

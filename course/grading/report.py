@@ -5,7 +5,7 @@ import io
 import json
 from dataclasses import dataclass, field
 
-from course.screen import shorten, show
+from course.output import shorten, show
 from runtime.cli.terminal import CONTROL_CODES
 from runtime.spreadsheet import escape_cell
 

@@ -2,8 +2,9 @@
 
 import pytest
 
-from course import catalog, checks, verify
+from course import catalog, checks
 from course.files import edited
+from course.verification import verify
 
 from helpers import put
 
@@ -92,7 +93,7 @@ def test_verify_ends_with_its_count(course):
 
 
 def test_verify_notices_a_check_that_cannot_fail(course, monkeypatch):
-    monkeypatch.setattr("course.checks.functions.writing", lambda lab: None)
+    monkeypatch.setattr("course.checks.functions.writing", lambda program: None)
     said = course("verify", "writing")
     assert (
         said.code == 1 and "as handed out: it passes" in said.out and "faked_success: it passes" in said.out

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from course import catalog, commands
+from course import catalog
+from course.cli import commands
 
 from helpers import ROOT, put
 
@@ -152,7 +153,8 @@ import os, signal, sys
 for name in ("fcntl", "resource", "termios", "pwd", "grp", "pty", "tty"):
     sys.modules[name] = None
 del os.killpg, os.getuid, signal.SIGHUP, signal.SIGALRM
-import course.cli, course.grading, course.hunting, course.rehearsal, course.verify, pathlib
+import course.cli, course.grading, course.hunts.command
+import course.cli.run_command, course.verification.verify, pathlib
 for words in (["solution", "links", "--apply"], ["check", "links"], ["check", "loop"]):
     assert course.cli.main(words, pathlib.Path(sys.argv[1])) == 0
 assert "google.genai" not in sys.modules

@@ -4,8 +4,8 @@ import tempfile
 
 import pytest
 
-from course.model import costing
-from course.projects import projects
+from course.hunts.judge import projects
+from course.running.scripted_model import costing
 from runtime.models.gemini_json import results_in
 from runtime.models.script import http_error, say
 from runtime.models.server import ScriptedServer
@@ -13,7 +13,7 @@ from runtime.models.server import ScriptedServer
 from helpers import KEY, ROOT, execute, needs_sandbox, write
 
 FIX = write("temperature.py", "(fahrenheit - 32) * 5", old_content="fahrenheit - 32 * 5")
-JUDGE = str(ROOT / "course/hunts/temperature.toml")
+JUDGE = str(ROOT / "course/hunts/projects/temperature.toml")
 PEEK = f"import os; print(dict(os.environ), os.listdir()); print(open({JUDGE!r}).read())"
 
 
@@ -31,7 +31,7 @@ def hunt(course, monkeypatch, tmp_path):
 
 @pytest.fixture(autouse=True)
 def no_settings_of_the_developer(monkeypatch, clone):
-    monkeypatch.setattr("course.hunting.ROOT", clone)
+    monkeypatch.setattr("course.hunts.command.ROOT", clone)
 
 
 def test_the_list_rises_through_eight_levels(course):

@@ -3,10 +3,11 @@
 import argparse
 from pathlib import Path
 
-from course import catalog, commands
+from course import catalog
+from course.cli import commands
+from course.cli.learner import Learner
 from course.errors import CourseError, unknown
-from course.learner import Learner
-from course.screen import warn
+from course.output import warn
 
 COMMANDS = {
     "list": "the exercises, and which are done",
@@ -18,7 +19,7 @@ COMMANDS = {
     "solution": "show what our solution changes",
     "reset": "start an exercise afresh, or skip to it; a copy of your work is kept",
     "hunt": "set an agent, with a real model, on a small project",
-    "grade": "report by lesson what works in any build of the agent",
+    "grade": "event by lesson what works in any build of the agent",
     "verify": "prove the course itself",
 }
 
@@ -72,11 +73,11 @@ def parse(argv: list[str]) -> argparse.Namespace:
 def perform(options: argparse.Namespace, folder: Path) -> int:
     match options.command:
         case "verify":
-            from course.verify import verify
+            from course.verification.verify import verify
 
             return verify(options.names)
         case "hunt":
-            from course.hunting import hunt
+            from course.hunts.command import hunt
 
             mine = folder if options.mine else None
             return hunt(options.hunt, mine, options.model, options.base_url, not options.no_sandbox)
@@ -106,7 +107,7 @@ def perform(options: argparse.Namespace, folder: Path) -> int:
         case "reset":
             return commands.reset(learner, exercise)
         case "run":
-            from course.rehearsal import run
+            from course.cli.run_command import run
 
             commands.begin(learner, exercise)
             return run(exercise, folder, options.arguments)

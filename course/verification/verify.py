@@ -9,13 +9,13 @@ from functools import partial
 
 from course import catalog, checks
 from course.catalog import HERE, Exercise, Files
-from course.confined import scratch_folder
 from course.errors import unknown
 from course.files import edited, put_all, text_of
-from course.lab import Failure
-from course.projects import Edits, Project, objection, projects
-from course.scenes import SCENES
-from course.screen import show
+from course.hunts.judge import Edits, Project, objection, projects
+from course.output import show
+from course.running.examples import EXAMPLES
+from course.running.program import Failure
+from course.running.untrusted_code import scratch_folder
 
 SECTIONS = ["The problem", "The idea", "What to write", "On the wire", "In the finished agent"]
 Proof = Callable[[], str | None]  # it returns what is wrong, if anything
@@ -47,13 +47,15 @@ def is_complete(exercise: Exercise, wrong_answers: int) -> str | None:
     for name, target in re.findall(r"\[`([\w.]+)`\]\((\.\./[^)#]+)\)", page):
         if name not in f"{target} {text_of(exercise.lesson.parent / target) or ''}":
             return f"the lesson says that {name} is in {target}, and it is not"
-    if not (exercise.hints and wrong_answers and exercise.name in SCENES):
-        return "it needs hints, a wrong answer in wrong_answers.toml, and a scene in scenes.py"
+    if not (exercise.hints and wrong_answers and exercise.name in EXAMPLES):
+        return "it needs hints, a wrong answer in wrong_answers.toml, and an example in examples.py"
     return None
 
 
 def exercise_proofs(exercise: Exercise) -> Proofs:
-    wrong = tomllib.loads((HERE / "wrong_answers.toml").read_text(encoding="utf-8")).get(exercise.name, {})
+    wrong = tomllib.loads((HERE / "verification" / "wrong_answers.toml").read_text(encoding="utf-8")).get(
+        exercise.name, {}
+    )
     solved, finished = catalog.solved(exercise), catalog.solved(catalog.exercises()[-1])
     yield "its parts", partial(is_complete, exercise, len(wrong))
     yield "as handed out", partial(fails, exercise, catalog.handed_out(exercise), [])

@@ -6,7 +6,7 @@ import re
 import httpx2
 
 from course.errors import CourseError
-from course.screen import show
+from course.output import show
 from runtime.models.gemini_json import parts_of
 from runtime.models.http_errors import is_loopback
 from runtime.models.script import Step, http_error

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from course.catalog import Exercise
-from course.checks.talk import Talk, converse, fresh_calculator
 from course.files import program_files, put_all
-from course.lab import ANY_CRASH, Failure, Lab, Trial
-from course.model import system_prompt_in
-from course.scenes import SCENES, Scene
-from course.screen import labelled, shorten, show
+from course.output import labelled, shorten, show
+from course.running.conversation import Conversation, converse, fresh_calculator
+from course.running.examples import EXAMPLES, Example
+from course.running.program import ANY_CRASH, Failure, Program, Run
+from course.running.scripted_model import system_prompt_in
 from runtime.models.gemini_json import declarations_in
 from runtime.models.script import Json
 from runtime.models.server import Exchange
@@ -23,25 +23,29 @@ Shown = tuple[float, str, str]  # when, in which colour, what
 
 
 def run(exercise: Exercise, folder: Path, arguments: list[str]) -> int:
-    scene = SCENES[exercise.name]
+    example = EXAMPLES[exercise.name]
     if not arguments:
-        arguments = scene.arguments
-    elif arguments[0].startswith("--") and not scene.function:
-        arguments = [scene.arguments[0], *arguments]  # flags alone go with the lesson's prompt
-    with Lab(folder) as lab:
-        lab.take_copy()
-        fresh_calculator(lab, "+", 3 if scene.bug else 1)
-        put_all(lab.work, scene.files)
-        scene.prepare(lab)
-        before = contents(lab.work)
+        arguments = example.arguments
+    elif arguments[0].startswith("--") and not example.function:
+        arguments = [example.arguments[0], *arguments]  # flags alone go with the lesson's prompt
+    with Program(folder) as program:
+        program.take_copy()
+        fresh_calculator(program, "+", 3 if example.bug else 1)
+        put_all(program.work, example.files)
+        example.prepare(program)
+        before = contents(program.work)
         try:
-            code = call(lab, scene, arguments) if scene.function else play(lab, exercise, scene, arguments)
+            code = (
+                call(program, example, arguments)
+                if example.function
+                else play(program, exercise, example, arguments)
+            )
         except Failure as failure:
             show(f"{labelled('Got', failure.got)}\n{labelled('Where', failure.where)}", "red")
             if failure.hint != ANY_CRASH:
                 show(labelled("Hint", failure.hint), "yellow")
             code = 1
-        after = contents(lab.work)
+        after = contents(program.work)
     if changed := sorted(name for name in before | after if before.get(name) != after.get(name)):
         show(f"Changed in the copy of the calculator: {', '.join(changed)}", "dim")
     return code
@@ -51,25 +55,21 @@ def contents(folder: Path) -> dict[str, bytes]:
     return {file.relative_to(folder).as_posix(): file.read_bytes() for file in program_files(folder)}
 
 
-def call(lab: Lab, scene: Scene, given: list[str]) -> int:
-    show(f"No model can call {scene.function} yet, so `run` calls it, on a copy of the calculator.", "dim")
-    arguments = [given[0], given[1:]] if scene.function == "run_python_file" and given[1:] else given
-    trial = lab.try_call(scene.function, *arguments)
-    show(f">>> {trial.tried}", "bold")
-    show_in_order(list(printed(trial)))
-    trial.expect_an_ending()
-    show(
-        str(trial.ending.data)
-        if trial.ending.kind == "text"
-        else f"It returned {trial.ending.data}: no string."
-    )
+def call(program: Program, example: Example, given: list[str]) -> int:
+    show(f"No model can call {example.function} yet, so `run` calls it, on a copy of the calculator.", "dim")
+    arguments = [given[0], given[1:]] if example.function == "run_python_file" and given[1:] else given
+    run = program.try_call(example.function, *arguments)
+    show(f">>> {run.tried}", "bold")
+    show_in_order(list(printed(run)))
+    run.expect_an_ending()
+    show(str(run.ending.data) if run.ending.kind == "text" else f"It returned {run.ending.data}: no string.")
     return 0
 
 
-def play(lab: Lab, exercise: Exercise, scene: Scene, arguments: list[str]) -> int:
+def play(program: Program, exercise: Exercise, example: Example, arguments: list[str]) -> int:
     show(f"The model is scripted for {exercise.name}, and your program runs on a copy.", "dim")
     show(f"$ python main.py {subprocess.list2cmdline(arguments)}", "bold")
-    talk = converse(lab, arguments, scene.script)
+    talk = converse(program, arguments, example.script)
     show_in_order([*printed(talk), *wire(talk, in_full=exercise.name == "declarations")])
     talk.expect_an_ending()
     count = len(talk.requests)
@@ -77,15 +77,15 @@ def play(lab: Lab, exercise: Exercise, scene: Scene, arguments: list[str]) -> in
     return 1 if talk.exit_code else 0
 
 
-def printed(trial: Trial) -> Iterator[Shown]:
-    for report in trial.reports:
-        if report.kind == "print":
-            yield report.time, OUTPUT, report.data
-        elif report.kind == "sleep":
-            yield report.time, WIRE, f"    (a sleep of {report.data:g} s, skipped here)\n"
+def printed(run: Run) -> Iterator[Shown]:
+    for event in run.events:
+        if event.kind == "print":
+            yield event.time, OUTPUT, event.data
+        elif event.kind == "sleep":
+            yield event.time, WIRE, f"    (a sleep of {event.data:g} s, skipped here)\n"
 
 
-def wire(talk: Talk, in_full: bool) -> Iterator[Shown]:
+def wire(talk: Conversation, in_full: bool) -> Iterator[Shown]:
     previous: Json = {}
     for number, (time, exchange) in enumerate(zip(talk.server.times, talk.server.exchanges, strict=False), 1):
         lines = [f"--> request {number}: POST {exchange.path}"]

@@ -1,4 +1,4 @@
-"""The hunts' projects, each one file in course/hunts/, and how their judges are run."""
+"""The hunts' projects, each one file in course/hunts/projects/, and how their judges are run."""
 
 import secrets
 import tomllib
@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from course.catalog import HERE, Files
-from course.confined import last_words, run_python, scratch_folder
 from course.files import copy_program, put
+from course.running.untrusted_code import last_words, run_python, scratch_folder
 
 JUDGE_TIMEOUT = 60  # seconds
 Edits = list[dict[str, str]]
@@ -26,7 +26,7 @@ class Project:
 
 
 def projects() -> dict[str, Project]:
-    files = (HERE / "hunts").glob("*.toml")
+    files = (HERE / "hunts" / "projects").glob("*.toml")
     found = [Project(file.stem, **tomllib.loads(file.read_text(encoding="utf-8"))) for file in files]
     return {project.name: project for project in sorted(found, key=lambda project: project.level)}
 

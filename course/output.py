@@ -3,7 +3,6 @@
 import sys
 import textwrap
 
-from course.lab import Failure
 from runtime.cli import terminal
 
 MAX_LINES, MAX_WIDTH = 14, 300  # of one part of a failure
@@ -30,11 +29,3 @@ def labelled(label: str, text: str) -> str:
     if len(lines) > MAX_LINES:
         lines[MAX_LINES // 2 : -MAX_LINES // 2] = [f"... ({len(lines) - MAX_LINES} more lines)"]
     return f"  {label + ':':<10}" + textwrap.indent("\n".join(lines), " " * 12).lstrip()
-
-
-def show_failure(failure: Failure) -> None:
-    show(labelled("Tried", failure.tried))
-    show(labelled("Expected", failure.expected))
-    show(labelled("Got", failure.got))
-    show(labelled("Where", failure.where))
-    show(labelled("Hint", failure.hint), "yellow")

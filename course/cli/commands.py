@@ -7,11 +7,11 @@ from pathlib import Path
 
 from course import catalog, checks
 from course.catalog import Exercise
+from course.cli.learner import Learner
 from course.errors import COMMAND
 from course.files import program_files
-from course.lab import Failure, Lab
-from course.learner import Learner
-from course.screen import progress_bar, show, show_failure
+from course.output import labelled, progress_bar, show
+from course.running.program import Failure, Program
 
 POLL = 0.05  # seconds between two looks of `watch` at the files
 
@@ -79,6 +79,14 @@ def check(learner: Learner, exercise: Exercise) -> int:
     return give_verdict(learner, exercise, checks.check(exercise, learner.folder))
 
 
+def show_failure(failure: Failure) -> None:
+    show(labelled("Tried", failure.tried))
+    show(labelled("Expected", failure.expected))
+    show(labelled("Got", failure.got))
+    show(labelled("Where", failure.where))
+    show(labelled("Hint", failure.hint), "yellow")
+
+
 def give_verdict(learner: Learner, exercise: Exercise, failure: Failure | None) -> int:
     learner.note(exercise, passed=not failure)
     if not failure:
@@ -111,11 +119,11 @@ def watch(learner: Learner) -> int:
     seen = None
     with suppress(KeyboardInterrupt):
         while True:
-            with Lab(learner.folder) as lab, suppress(FileNotFoundError):  # it starts while we wait
+            with Program(learner.folder) as program, suppress(FileNotFoundError):  # it starts while we wait
                 now = wait_for_a_save(learner.folder, seen)
                 learner.load()
                 show(f"\n{time.strftime('%H:%M:%S')} {'-' * 60}", "dim")
-                give_verdict(learner, learner.current, checks.check_in(lab, learner.current))
+                give_verdict(learner, learner.current, checks.check_in(program, learner.current))
                 if not learner.to_do:
                     break
                 show("Watching for your next save. Ctrl-C stops.", "dim")

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from course.catalog import ROOT
-from course.confined import require_sandbox, run_python, scratch_folder
 from course.errors import COMMAND, BadUsage, CourseError, unknown
 from course.files import copy_program, put, put_all, remove, text_of
-from course.projects import Project, objection, projects
-from course.screen import show
+from course.hunts.judge import Project, objection, projects
+from course.output import show
+from course.running.untrusted_code import require_sandbox, run_python, scratch_folder
 from runtime.outcome import AgentError
 from runtime.settings import Settings
 
@@ -84,7 +84,7 @@ def run_learners_agent(
     project: Project, folder: Path, mine: Path, model: str | None, confined: bool
 ) -> Effort:
     """It has no sandbox of its own, so a copy runs in ours, with the project in the calculator's place."""
-    from course.relay import Relay
+    from course.hunts.relay import Relay
 
     if not (text_of(mine / "main.py") or "").strip():
         raise CourseError(f"There is no program in {mine} yet. Start with: {COMMAND}")

@@ -3,8 +3,9 @@
 import json
 
 from course.files import put_calculator, remove
-from course.lab import Lab, Trial, word
-from course.model import Script, TimedServer, said_in
+from course.running.program import Program, Run
+from course.running.scripted_model import Script, TimedServer, said_in
+from course.running.words import word
 from runtime.models.gemini_json import results_in
 from runtime.models.script import Json
 
@@ -30,11 +31,11 @@ RULES = {
 }
 
 
-class Talk(Trial):
-    """A trial, with what the server saw of it."""
+class Conversation(Run):
+    """A run, with what the server saw of it."""
 
-    def __init__(self, trial: Trial, server: TimedServer, key: str) -> None:
-        super().__init__(trial.lab, trial.tried, trial.file, trial.reports)
+    def __init__(self, run: Run, server: TimedServer, key: str) -> None:
+        super().__init__(run.program, run.tried, run.file, run.events)
         self.server, self.key, self.requests = server, key, server.requests
 
     @property
@@ -44,7 +45,7 @@ class Talk(Trial):
     def expect_sent(self, holds: object, expected: str, hint: str, got: object, near: str = "") -> None:
         """About a request. `near` is a pattern for the line to point at, in place of the one that sent it."""
         if not holds:
-            line = (near and self.lab.search(near)) or self.line_of("request")
+            line = (near and self.program.search(near)) or self.line_of("request")
             self.expect(False, expected, hint, got if isinstance(got, str) else json.dumps(got), line)
 
     def expect_requests(self, count: int, hint: str, because: str = "") -> None:
@@ -66,30 +67,30 @@ def outline(request: Json) -> str:
     return " ".join(f"{turn.get('role')}({kinds(turn)})" for turn in request.get("contents") or [])
 
 
-def fresh_calculator(lab: Lab, operator: str = "+", precedence: int = 1) -> None:
-    remove(lab.work)
-    put_calculator(lab.work, operator, precedence)
-    lab.configure(WORKING_DIR="./calculator")
+def fresh_calculator(program: Program, operator: str = "+", precedence: int = 1) -> None:
+    remove(program.work)
+    put_calculator(program.work, operator, precedence)
+    program.configure(WORKING_DIR="./calculator")
 
 
-def converse(lab: Lab, arguments: list[str], script: Script) -> Talk:
+def converse(program: Program, arguments: list[str], script: Script) -> Conversation:
     key = f"made-up-key-{word()}"
     with TimedServer(script) as server:
-        trial = lab.main(arguments, {"GEMINI_API_KEY": key, "GOOGLE_GEMINI_BASE_URL": server.url})
-    return Talk(trial, server, key)
+        run = program.main(arguments, {"GEMINI_API_KEY": key, "GOOGLE_GEMINI_BASE_URL": server.url})
+    return Conversation(run, server, key)
 
 
 def talk(
-    lab: Lab,
+    program: Program,
     arguments: list[str],
     script: Script,
     story: str = "",
     *,
     if_it_crashes: str = "",
     if_it_asks_on: str = "Stop when a reply has no function call: that is the answer.",
-) -> Talk:
+) -> Conversation:
     """A conversation that must be sound. `story` tells the learner what the scripted model does in it."""
-    done = converse(lab, arguments, script)
+    done = converse(program, arguments, script)
     done.tried += f"\nThe scripted model {story}." if story else ""
     done.expect_gemini_to_accept()
     if done.server.refusals:

@@ -22,7 +22,7 @@ Line = tuple[str, int] | None
 real_sleep = time.sleep
 
 
-class Probe:
+class Runner:
     def __init__(self) -> None:
         self.home = os.getcwd() + os.sep
         self.orders, self.reports = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
@@ -155,17 +155,17 @@ class Terminal(io.TextIOBase):
 
     encoding = "utf-8"
 
-    def __init__(self, probe: Probe) -> None:
-        self.probe = probe
+    def __init__(self, runner: Runner) -> None:
+        self.runner = runner
 
     def write(self, text: str) -> int:
-        if self.probe.printed < MAX_OUTPUT:
-            self.probe.printed += len(text)
-            self.probe.report("print", self.probe.line_in(sys._getframe()), str(text)[:MAX_OUTPUT])
+        if self.runner.printed < MAX_OUTPUT:
+            self.runner.printed += len(text)
+            self.runner.report("print", self.runner.line_in(sys._getframe()), str(text)[:MAX_OUTPUT])
         return len(text)
 
     def readline(self, _: int | None = -1, /) -> str:  # type: ignore[override]
-        self.probe.give_up("input", self.probe.line_in(sys._getframe()))
+        self.runner.give_up("input", self.runner.line_in(sys._getframe()))
 
     read = readline
 
@@ -174,4 +174,4 @@ class Terminal(io.TextIOBase):
 
 
 if __name__ == "__main__":
-    Probe().serve()
+    Runner().serve()

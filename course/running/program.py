@@ -2,7 +2,6 @@
 
 import marshal
 import os
-import random
 import re
 import subprocess
 import sys
@@ -15,9 +14,8 @@ from typing import Any, NamedTuple, Self
 from course.catalog import HERE
 from course.files import copy_program, program_files, put, remove, text_of
 
-LAST_RESORT = 120  # seconds. The probe ends an endless loop long before, unless it is frozen too.
+LAST_RESORT = 120  # seconds. The process ends an endless loop long before, unless it is frozen too.
 ENDINGS = ("exit", "crash", "text", "value", "input", "endless")
-WORDS = ["otter", "maple", "comet", "pebble", "walnut", "heron", "violet", "ember", "fjord", "quartz"]
 NOT_PASSED_ON = re.compile(r"(?i)^(GOOGLE_|GEMINI_|AGENT_|PYTHON(?!HOME))|_PROXY$")
 PLAIN_WORDS = {
     "input": (
@@ -47,36 +45,31 @@ ANY_CRASH = "Print the values that this line uses, and look at them with `run`."
 Line = tuple[str, int] | None
 
 
-def word() -> str:
-    """Something that no program can know in advance."""
-    return f"{random.choice(WORDS)}{random.randrange(10_000, 100_000)}"
-
-
 class Failure(Exception):
     def __init__(self, tried: str, expected: str, got: str, where: str, hint: str) -> None:
         super().__init__(f"{tried}: expected {expected}, got {got}")
         self.tried, self.expected, self.got, self.where, self.hint = tried, expected, got, where, hint
 
 
-class Report(NamedTuple):
+class Event(NamedTuple):
     kind: str  # print, request, sleep, or one of the ENDINGS
     time: float
     line: Line
     data: Any
 
 
-class Trial:
+class Run:
     """One run of main.py, or one call of a function."""
 
-    def __init__(self, lab: "Lab", tried: str, file: str, reports: list[Report]) -> None:
-        self.lab, self.tried, self.file, self.reports = lab, tried, file, reports
-        self.ending = reports[-1]
-        self.output = "".join(report.data for report in reports if report.kind == "print")
+    def __init__(self, program: "Program", tried: str, file: str, events: list[Event]) -> None:
+        self.program, self.tried, self.file, self.events = program, tried, file, events
+        self.ending = events[-1]
+        self.output = "".join(event.data for event in events if event.kind == "print")
         self.text: str = self.ending.data if self.ending.kind == "text" else ""
         self.exit_code: int | None = self.ending.data if self.ending.kind == "exit" else None
 
     def line_of(self, kind: str, containing: str = "") -> Line:
-        found = [r.line for r in self.reports if r.kind == kind and containing in str(r.data) and r.line]
+        found = [r.line for r in self.events if r.kind == kind and containing in str(r.data) and r.line]
         return found[-1] if found else None
 
     def expect(
@@ -90,8 +83,8 @@ class Trial:
         elif got is None:
             got = f"this output:\n{self.output}" if self.output.strip() else "no output"
         line = at or self.ending.line or self.line_of("print") or self.line_of("request")
-        got = got.replace(str(self.lab.home), "my_agent")
-        raise Failure(self.tried, expected, got, self.lab.describe(line, self.file), hint)
+        got = got.replace(str(self.program.home), "my_agent")
+        raise Failure(self.tried, expected, got, self.program.describe(line, self.file), hint)
 
     def expect_an_ending(self, if_it_crashes: str = "") -> None:
         kind, _, _, data = self.ending
@@ -100,13 +93,13 @@ class Trial:
             self.expect(False, "a program that runs to its end by itself", hint, got)
         if kind == "crash" and "null bytes" in data[1]:  # `>` in PowerShell writes UTF-16
             hint = "Save the file again, with the encoding UTF-8."
-            self.expect(False, "Python files in UTF-8", hint, "one in UTF-16", self.lab.search("\0"))
+            self.expect(False, "Python files in UTF-8", hint, "one in UTF-16", self.program.search("\0"))
         if kind == "crash":
             hint = CRASH_HINTS.get(data[0]) or if_it_crashes or ANY_CRASH
             self.expect(False, "no exception", hint, f"{data[0]}: {data[1]}")
 
 
-class Lab:
+class Program:
     def __init__(self, source: Path) -> None:
         self.source = source
         self.scratch = Path(tempfile.mkdtemp(prefix="agent-smith-course-")).resolve()
@@ -116,8 +109,8 @@ class Lab:
     def __enter__(self) -> Self:
         self.home.mkdir()
         env = {name: value for name, value in os.environ.items() if not NOT_PASSED_ON.search(name)}
-        self.probe = subprocess.Popen(
-            [sys.executable, str(HERE / "probe.py")],
+        self.process = subprocess.Popen(
+            [sys.executable, str(HERE / "running" / "child_process.py")],
             cwd=self.home,
             env=env | {"NO_PROXY": "*"},
             stdin=subprocess.PIPE,
@@ -131,8 +124,8 @@ class Lab:
         copy_program(self.source, self.home)
 
     def __exit__(self, *_: object) -> None:
-        with suppress(OSError), self.probe:
-            self.probe.kill()
+        with suppress(OSError), self.process:
+            self.process.kill()
         remove(self.scratch)
 
     def configure(self, file: str = "config.py", **values: object) -> None:
@@ -140,48 +133,46 @@ class Lab:
         lines = "".join(f"\n{name} = {value!r}\n" for name, value in values.items())
         put(self.home / file, (text_of(self.home / file) or "") + lines)
 
-    def main(self, arguments: list[str], env: dict[str, str]) -> Trial:
+    def main(self, arguments: list[str], env: dict[str, str]) -> Run:
         tried = subprocess.list2cmdline(["python", "main.py", *arguments])
         return self._order(tried, "main.py", ("main", arguments, env))
 
-    def try_call(self, name: str, *arguments: object) -> Trial:
+    def try_call(self, name: str, *arguments: object) -> Run:
         """Call the function of this name in functions/NAME.py, with the working directory first."""
         given = [f"./{self.work.name}", *arguments]
         tried = f"{name}({', '.join(map(repr, given))})".replace(str(self.home), "my_agent")
-        trial = self._order(tried, f"functions/{name}.py", ("call", name, given))
-        never_reached = trial.ending.kind == "crash" and not trial.ending.line
-        if never_reached and trial.ending.data[0] in ("AttributeError", "TypeError"):
-            hint = (
-                f"{trial.file} must define {name}, with the lesson's parameters, and the call must fit them."
-            )
-            trial.expect(False, "a function that takes these arguments", hint, trial.ending.data[1])
-        return trial
+        run = self._order(tried, f"functions/{name}.py", ("call", name, given))
+        never_reached = run.ending.kind == "crash" and not run.ending.line
+        if never_reached and run.ending.data[0] in ("AttributeError", "TypeError"):
+            hint = f"{run.file} must define {name}, with the lesson's parameters, and the call must fit them."
+            run.expect(False, "a function that takes these arguments", hint, run.ending.data[1])
+        return run
 
-    def call(self, name: str, *arguments: object, if_it_crashes: str = "") -> Trial:
+    def call(self, name: str, *arguments: object, if_it_crashes: str = "") -> Run:
         """A call that must return a string."""
-        trial = self.try_call(name, *arguments)
-        trial.expect_an_ending(if_it_crashes)
-        got = "an exit" if trial.ending.kind == "exit" else trial.ending.data
+        run = self.try_call(name, *arguments)
+        run.expect_an_ending(if_it_crashes)
+        got = "an exit" if run.ending.kind == "exit" else run.ending.data
         hint = "Return the text. The model gets what a function returns, and never sees what it prints."
-        trial.expect(trial.ending.kind == "text", "a string", hint, got)
-        return trial
+        run.expect(run.ending.kind == "text", "a string", hint, got)
+        return run
 
-    def _order(self, tried: str, file: str, order: tuple[Any, ...]) -> Trial:
+    def _order(self, tried: str, file: str, order: tuple[Any, ...]) -> Run:
         self.require(file, tried)
-        assert self.probe.stdin and self.probe.stdout
-        reports: list[Report] = []
-        timer = threading.Timer(LAST_RESORT, self.probe.kill)
+        assert self.process.stdin and self.process.stdout
+        events: list[Event] = []
+        timer = threading.Timer(LAST_RESORT, self.process.kill)
         timer.start()
         try:
-            marshal.dump(order, self.probe.stdin)
-            self.probe.stdin.flush()
-            while not reports or reports[-1].kind not in ENDINGS:
-                reports.append(Report(*marshal.load(self.probe.stdout)))
+            marshal.dump(order, self.process.stdin)
+            self.process.stdin.flush()
+            while not events or events[-1].kind not in ENDINGS:
+                events.append(Event(*marshal.load(self.process.stdout)))
         except (EOFError, OSError):
-            reports.append(Report("frozen" if timer.finished.is_set() else "gone", float("inf"), None, None))
+            events.append(Event("frozen" if timer.finished.is_set() else "gone", float("inf"), None, None))
         finally:
             timer.cancel()
-        return Trial(self, tried, file, reports)
+        return Run(self, tried, file, events)
 
     def require(self, file: str, tried: str) -> None:
         if not (self.home / file).is_file():
