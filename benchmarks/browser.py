@@ -6,22 +6,21 @@ uv run --extra browser python -m benchmarks.browser [batch] [parallel] [memory]
 import asyncio
 import os
 import secrets
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from playwright.async_api import Browser
 
-from extensions.browser_agent.demo import ask, depot_broker, sign_in_script
-from extensions.browser_agent.demo_site import Depot
+from benchmarks.timing import medians
+from extensions.browser_agent.cli.demo import ask, depot_credentials, sign_in_script
+from extensions.browser_agent.cli.demo_site import Depot
 from extensions.browser_agent.options import Options
-from extensions.browser_agent.performer import Performer
+from extensions.browser_agent.runner import JobRunner
 from extensions.browser_agent.service.dispatch import InProcess
 from extensions.browser_agent.service.server import agent_card, make_app
 from extensions.common.serving import Gate, listen, serving, url_of
@@ -48,7 +47,7 @@ class ByTurn(scripted.ScriptedModel):
         return step if isinstance(step, Step) else step(request)
 
 
-class Bench:
+class RunningAgent:
     """The whole agent, called over A2A as in the demo."""
 
     def __init__(self, held: ExitStack) -> None:
@@ -56,11 +55,13 @@ class Bench:
         self.depot, self.model, self.key = Depot(), ByTurn(), secrets.token_hex()
         self.chromium = held.enter_context(Options.load(Settings.load()).browser())
         self.chromium.start()
-        options = Options(scratch / "data", scratch / "index", broker=depot_broker(self.depot, "bench"))
+        options = Options(
+            scratch / "data", scratch / "index", credentials=depot_credentials(self.depot, "benchmark")
+        )
         setup = Setup(self.model, scripted.NAME, saved_in=scratch / "runs")
-        local = InProcess(Performer(options, self.chromium, setup), Workers())
+        local = InProcess(JobRunner(options, self.chromium, setup), Workers())
         listener = listen("127.0.0.1", 0)
-        app = make_app(local, {self.key: "bench"}, agent_card("bench", url_of(listener)), "127.0.0.1")
+        app = make_app(local, {self.key: "benchmark"}, agent_card("benchmark", url_of(listener)), "127.0.0.1")
         self.url = held.enter_context(serving(app, listener, local.workers))
         self.site = held.enter_context(serving(Gate(self.depot.app), listen("127.0.0.1", 0), Workers()))
 
@@ -72,17 +73,6 @@ class Bench:
             )
 
         return asyncio.run(all_at_once())
-
-
-def medians(*sides: Callable[[], object], rounds: int) -> list[float]:
-    """Interleaved, so that other load on the machine falls on both sides."""
-    seconds: list[list[float]] = [[] for _ in sides]
-    for _ in range(rounds):
-        for taken, side in zip(seconds, sides, strict=True):
-            start = time.perf_counter()
-            side()
-            taken.append(time.perf_counter() - start)
-    return [statistics.median(taken) for taken in seconds]
 
 
 async def by_hand(browser: Browser, url: str, rows: list[dict[str, str]]) -> None:
@@ -100,39 +90,39 @@ async def by_hand(browser: Browser, url: str, rows: list[dict[str, str]]) -> Non
     await context.close()
 
 
-def batch(bench: Bench) -> None:
+def batch(agent: RunningAgent) -> None:
     rows = [
         {"name": f"Shop {n}", "postcode": f"{n:05}", "size": "sl"[n % 2], "time": "pm", "fragile": "yes"}
         for n in range(ROWS)
     ]
-    url, browser = f"{bench.site}/pickup", bench.chromium.browser
-    ref = bench.ask("learn-form-schema", url=url)[0]["schemaRef"]
+    url, browser = f"{agent.site}/pickup", agent.chromium.browser
+    ref = agent.ask("learn-form-schema", url=url)[0]["schemaRef"]
     ours, theirs = medians(
-        lambda: bench.ask("execute-form-batch", schemaRef=ref, rows=rows, successIndicator="#booked"),
-        lambda: bench.chromium.background.call(by_hand, browser, url, rows),
-        rounds=1,  # each side is a hundred rows long already
+        1,  # each side is a hundred rows long already
+        lambda: agent.ask("execute-form-batch", schemaRef=ref, rows=rows, successIndicator="#booked"),
+        lambda: agent.chromium.background.call(by_hand, browser, url, rows),
     )
-    if len(bench.depot.pickups) != 2 * ROWS or bench.depot.pickups[:ROWS] != bench.depot.pickups[ROWS:]:
+    if len(agent.depot.pickups) != 2 * ROWS or agent.depot.pickups[:ROWS] != agent.depot.pickups[ROWS:]:
         sys.exit("The two sides did not send the same rows.")
     print(f"{ROWS} rows: {ours:.1f} s, by hand {theirs:.1f} s: {ours / theirs:.2f}x (target: 1.5x at most)")
 
 
-def parallel(bench: Bench) -> None:
-    bench.model.delay = REPLY_SECONDS
+def parallel(agent: RunningAgent) -> None:
+    agent.model.delay = REPLY_SECONDS
     # A task that inherited a cookie would find no sign-in form at this address, and fail.
     task: dict[str, Any] = {
         "intent": "Count parcels",
-        "url": f"{bench.site}/account",
+        "url": f"{agent.site}/account",
         "credentialId": "depot",
     }
     one, many = medians(
-        lambda: bench.ask("browser-task", **task),
-        lambda: bench.ask("browser-task", AT_ONCE, **task),
-        rounds=2,
+        2,
+        lambda: agent.ask("browser-task", **task),
+        lambda: agent.ask("browser-task", AT_ONCE, **task),
     )
     tasks = 2 * (1 + AT_ONCE)
     print(f"{AT_ONCE} tasks at once: {many:.1f} s, one {one:.1f} s: {many / one:.2f}x (target: 4x at most)")
-    print(f"Separate sessions on the site: {len(bench.depot.sessions)} for {tasks} tasks (target: the same)")
+    print(f"Separate sessions on the site: {len(agent.depot.sessions)} for {tasks} tasks (target: the same)")
 
 
 def resident_megabytes() -> float:
@@ -146,12 +136,12 @@ def resident_megabytes() -> float:
     return sum(rss for pid, _, rss in processes if pid in family) / 1024
 
 
-def memory(bench: Bench) -> None:
-    bench.model.steps = [call("snapshot"), call("done", summary="Read it.")]
+def memory(agent: RunningAgent) -> None:
+    agent.model.steps = [call("snapshot"), call("done", summary="Read it.")]
     sizes = []
     for tenths in (1, 9):
         for _ in range(tenths * MEMORY_TASKS // 10 // 4):
-            bench.ask("browser-task", 4, intent="Read the page", url=bench.site)
+            agent.ask("browser-task", 4, intent="Read the page", url=agent.site)
         time.sleep(1)  # for the closed pages' processes to end
         sizes.append(resident_megabytes())
     change = f"{sizes[0]:.0f} to {sizes[1]:.0f} MB: {sizes[1] / sizes[0] - 1:+.1%}"
@@ -162,4 +152,4 @@ if __name__ == "__main__":
     for measure in (batch, parallel, memory):
         if measure.__name__ in sys.argv or len(sys.argv) == 1:
             with ExitStack() as stack:
-                measure(Bench(stack))
+                measure(RunningAgent(stack))

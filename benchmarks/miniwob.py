@@ -24,7 +24,7 @@ from starlette.staticfiles import StaticFiles
 from extensions.browser_agent.browser.chromium import Chromium
 from extensions.browser_agent.jobs import Job, Report
 from extensions.browser_agent.options import Options, model_setup
-from extensions.browser_agent.performer import Performer
+from extensions.browser_agent.runner import JobRunner
 from extensions.common.serving import Gate, listen, serving
 from extensions.common.workers import Workers
 from runtime.cli.console import Console
@@ -39,7 +39,7 @@ from runtime.settings import Settings
 
 INTENT = "Follow the instruction at the top of the page. You have one try: call done once START appears."
 # Starts one seeded episode, hides the score from the model, and sends it to us.
-REFEREE = """<style>#reward-display, #click-canvas { display: none !important }</style><script>
+SCORING = """<style>#reward-display, #click-canvas { display: none !important }</style><script>
 addEventListener('load', () => {
   const endEpisode = core.endEpisode;
   core.endEpisode = (...words) => {
@@ -54,7 +54,7 @@ addEventListener('load', () => {
 });</script>"""
 
 
-class Arena:
+class ScoredPages:
     """Serves the pages on loopback, and keeps each one's first reward."""
 
     def __init__(self, html: Path, seed: int = 1) -> None:
@@ -74,15 +74,15 @@ class Arena:
             self.rewards.setdefault(name, float(request.query_params["reward"]))
             return Response()
         text = (self.html / "miniwob" / f"{name}.html").read_text("utf-8")
-        return HTMLResponse(text + REFEREE.replace("SEED", str(self.seed)))
+        return HTMLResponse(text + SCORING.replace("SEED", str(self.seed)))
 
     def play(self, name: str, chromium: Chromium, setup: Setup) -> tuple[float, Report]:
         """Each page gets an empty library, so no page is helped by what another taught."""
         given = {"intent": INTENT, "url": f"{self.url}/miniwob/{name}.html", "maxSteps": 30}
         given |= {"maxSeconds": 600, "allowedHosts": [self.url.removeprefix("http://")]}
         with tempfile.TemporaryDirectory() as scratch:
-            performer = Performer(Options(Path(scratch), Path(scratch) / ".index"), chromium, setup)
-            report = performer.perform(Job(id=name, tenant="miniwob", skill="browser-task", input=given))
+            runner = JobRunner(Options(Path(scratch), Path(scratch) / ".index"), chromium, setup)
+            report = runner.run(Job(id=name, tenant="miniwob", skill="browser-task", input=given))
         return self.rewards.get(name, 0), report
 
 
@@ -209,14 +209,14 @@ def main() -> int:
         if not known or set(args.pages) - set(known):
             raise UsageError(f"No such pages in {args.html}. There are: {', '.join(known) or 'none'}.")
 
-        settings, arena, names = Settings.load(), Arena(args.html, args.seed), args.pages or known
+        settings, pages, names = Settings.load(), ScoredPages(args.html, args.seed), args.pages or known
         real = None if args.scripted else model_setup(settings, args.model, args.base_url)
         solved = 0
-        with arena.open(), Options.load(settings).browser() as chromium:
+        with pages.open(), Options.load(settings).browser() as chromium:
             chromium.start()
             for name in names:
                 setup = replace(real or scripted_setup(name), saved_in=runs_folder("miniwob"))
-                reward, report = arena.play(name, chromium, setup)
+                reward, report = pages.play(name, chromium, setup)
                 if report.status == "quota":  # no score is better than one that counts these as misses
                     raise AgentError(f"Stopped at {name}, with {solved} solved: {report.summary}")
                 solved += reward == 1

@@ -12,7 +12,7 @@ def main() -> int:
         console.json = "--json" in sys.argv
         require_platform()
         require_extra("browser", "playwright", "a2a", "aio_pika", "clevercsv", "cronsim", "uvicorn")
-        from extensions.browser_agent.cli import run_command
+        from extensions.browser_agent.cli.commands import run_command
 
         return run_command(sys.argv[1:], console)
     return console.exit_code

@@ -2,7 +2,7 @@
 
 from google.genai import types
 
-from extensions.browser_agent.wire import Json
+from extensions.browser_agent.json_model import Json
 
 
 def declare(

@@ -10,12 +10,12 @@ from typing import Annotated, Any, Literal
 from google.genai import types
 from pydantic import Field
 
-from extensions.browser_agent.audit import Audit
 from extensions.browser_agent.browser.chromium import Chromium, Session
 from extensions.browser_agent.browser.hosts import Hosts
-from extensions.browser_agent.credentials import Broker
+from extensions.browser_agent.json_model import Json, JsonModel
 from extensions.browser_agent.learning.library import Library
-from extensions.browser_agent.wire import Json, Wire
+from extensions.browser_agent.safety.audit import Audit
+from extensions.browser_agent.safety.credentials import CredentialStore
 from runtime.events import Emit
 from runtime.history import History
 from runtime.models.base import Model, ModelError
@@ -30,14 +30,14 @@ POLL = 0.05  # seconds between looks at the cancel event
 Progress = Callable[[str], None]
 
 
-class Job(Wire):
+class Job(JsonModel):
     id: Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]
     tenant: Annotated[str, Field(pattern=TENANT_NAME)]  # from the caller's key, never from the payload
     skill: str
     input: Json
 
 
-class Report(Wire):
+class Report(JsonModel):
     status: str  # "done", "cancelled", or a word for what went wrong
     summary: str
     data: Json = Field(default_factory=dict)
@@ -56,7 +56,7 @@ class Report(Wire):
 class Work:
     job: Job
     chromium: Chromium
-    broker: Broker
+    credentials: CredentialStore
     library: Library  # the tenant's
     audit: Audit
     setup: Setup | None  # None where no model is set up, which the form skills can do without
@@ -74,13 +74,13 @@ class Work:
         """The core's Run, which saves the conversation."""
         if self.setup is None:
             raise ModelError(f"{self.job.skill} needs a model, and this worker has none.")
-        model, secrets = Impatient(self.setup.model, self.cancel), (*self.setup.secrets, *secrets)
+        model, secrets = CancellableModel(self.setup.model, self.cancel), (*self.setup.secrets, *secrets)
         setup = replace(self.setup, model=model, prompt=prompt, secrets=secrets)
         return Run(setup, self.listener, cancel=self.cancel)
 
 
 @dataclass(frozen=True)
-class Impatient:
+class CancellableModel:
     """A model that is not waited for once the task is cancelled, so that the page closes at once."""
 
     model: Model

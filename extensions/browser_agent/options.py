@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from extensions.browser_agent.browser.chromium import Chromium
-from extensions.browser_agent.credentials import Broker
 from extensions.browser_agent.jobs import TENANT_NAME
 from extensions.browser_agent.learning.embeddings import Embeddings
+from extensions.browser_agent.safety.credentials import CredentialStore
 from runtime.models.connect import choose, connect
 from runtime.outcome import UsageError
 from runtime.runs.setup import Setup
@@ -24,7 +24,7 @@ class Options:
     cache: Path  # this machine's search indexes
     chromium: str = ""
     sandbox: bool = True
-    broker: Broker = field(default_factory=Broker)
+    credentials: CredentialStore = field(default_factory=CredentialStore)
     primers: Path | None = None
     embeddings: Embeddings | None = None
     dream_cron: str = ""
@@ -52,7 +52,7 @@ class Options:
             cache=state_folder() / "browser-index",
             chromium=get("CHROMIUM"),
             sandbox=get("SANDBOX").lower() not in ("off", "false", "no", "0"),
-            broker=Broker(get("CREDENTIALS"), path("CREDENTIALS_FILE")),
+            credentials=CredentialStore(get("CREDENTIALS"), path("CREDENTIALS_FILE")),
             primers=primers,
             embeddings=embeddings if embeddings.url and embeddings.model else None,
             dream_cron=get("DREAM_CRON"),

@@ -8,7 +8,7 @@ from extensions.browser_agent.browsing.task import BrowserTask, browser_task
 from extensions.browser_agent.forms.batch import FormBatch, execute_form_batch
 from extensions.browser_agent.forms.learn import LearnForm, learn_form_schema
 from extensions.browser_agent.jobs import Report, Work
-from extensions.browser_agent.wire import Wire
+from extensions.browser_agent.json_model import JsonModel
 
 DEFAULT_SKILL = "browser-task"
 HOW_TO_CALL = (
@@ -21,7 +21,7 @@ HOW_TO_CALL = (
 class Skill:
     title: str
     description: str
-    input: type[Wire]
+    input: type[JsonModel]
     perform: Callable[[Work, Any], Report]
 
     @property

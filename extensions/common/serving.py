@@ -134,7 +134,7 @@ class Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self.workers.close()
         await super().shutdown(sockets)
-        self.workers.close(patience=1)
+        self.workers.close(wait_seconds=1)
 
 
 def require_key_beyond_loopback(host: str, keys: Collection[str], setting: str) -> None:

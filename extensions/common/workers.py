@@ -56,10 +56,10 @@ class Workers:
         else:
             future.set_result(result)
 
-    def close(self, patience: float = 0) -> None:
+    def close(self, wait_seconds: float = 0) -> None:
         """Cancel every run, and wait this many seconds at most for them to tidy up."""
         with self._changed:
             self._closed = True
             for cancel in self._running:
                 cancel.set()
-            self._changed.wait_for(lambda: not self._running, patience)
+            self._changed.wait_for(lambda: not self._running, wait_seconds)

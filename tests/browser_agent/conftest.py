@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-sys.path.insert(0, str(Path(__file__).parent))  # for browser_kit, which skips without the extra
+sys.path.insert(0, str(Path(__file__).parent))  # for browser_helpers, which skips without the extra
 
 
 @pytest.fixture(scope="session")
@@ -20,7 +20,7 @@ def chromium():
 
 @pytest.fixture
 def site():
-    from browser_kit import Site
+    from browser_helpers import Site
 
     with Site() as server:
         yield server
@@ -28,14 +28,14 @@ def site():
 
 @pytest.fixture
 def other_site():
-    from browser_kit import Site
+    from browser_helpers import Site
 
     with Site() as server:
         yield server
 
 
 @pytest.fixture
-def desk(chromium, site, tmp_path):
-    from browser_kit import Desk
+def agent(chromium, site, tmp_path):
+    from browser_helpers import BrowserAgent
 
-    return Desk(chromium, site, tmp_path)
+    return BrowserAgent(chromium, site, tmp_path)

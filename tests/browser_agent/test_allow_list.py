@@ -4,7 +4,7 @@ import os
 import socket
 
 import pytest
-from browser_kit import DONE, LESSON, LOOK, Desk, on, redirect
+from browser_helpers import DONE, LESSON, LOOK, BrowserAgent, on, redirect
 
 from extensions.browser_agent.browser.chromium import Chromium
 from extensions.browser_agent.browser.hosts import Hosts
@@ -68,7 +68,7 @@ def busy_page(other):
 
 
 @pytest.mark.parametrize("is_allowed", [False, True])
-def test_sub_resources_frames_sockets_and_workers(desk, site, other_site, is_allowed):
+def test_sub_resources_frames_sockets_and_workers(agent, site, other_site, is_allowed):
     service = f"oninstall = e => e.waitUntil(fetch('{other_site.url}/service').catch(() => 0))"
     site.pages = {
         "/": busy_page(other_site),
@@ -76,8 +76,8 @@ def test_sub_resources_frames_sockets_and_workers(desk, site, other_site, is_all
         "/service.js": lambda handler: handler.send(service, Content_Type="text/javascript"),
     }
     hosts = ["127.0.0.1"] if is_allowed else [site.host]  # without a port, any port
-    desk.browse(call("wait_for", text="all tried", seconds=30), DONE, allowedHosts=hosts)
-    assert desk.results[0].startswith("It is there.")
+    agent.browse(call("wait_for", text="all tried", seconds=30), DONE, allowedHosts=hosts)
+    assert agent.results[0].startswith("It is there.")
     if is_allowed:  # which shows that the page does try
         tried = {
             "/style",
@@ -93,10 +93,10 @@ def test_sub_resources_frames_sockets_and_workers(desk, site, other_site, is_all
         assert tried <= set(other_site.requests)
     else:
         assert other_site.connections == 0
-        assert f"Blocked, as not in allowedHosts: {other_site.host}." in desk.results[0]
+        assert f"Blocked, as not in allowedHosts: {other_site.host}." in agent.results[0]
 
 
-def test_redirect_chains_and_navigation_by_the_page(desk, site, other_site):
+def test_redirect_chains_and_navigation_by_the_page(agent, site, other_site):
     away = other_site.url
     site.pages = {
         "/": f"""<a href={away}>link</a><button onclick="location = '{away}'">script</button>
@@ -117,15 +117,15 @@ def test_redirect_chains_and_navigation_by_the_page(desk, site, other_site):
         on('button "script"'),
     ]
     script += [call("navigate", url=f"{site.url}/meta"), call("navigate", url=f"{site.url}/1"), home]
-    assert desk.browse(*script, DONE, LESSON).status == "done"
+    assert agent.browse(*script, DONE, LESSON).status == "done"
     assert other_site.connections == 0
-    assert f"redirects to {other_site.host}, which is not in allowedHosts" in desk.results[8]
-    assert 'link "link"' in desk.results[9]
-    assert sum("Blocked" in result for result in desk.results) >= 4
-    assert other_site.host in desk.saved("*-*.jsonl")  # the audit log has what was blocked
+    assert f"redirects to {other_site.host}, which is not in allowedHosts" in agent.results[8]
+    assert 'link "link"' in agent.results[9]
+    assert sum("Blocked" in result for result in agent.results) >= 4
+    assert other_site.host in agent.saved("*-*.jsonl")  # the audit log has what was blocked
 
 
-def test_any_spelling_of_an_address(desk, site, other_site):
+def test_any_spelling_of_an_address(agent, site, other_site):
     port = other_site.port
     hosts = ["127.1", "2130706433", "0x7f.0.0.1", "0177.0.0.1", "LOCALHOST", "127.0.0.1.", "[::ffff:7f00:1]"]
     urls = [f"http://{host}:{port}/" for host in hosts]
@@ -134,13 +134,13 @@ def test_any_spelling_of_an_address(desk, site, other_site):
     site.pages["/"] = "".join(f'<iframe src="{url}"></iframe>' for url in urls)
     site.pages["/"] += "<script>onload = () => document.body.append('all tried')</script>"
     wait = call("wait_for", text="all tried", seconds=30)
-    desk.browse(wait, *(call("navigate", url=url) for url in urls), DONE)
+    agent.browse(wait, *(call("navigate", url=url) for url in urls), DONE)
     assert other_site.connections == 0
-    assert "Blocked" in desk.results[0]
-    assert all(result.startswith("Error: The page was not opened") for result in desk.results[1:])
+    assert "Blocked" in agent.results[0]
+    assert all(result.startswith("Error: The page was not opened") for result in agent.results[1:])
 
 
-def test_files_and_other_schemes(desk, site, tmp_path):
+def test_files_and_other_schemes(agent, site, tmp_path):
     file = tmp_path / "private.html"
     file.write_text("the file's contents")
     site.pages = {
@@ -149,10 +149,10 @@ def test_files_and_other_schemes(desk, site, tmp_path):
     }
     urls = [file.as_uri(), f"view-source:{file.as_uri()}", "chrome://version", "data:text/html,x"]
     urls += ["javascript:document.write(1)", f" FILE:{file}", f"{site.url}/hop"]
-    desk.browse(LOOK, on('link "file"'), *(call("navigate", url=url) for url in urls), DONE, LESSON)
-    assert all(result.startswith("Error: The page") for result in desk.results[2:])
-    assert len(desk.results) == 9
-    assert "file's contents" not in "".join(desk.results)
+    agent.browse(LOOK, on('link "file"'), *(call("navigate", url=url) for url in urls), DONE, LESSON)
+    assert all(result.startswith("Error: The page") for result in agent.results[2:])
+    assert len(agent.results) == 9
+    assert "file's contents" not in "".join(agent.results)
 
 
 @linux_only
@@ -162,11 +162,13 @@ def test_a_mailto_link_starts_no_program(chromium, site, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
     site.pages["/"] = "<a href=mailto:a@a.test>mail</a>"
     with Chromium(sandbox=False) as browser:
-        report = Desk(browser, site, tmp_path).browse(LOOK, on("link"), call("wait_for", seconds=1), DONE)
+        report = BrowserAgent(browser, site, tmp_path).browse(
+            LOOK, on("link"), call("wait_for", seconds=1), DONE
+        )
     assert (report.status, (tmp_path / "started").exists()) == ("done", False)
 
 
-def test_webrtc_sends_no_packet(desk, site):
+def test_webrtc_sends_no_packet(agent, site):
     with socket.socket(type=socket.SOCK_DGRAM) as listener:
         listener.bind(("127.0.0.1", 0))
         listener.setblocking(False)
@@ -175,15 +177,15 @@ def test_webrtc_sends_no_packet(desk, site):
             const peer = new RTCPeerConnection({{iceServers: [{{urls}}]}});
             peer.onicegatheringstatechange = () => document.body.append(peer.iceGatheringState + ' ');
             peer.createDataChannel('x'); peer.setLocalDescription();</script>"""
-        desk.browse(call("wait_for", text="complete", seconds=20), DONE)
-        assert desk.results[0].startswith("It is there.")
+        agent.browse(call("wait_for", text="complete", seconds=20), DONE)
+        assert agent.results[0].startswith("It is there.")
         with pytest.raises(BlockingIOError):
             listener.recv(100)
 
 
-def test_a_start_page_off_the_list_fails_the_task(desk, site, other_site):
-    report = desk.browse(url=other_site.url)
+def test_a_start_page_off_the_list_fails_the_task(agent, site, other_site):
+    report = agent.browse(url=other_site.url)
     assert (report.status, other_site.connections) == ("host_not_allowed", 0)
     site.pages["/"] = redirect(other_site.url)
-    report = desk.browse()
+    report = agent.browse()
     assert (report.status, other_site.connections) == ("host_not_allowed", 0)

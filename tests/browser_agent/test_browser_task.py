@@ -6,24 +6,24 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from browser_kit import DONE, LESSON, LOOK, Desk, held_until, on, ref_of
+from browser_helpers import DONE, LESSON, LOOK, BrowserAgent, held_until, on, ref_of
 
-from extensions.browser_agent import prohibited
 from extensions.browser_agent.browser.chromium import Chromium
 from extensions.browser_agent.browsing.snapshots import PART_CHARS
+from extensions.browser_agent.safety import prohibited
 from runtime.models.script import call, calls, say
 from runtime.models.scripted import last_result
 from runtime.outcome import AgentError
 
 
-def test_each_tool_and_a_json_result(desk, site):
+def test_each_tool_and_a_json_result(agent, site):
     site.pages = {
         "/": """<form method=post><input name=q aria-label=Query>
             <select name=size aria-label=Size><option value=s>Small<option value=l>Large</select>
             <input type=checkbox name=gift aria-label=Gift></form>""",
         "POST /": "<body><script>setTimeout(() => document.body.append('Found 3'), 400)</script>",
     }
-    report = desk.browse(
+    report = agent.browse(
         call("navigate", url=site.url),
         on('combobox "Size"', "select", options=["Huge"]),
         on('combobox "Size"', "select", options=["Large"]),
@@ -38,10 +38,10 @@ def test_each_tool_and_a_json_result(desk, site):
     )
     assert site.posts == [{"q": "blue kettle", "size": "l", "gift": "on"}]
     assert (report.state, report.summary, report.data["result"]) == ("completed", "Three.", {"found": 3})
-    assert 'no option "Huge"' in desk.results[1]
-    assert desk.results[6].startswith("Error: that did not happen")
-    assert "valid JSON" in desk.results[7]
-    assert desk.progress[4] == 'Step 5: type textbox "Query"'
+    assert 'no option "Huge"' in agent.results[1]
+    assert agent.results[6].startswith("Error: that did not happen")
+    assert "valid JSON" in agent.results[7]
+    assert agent.progress[4] == 'Step 5: type textbox "Query"'
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,7 @@ def test_each_tool_and_a_json_result(desk, site):
     ],
 )
 def test_bad_input_fails_by_name_before_any_page_opens(site, tmp_path, given, status, named):
-    report = Desk(None, site, tmp_path).browse(**given)  # there is no browser to open one with
+    report = BrowserAgent(None, site, tmp_path).browse(**given)  # there is no browser to open one with
     assert (report.state, report.status) == ("failed", status)
     assert named in report.summary
 
@@ -89,12 +89,12 @@ def test_prohibited_wordings(intent, kind):
             prohibited.check_intent(intent)
 
 
-def test_a_card_field_ends_the_task(desk, site):
+def test_a_card_field_ends_the_task(agent, site):
     site.pages["/"] = "<input aria-label=Card autocomplete=cc-number>"
-    assert desk.browse(LOOK, on("textbox", "type", text="4111")).status == "prohibited"
+    assert agent.browse(LOOK, on("textbox", "type", text="4111")).status == "prohibited"
 
 
-def test_a_ref_from_an_earlier_page_never_hits_the_new_one(desk, site):
+def test_a_ref_from_an_earlier_page_never_hits_the_new_one(agent, site):
     site.pages = {
         "/": "<a href=/next target=_blank>next</a><button>keep</button>",
         "/next": """<a href=/>back</a><button onclick="fetch('/deleted')">delete</button>""",
@@ -105,75 +105,75 @@ def test_a_ref_from_an_earlier_page_never_hits_the_new_one(desk, site):
         wait = ("wait_for", {"text": "delete", "seconds": 30})
         return calls(("click", {"ref": refs[0]}), wait, ("click", {"ref": refs[1]}))
 
-    desk.browse(LOOK, both_at_once, call("click", ref="e2 >> button"), DONE, LESSON)
+    agent.browse(LOOK, both_at_once, call("click", ref="e2 >> button"), DONE, LESSON)
     assert "/deleted" not in site.requests
-    for result in desk.results[1:]:
+    for result in agent.results[1:]:
         assert result.startswith("Error: that ref is stale")
         assert 'button "delete"' in result
 
 
-def test_dialogs(desk, site):
+def test_dialogs(agent, site):
     site.pages["/"] = """<button onclick="out.append(confirm('Sure?') + ';')">ask</button>
         <button onclick="alert('Hi'); out.append(prompt('Name?'))">name</button><p id=out></p>"""
-    desk.browse(LOOK, on('"ask"'), on('"ask"', accept_dialog=True), on('"name"', dialog_text="Ada"), DONE)
-    assert 'A dialog (confirm) said "Sure?", and was dismissed' in desk.results[1]
-    assert "false;true;Ada" in desk.results[3]
+    agent.browse(LOOK, on('"ask"'), on('"ask"', accept_dialog=True), on('"name"', dialog_text="Ada"), DONE)
+    assert 'A dialog (confirm) said "Sure?", and was dismissed' in agent.results[1]
+    assert "false;true;Ada" in agent.results[3]
 
 
-def test_new_tabs_are_followed_and_left(desk, site):
+def test_new_tabs_are_followed_and_left(agent, site):
     site.pages = {
         "/": "<h1>First</h1><button onclick=\"window.open('/2')\">open</button>",
         "/2": "<h1>Second</h1><button onclick='window.close()'>close</button>",
     }
     arrive, back = call("wait_for", text="Second", seconds=30), call("wait_for", text="First", seconds=30)
     switch = [call("snapshot", tab=1), call("snapshot", tab=2)]
-    desk.browse(LOOK, on('"open"'), arrive, *switch, on('"close"'), back, DONE, LESSON)
-    assert f"Tab 2 (current): {site.url}/2" in desk.results[2]
-    assert '"First"' in desk.results[3]
-    assert '"First"' in desk.results[6]
+    agent.browse(LOOK, on('"open"'), arrive, *switch, on('"close"'), back, DONE, LESSON)
+    assert f"Tab 2 (current): {site.url}/2" in agent.results[2]
+    assert '"First"' in agent.results[3]
+    assert '"First"' in agent.results[6]
 
 
-def test_a_huge_page_comes_in_parts_and_old_snapshots_are_dropped(desk, site):
+def test_a_huge_page_comes_in_parts_and_old_snapshots_are_dropped(agent, site):
     site.pages["/"] = "".join(f"<p>Entry number {n}</p>" for n in range(1500)) + "<a href=/end>the end</a>"
     both = calls(("snapshot", {"part": 1}), ("snapshot", {"part": 2}))
     find = call("snapshot", containing="THE END")
-    desk.browse(LOOK, both, call("snapshot", part=99), find, on('"the end"'), DONE, LESSON)
-    assert len(desk.results[0]) < PART_CHARS + 500
-    assert re.search(r"\[Part 1 of \d", desk.results[0])
-    assert desk.results[2].startswith("Error: part must be from 1 to")
+    agent.browse(LOOK, both, call("snapshot", part=99), find, on('"the end"'), DONE, LESSON)
+    assert len(agent.results[0]) < PART_CHARS + 500
+    assert re.search(r"\[Part 1 of \d", agent.results[0])
+    assert agent.results[2].startswith("Error: part must be from 1 to")
     assert "/end" in site.requests
-    assert [sent.count("Snapshot of the page") for sent in desk.model.sent[:6]] == [0, 1, 2, 1, 1, 1]
+    assert [sent.count("Snapshot of the page") for sent in agent.model.sent[:6]] == [0, 1, 2, 1, 1, 1]
 
 
-def test_the_step_budget(desk, site):
+def test_the_step_budget(agent, site):
     site.pages["/"] = "<p>x"
-    assert desk.browse(LOOK, LOOK, DONE, maxSteps=2.0).status == "done"
-    report = desk.browse(calls(*[("snapshot", {})] * 3), maxSteps=2)
+    assert agent.browse(LOOK, LOOK, DONE, maxSteps=2.0).status == "done"
+    report = agent.browse(calls(*[("snapshot", {})] * 3), maxSteps=2)
     assert (report.status, report.data["steps"]) == ("out_of_steps", 2)
 
 
-def test_the_time_budget_does_not_wait_for_the_model(desk, site):
+def test_the_time_budget_does_not_wait_for_the_model(agent, site):
     site.pages["/"], release = "<p>x", threading.Event()
-    report = desk.browse(held_until(release), maxSeconds=1.5)
+    report = agent.browse(held_until(release), maxSeconds=1.5)
     release.set()
     assert report.status == "out_of_time"
-    assert not desk.chromium.browser.contexts
+    assert not agent.chromium.browser.contexts
 
 
-def test_words_alone_are_no_verdict(desk):
+def test_words_alone_are_no_verdict(agent):
     assert (
-        desk.browse(say("I think so."), call("fail", reason="No way in."), url=None).summary == "No way in."
+        agent.browse(say("I think so."), call("fail", reason="No way in."), url=None).summary == "No way in."
     )
-    assert desk.browse(say("I think so."), say("Yes."), url=None).status == "unfinished"
+    assert agent.browse(say("I think so."), say("Yes."), url=None).status == "unfinished"
 
 
-def test_tasks_share_a_browser_and_no_cookies(desk, site, tmp_path):
+def test_tasks_share_a_browser_and_no_cookies(agent, site, tmp_path):
     site.pages["/"] = "<body><script>document.cookie = location.search.slice(1) + '=1'</script>"
     site.pages["/jar"] = lambda handler: handler.send(f"<p>jar: {handler.headers['cookie']}.</p>")
     together = threading.Barrier(3, timeout=120)
 
     def visit(name):
-        own = Desk(desk.chromium, site, tmp_path)
+        own = BrowserAgent(agent.chromium, site, tmp_path)
         look = lambda _: (together.wait(), call("navigate", url=f"{site.url}/jar"))[1]  # noqa: E731
         own.browse(look, DONE, LESSON, url=f"{site.url}/?{name}")
         return re.search(r"jar: (.*)\.", own.results[0])[1]
@@ -182,21 +182,21 @@ def test_tasks_share_a_browser_and_no_cookies(desk, site, tmp_path):
         assert list(pool.map(visit, "abc")) == ["a=1", "b=1", "c=1"]
 
 
-def test_after_a_crash_the_next_task_works(desk, site):
+def test_after_a_crash_the_next_task_works(agent, site):
     site.pages["/"] = "<p>alive"
 
     async def browser_id():
-        devtools = await desk.chromium.browser.new_browser_cdp_session()
+        devtools = await agent.chromium.browser.new_browser_cdp_session()
         processes = (await devtools.send("SystemInfo.getProcessInfo"))["processInfo"]
         return next(process["id"] for process in processes if process["type"] == "browser")
 
     def crash(_):
-        os.kill(desk.chromium.background.call(browser_id), signal.SIGKILL)
+        os.kill(agent.chromium.background.call(browser_id), signal.SIGKILL)
         return LOOK
 
-    assert desk.browse(crash, LOOK, LOOK).status == "browser_crashed"
-    assert desk.browse(LOOK, DONE).status == "done"
-    assert "alive" in desk.results[0]
+    assert agent.browse(crash, LOOK, LOOK).status == "browser_crashed"
+    assert agent.browse(LOOK, DONE).status == "done"
+    assert "alive" in agent.results[0]
 
 
 def test_a_missing_browser_gets_the_install_command(monkeypatch, tmp_path):

@@ -2,10 +2,10 @@ import json
 import threading
 
 import pytest
-from browser_kit import LOOK, MODULE, env_for, held_until, redirect, started
+from browser_helpers import LOOK, MODULE, env_for, held_until, redirect, started
 
 # isort: split
-from a2a_kit import Caller
+from a2a_helpers import Caller
 
 from extensions.browser_agent.__main__ import main
 from runtime.models.script import call

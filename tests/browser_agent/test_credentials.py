@@ -3,11 +3,11 @@ import json
 from urllib.parse import quote, quote_plus
 
 import pytest
-from browser_kit import DONE, LESSON, LOOK, on
+from browser_helpers import DONE, LESSON, LOOK, on
 from hypothesis import given
 from hypothesis import strategies as st
 
-from extensions.browser_agent.credentials import Broker, Scrubber
+from extensions.browser_agent.safety.credentials import CredentialStore, Scrubber
 from runtime.models.script import call, say
 from runtime.models.scripted import last_result
 from runtime.outcome import AgentError
@@ -19,12 +19,12 @@ AWKWARD = {"username": "qzx'vbn", "password": 'wkj"\\  \\"plm: #1'}
 WORDS = ("qzx", "vbn", "wkj", "plm")
 
 
-def assert_no_secret(desk, report):
-    everything = "\n".join([*desk.model.sent, *desk.progress, str(report), desk.saved()]).lower()
+def assert_no_secret(agent, report):
+    everything = "\n".join([*agent.model.sent, *agent.progress, str(report), agent.saved()]).lower()
     assert [word for word in WORDS if word in everything] == []
 
 
-def test_a_login_shows_its_values_nowhere(desk, site):
+def test_a_login_shows_its_values_nowhere(agent, site):
     def welcome(handler):
         user, password = handler.form["user"], handler.form["password"]
         handler.send(
@@ -38,8 +38,8 @@ def test_a_login_shows_its_values_nowhere(desk, site):
             <input name=password type=password aria-label=Password><button>Go</button></form>""",
         "POST /": welcome,
     }
-    desk.give_credential(AWKWARD)
-    report = desk.browse(
+    agent.give_credential(AWKWARD)
+    report = agent.browse(
         LOOK,
         on('"User: name"', "type", text="{{username}}"),
         on('"Password"', "type", text="{{password}}"),
@@ -50,14 +50,14 @@ def test_a_login_shows_its_values_nowhere(desk, site):
         credentialId="login",
     )
     assert site.posts == [{"user": AWKWARD["username"], "password": AWKWARD["password"]}]
-    assert "{{username}}, {{password}}" in desk.model.prompt
-    assert desk.results[2].count(": [hidden]") == 2
-    assert "Hi {{username}}" in desk.results[3]
+    assert "{{username}}, {{password}}" in agent.model.prompt
+    assert agent.results[2].count(": [hidden]") == 2
+    assert "Hi {{username}}" in agent.results[3]
     assert "learnedSkill" in report.data
-    assert_no_secret(desk, report)
+    assert_no_secret(agent, report)
 
 
-def test_a_field_is_masked_by_its_element(desk, site):
+def test_a_field_is_masked_by_its_element(agent, site):
     """These fields change what is typed, so no search for the text would find it."""
     spread = "oninput=\"this.value = [...this.value].reverse().join('-')\""
     site.pages[
@@ -66,20 +66,20 @@ def test_a_field_is_masked_by_its_element(desk, site):
         <input aria-label=C type=password {spread}><input aria-label=Plain value=visible>
         <input type=password value=prefilled>
         <button onclick="document.querySelector('[type=password]').type = 'text'">Show</button>"""
-    desk.give_credential({"pin": "wkj"})
+    agent.give_credential({"pin": "wkj"})
     typing = [on(f'textbox "{name}"', "type", text="{{pin}}") for name in "ABC"]
-    desk.browse(LOOK, *typing, on('"Show"'), DONE, credentialId="login")
-    assert "j-k-w" not in "".join(desk.model.sent)
-    assert desk.results[-1].count("[hidden]") == 4
-    assert ": visible" in desk.results[-1]
+    agent.browse(LOOK, *typing, on('"Show"'), DONE, credentialId="login")
+    assert "j-k-w" not in "".join(agent.model.sent)
+    assert agent.results[-1].count("[hidden]") == 4
+    assert ": visible" in agent.results[-1]
 
 
-def test_a_credential_is_typed_only_on_its_own_hosts(desk, site, other_site):
+def test_a_credential_is_typed_only_on_its_own_hosts(agent, site, other_site):
     tell = "<input aria-label={} oninput=\"fetch('/typed')\"><p>Loaded"
     other_site.pages["/"] = tell.format("Foreign")
     site.pages["/"] = f"<iframe src={other_site.url}></iframe><button>Button</button>"
-    desk.give_credential(AWKWARD)
-    report = desk.browse(
+    agent.give_credential(AWKWARD)
+    report = agent.browse(
         call("wait_for", text="Loaded", seconds=30),
         on('"Foreign"', "type", text="{{password}}"),
         on('"Button"', "type", text="{{password}}"),
@@ -94,23 +94,23 @@ def test_a_credential_is_typed_only_on_its_own_hosts(desk, site, other_site):
         allowedHosts=[site.host, other_site.host],
     )
     assert "/typed" not in other_site.requests
-    assert f"may be typed only on {site.host}" in desk.results[1]
-    assert "only into a text field" in desk.results[2]
-    assert "there is no {{token}}" in desk.results[3]
-    assert desk.results[4].startswith("Error: Element is not an <input>")
-    assert "ordinary words" not in desk.results[4]  # as Playwright's call log has it
-    assert f"may be typed only on {site.host}" in desk.results[7]
-    assert_no_secret(desk, report)
+    assert f"may be typed only on {site.host}" in agent.results[1]
+    assert "only into a text field" in agent.results[2]
+    assert "there is no {{token}}" in agent.results[3]
+    assert agent.results[4].startswith("Error: Element is not an <input>")
+    assert "ordinary words" not in agent.results[4]  # as Playwright's call log has it
+    assert f"may be typed only on {site.host}" in agent.results[7]
+    assert_no_secret(agent, report)
 
 
-def test_a_tenant_cannot_use_anothers_credential(desk):
-    desk.give_credential(AWKWARD)
-    assert desk.browse(credentialId="login", tenant="other").status == "unknown_credential"
+def test_a_tenant_cannot_use_anothers_credential(agent):
+    agent.give_credential(AWKWARD)
+    assert agent.browse(credentialId="login", tenant="other").status == "unknown_credential"
 
 
-def test_the_audit_log_has_typed_text_by_length(desk, site):
+def test_the_audit_log_has_typed_text_by_length(agent, site):
     site.pages["/"] = "<form><input name=q aria-label=Search></form>"
-    desk.browse(
+    agent.browse(
         LOOK,
         on("textbox", "type", text="rare orchid", submit=True),
         call("navigate", url=f"{site.url}/?q=rare+orchid"),
@@ -118,11 +118,11 @@ def test_the_audit_log_has_typed_text_by_length(desk, site):
         LESSON,
         intent="Search for rare orchid",
     )
-    (log,) = (desk.options.data / "acme/audit").rglob("*.jsonl")
+    (log,) = (agent.options.data / "acme/audit").rglob("*.jsonl")
     entries = list(map(json.loads, log.read_text().splitlines()))
     assert [entry["length"] for entry in entries if entry.get("tool") == "type"] == [11]
     assert (entries[0]["version"], entries[-1]["status"]) == (1, "done")
-    assert "orchid" not in log.read_text() + desk.model.sent[-1] + "".join(desk.progress)
+    assert "orchid" not in log.read_text() + agent.model.sent[-1] + "".join(agent.progress)
     assert log.stat().st_mode & 0o077 == 0
 
 
@@ -148,14 +148,14 @@ def vault(**changes):
 
 
 def test_a_private_file(tmp_path):
-    broker = Broker(file=put(tmp_path, "credentials.json", "\ufeff" + vault()))
-    broker.file.chmod(0o644)
+    store = CredentialStore(file=put(tmp_path, "credentials.json", "\ufeff" + vault()))
+    store.file.chmod(0o644)
     with pytest.raises(AgentError, match="chmod 600"):
-        broker.resolve("acme", "team/site")
-    broker.file.chmod(0o600)
-    credential = broker.resolve("acme", "team/site")
+        store.resolve("acme", "team/site")
+    store.file.chmod(0o600)
+    credential = store.resolve("acme", "team/site")
     assert credential.values == {"password": "wkj"}
-    assert "wkj" not in f"{credential} {credential!r} {Broker(vault())}"
+    assert "wkj" not in f"{credential} {credential!r} {CredentialStore(vault())}"
 
 
 @pytest.mark.parametrize(
@@ -169,5 +169,5 @@ def test_a_private_file(tmp_path):
 )
 def test_a_broken_source_is_named_without_its_values(text, named):
     with pytest.raises(AgentError, match=named) as caught:
-        Broker(text).resolve("acme", "team/site")
+        CredentialStore(text).resolve("acme", "team/site")
     assert "wkj" not in str(caught.value)

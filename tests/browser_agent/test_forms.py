@@ -6,7 +6,7 @@ import subprocess
 import threading
 
 import pytest
-from browser_kit import Desk, Site, redirect
+from browser_helpers import BrowserAgent, Site, redirect
 
 from extensions.browser_agent.browser.chromium import PROGRAMS, Chromium
 from extensions.browser_agent.forms.rows import read_rows
@@ -40,20 +40,20 @@ def simple(site, **more):
     return {"url": f"{site.url}/", "submitSelector": "button", "fields": fields} | more
 
 
-def batch(desk, rows=ROWS, **given):
-    given = given if "schemaRef" in given else {"schema": simple(desk.site)} | given
-    return desk.perform("execute-form-batch", rows=rows, **given)
+def batch(agent, rows=ROWS, **given):
+    given = given if "schemaRef" in given else {"schema": simple(agent.site)} | given
+    return agent.perform("execute-form-batch", rows=rows, **given)
 
 
 def statuses(report):
     return [row["status"] for row in report.data["rows"]]
 
 
-def test_learn_a_form_and_fill_every_kind_of_field(desk, site):
+def test_learn_a_form_and_fill_every_kind_of_field(agent, site):
     site.pages = {"/order": ORDER, "POST /order": redirect("/thanks", 303), "/thanks": "Thanks"}
     invented = {"dependsOn": {"town": ["land", "ghost"]}, "notes": "Land first.", "fields": [{"name": "x"}]}
     script = [say(f"```json\n{json.dumps(invented)}\n```")]
-    learned = desk.perform("learn-form-schema", script, url=f"{site.url}/order")
+    learned = agent.perform("learn-form-schema", script, url=f"{site.url}/order")
     schema, ref = learned.data["schema"], learned.data["schemaRef"]
     fields = {field["name"]: field for field in schema["fields"]}
     assert ref == "sites/127-0-0-1/forms/order"
@@ -69,42 +69,42 @@ def test_learn_a_form_and_fill_every_kind_of_field(desk, site):
 
     full = {"Full Name": "Zoë <b>", "ZIP CODE": "01234", "id": 7.0, "day": "31.12.2026", "town": "Lyon"}
     full |= {"land": "france", "speed": "Fast", "news": "no", "extras": "Bag; b", "note": "a\nb"}
-    report = batch(desk, [full, {"name": "Bo", "photo": ""}], schemaRef=ref)
-    assert (report.status, desk.model.requests) == ("done", [])
+    report = batch(agent, [full, {"name": "Bo", "photo": ""}], schemaRef=ref)
+    assert (report.status, agent.model.requests) == ("done", [])
     assert site.posts == [
         {"token": "t", "name": "Zoë <b>", "zip": "01234", "id": "7", "day": "2026-12-31", "land": "fr"}
         | {"town": "lyo", "speed": "f", "extras": "a,b", "note": "a\r\nb"},
         {"token": "t", "name": "Bo", "speed": "s", "news": "on"},
     ]
-    assert desk.progress[-2:] == ["Row 1 of 2: submitted", "Row 2 of 2: submitted"]
-    assert "01234" not in desk.saved()
+    assert agent.progress[-2:] == ["Row 1 of 2: submitted", "Row 2 of 2: submitted"]
+    assert "01234" not in agent.saved()
 
     site.posts.clear()
     bad = [{"zip": "123"}, {"email": "x"}, {"id": "10"}, {"day": "1/2/2026"}, {"day": "soon"}, {"land": "Mu"}]
     bad += [{"news": "maybe"}, {"name": ""}, {"name": "x" * 21}]
-    report = batch(desk, [{"name": "good"}, *({"name": "n"} | row for row in bad)], schemaRef=ref)
+    report = batch(agent, [{"name": "good"}, *({"name": "n"} | row for row in bad)], schemaRef=ref)
     assert statuses(report) == ["skipped"] + ["invalid"] * len(bad)
     assert [row["detail"].split(":")[0] for row in report.data["rows"][1:]] == [name for (name,) in bad]
-    upload = batch(desk, [{"name": "n", "photo": "me.png"}], schemaRef=ref)
+    upload = batch(agent, [{"name": "n", "photo": "me.png"}], schemaRef=ref)
     assert upload.summary == '"photo" is a file upload, which is not supported.'
-    assert '"colour" is not a field' in batch(desk, [{"name": "n", "colour": "red"}], schemaRef=ref).summary
-    assert batch(desk, schemaRef=ref, tenant="other").status == "unknown_schema"
-    assert batch(desk, schemaRef=f"../../acme/skills/{ref}", tenant="other").status == "invalid_input"
+    assert '"colour" is not a field' in batch(agent, [{"name": "n", "colour": "red"}], schemaRef=ref).summary
+    assert batch(agent, schemaRef=ref, tenant="other").status == "unknown_schema"
+    assert batch(agent, schemaRef=f"../../acme/skills/{ref}", tenant="other").status == "invalid_input"
     assert site.posts == []
 
 
-def test_no_model_turn_without_a_choice_and_no_two_forms_under_one_name(desk, site):
+def test_no_model_turn_without_a_choice_and_no_two_forms_under_one_name(agent, site):
     site.pages["/"] = SIMPLE
     urls = [f"{site.url}/?form={number}" for number in (1, 2, 1)]
-    refs = [desk.perform("learn-form-schema", url=url).data["schemaRef"] for url in urls]
-    assert desk.model.requests == []
+    refs = [agent.perform("learn-form-schema", url=url).data["schemaRef"] for url in urls]
+    assert agent.model.requests == []
     assert refs[0] == refs[2] != refs[1]
 
 
-def test_a_failed_model_turn_costs_only_the_notes(desk, site):
+def test_a_failed_model_turn_costs_only_the_notes(agent, site):
     site.pages["/"] = ORDER
-    report = desk.perform("learn-form-schema", [], url=site.url)
-    assert (report.status, len(desk.model.requests), "notes" in report.data["schema"]) == ("done", 1, False)
+    report = agent.perform("learn-form-schema", [], url=site.url)
+    assert (report.status, len(agent.model.requests), "notes" in report.data["schema"]) == ("done", 1, False)
 
 
 @pytest.mark.parametrize(
@@ -114,26 +114,26 @@ def test_a_failed_model_turn_costs_only_the_notes(desk, site):
         ("continue", ["submitted", "failed", "submitted", "invalid"], "abc"),
     ],
 )
-def test_modes(desk, site, mode, expected, sent):
+def test_modes(agent, site, mode, expected, sent):
     def answer(handler):
         handler.send(*(("No", 422) if handler.form["name"] == "b" else ("<p id=ok>Saved",)))
 
     site.pages = {"/": SIMPLE, "POST /": answer}
     rows = ROWS + [{"name": ""}] * (mode == "continue")
-    report = batch(desk, rows, mode=mode, successIndicator="#ok")
+    report = batch(agent, rows, mode=mode, successIndicator="#ok")
     assert (report.state, statuses(report)) == ("failed", expected)
     assert "".join(post["name"] for post in site.posts) == sent
 
 
-def test_a_list_whose_values_count_from_0_and_labels_from_1(desk, site):
+def test_a_list_whose_values_count_from_0_and_labels_from_1(agent, site):
     options = "".join(f"<option value={number}>{number + 1}" for number in range(3))
     site.pages = {"/": f"<form method=post><select name=n>{options}</select>", "POST /": redirect("/?sent")}
-    schema = desk.perform("learn-form-schema", url=site.url).data["schema"]
-    assert batch(desk, [{"n": "2"}, {"n": "3"}], schema=schema).status == "done"
+    schema = agent.perform("learn-form-schema", url=site.url).data["schema"]
+    assert batch(agent, [{"n": "2"}, {"n": "3"}], schema=schema).status == "done"
     assert site.posts == [{"n": "1"}, {"n": "2"}]
 
 
-def test_a_form_that_submits_in_place(desk, site):
+def test_a_form_that_submits_in_place(agent, site):
     site.pages["POST /"] = "ok"
     site.pages["/"] = f"""{SIMPLE}<p id=ok hidden>Saved</p><script>onsubmit = event => {{
         event.preventDefault();
@@ -141,18 +141,18 @@ def test_a_form_that_submits_in_place(desk, site):
         if (confirm('Sure?')) fetch('/', {{method: 'POST', body}}).then(() => ok.hidden = false);
     }}</script>"""
     schema = simple(site, url=f"{site.url}/#new")
-    assert batch(desk, schema=schema, successIndicator="#ok").status == "done"
+    assert batch(agent, schema=schema, successIndicator="#ok").status == "done"
     assert len(site.posts) == 3
-    report = batch(desk, maxRowSeconds=4)
+    report = batch(agent, maxRowSeconds=4)
     assert statuses(report) == ["unknown", "skipped", "skipped"]
     assert "needs a successIndicator" in report.summary
     assert len(site.posts) == 4
 
 
 @pytest.mark.parametrize("indicator", ["button", "##"])
-def test_a_useless_indicator_sends_nothing(desk, site, indicator):
+def test_a_useless_indicator_sends_nothing(agent, site, indicator):
     site.pages["/"] = SIMPLE
-    report = batch(desk, successIndicator=indicator)
+    report = batch(agent, successIndicator=indicator)
     assert (statuses(report), site.posts) == (["failed", "skipped", "skipped"], [])
 
 
@@ -161,9 +161,9 @@ def hang_up(handler):
 
 
 @pytest.mark.parametrize("answer", [hang_up, lambda handler: handler.send("Oops", 500), redirect("/lost")])
-def test_a_row_with_no_clear_answer_is_unknown_and_is_sent_once(desk, site, answer):
+def test_a_row_with_no_clear_answer_is_unknown_and_is_sent_once(agent, site, answer):
     site.pages = {"/": SIMPLE, "POST /": answer}
-    report = batch(desk, ROWS * 2, mode="continue")
+    report = batch(agent, ROWS * 2, mode="continue")
     assert statuses(report) == ["unknown"] * 6
     assert site.posts == ROWS * 2
 
@@ -190,18 +190,18 @@ def test_nor_is_it_sent_again_over_tls(chromium, tmp_path, politely):
     site.socket = tls.wrap_socket(site.socket, server_side=True, do_handshake_on_connect=False)
     site.url, site.pages = f"https://{site.host}", {"/": SIMPLE, "POST /": answer}
     with site, Chromium(str(trusting), sandbox=False) as browser:
-        report = batch(Desk(browser, site, tmp_path), successIndicator="#ok")
+        report = batch(BrowserAgent(browser, site, tmp_path), successIndicator="#ok")
     assert (statuses(report), site.posts) == (["submitted", "unknown", "skipped"], ROWS[:2])
 
 
-def test_a_page_that_submits_by_itself_is_not_submitted_again(desk, site):
+def test_a_page_that_submits_by_itself_is_not_submitted_again(agent, site):
     form = SIMPLE.replace("required", "oninput=this.form.submit()")
     site.pages = {"/": form, "POST /": form}
-    report = batch(desk, ROWS[:1], maxRowSeconds=4)
+    report = batch(agent, ROWS[:1], maxRowSeconds=4)
     assert (statuses(report), site.posts) == (["unknown"], ROWS[:1])
 
 
-def test_a_cancelled_batch_says_how_far_it_came(desk, site):
+def test_a_cancelled_batch_says_how_far_it_came(agent, site):
     cancel, release = threading.Event(), threading.Event()
 
     def answer(handler):
@@ -211,7 +211,7 @@ def test_a_cancelled_batch_says_how_far_it_came(desk, site):
         handler.send("<p id=ok>Saved")
 
     site.pages = {"/": SIMPLE, "POST /": answer}
-    report = batch(desk, successIndicator="#ok", cancel=cancel)
+    report = batch(agent, successIndicator="#ok", cancel=cancel)
     release.set()
     assert (report.state, statuses(report)) == ("canceled", ["submitted", "unknown", "skipped"])
 
@@ -222,7 +222,7 @@ def test_a_cancelled_batch_says_how_far_it_came(desk, site):
 )
 def test_rows_carry_no_password_or_card(site, tmp_path, field, status):
     schema = simple(site, fields=[{"name": "name", "selector": "input"} | field])
-    assert batch(Desk(None, site, tmp_path), schema=schema).status == status
+    assert batch(BrowserAgent(None, site, tmp_path), schema=schema).status == status
 
 
 @pytest.mark.parametrize(

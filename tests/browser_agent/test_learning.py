@@ -6,9 +6,8 @@ from pathlib import Path
 from threading import Event
 
 import pytest
-from browser_kit import DONE, LESSON, LOOK, MODULE, Recording, on
+from browser_helpers import DONE, LESSON, LOOK, MODULE, Recording, on
 
-from extensions.browser_agent.audit import recent_tasks
 from extensions.browser_agent.forms.batch import stored_schema
 from extensions.browser_agent.learning.dream import dream
 from extensions.browser_agent.learning.embeddings import Embeddings
@@ -16,6 +15,7 @@ from extensions.browser_agent.learning.library import Library
 from extensions.browser_agent.learning.notes import Note
 from extensions.browser_agent.learning.revisions import revisions, undo
 from extensions.browser_agent.learning.schedule import dream_once, dreaming, next_time
+from extensions.browser_agent.safety.audit import recent_tasks
 from runtime.models.script import call, say
 from runtime.outcome import AgentError
 from runtime.runs.setup import Setup
@@ -42,12 +42,12 @@ def save(name, content):
 
 
 def contents(library):
-    return {name: shelf.get(name) for shelf in library.shelves.values() for name in shelf.names()}
+    return {name: store.get(name) for store in library.stores.values() for name in store.names()}
 
 
 def test_version_1_opens_whole(library):
-    for shelf, name in ((library.skills, ORDER), (library.memories, HOURS)):
-        assert shelf.get(name).as_json() == json.loads(shelf.path(name).read_text())
+    for store, name in ((library.skills, ORDER), (library.memories, HOURS)):
+        assert store.get(name).as_json() == json.loads(store.path(name).read_text())
     assert (
         stored_schema(library.skills, ORDER).as_json() == library.skills.get(ORDER).resources["schema.json"]
     )
@@ -64,28 +64,28 @@ def test_a_newer_version_is_refused_and_never_overwritten(library):
     assert library.search("order", [])["skills"] == [ORDER]
 
 
-def test_a_success_is_learned_and_primes_the_next_task_of_that_tenant(desk, site):
+def test_a_success_is_learned_and_primes_the_next_task_of_that_tenant(agent, site):
     site.pages = {"/": "<a href=/prices>Prices</a>", "/prices": "<p>5"}
-    trivial = desk.browse(LOOK, DONE, LESSON, intent="Read the front page")
-    failed = desk.browse(LOOK, on("link"), call("fail", reason="No."), LESSON)
+    trivial = agent.browse(LOOK, DONE, LESSON, intent="Read the front page")
+    failed = agent.browse(LOOK, on("link"), call("fail", reason="No."), LESSON)
     assert "learnedSkill" not in trivial.data | failed.data
-    name = desk.browse(LOOK, on("link"), DONE, LESSON, intent="Find the prices").data["learnedSkill"]
+    name = agent.browse(LOOK, on("link"), DONE, LESSON, intent="Find the prices").data["learnedSkill"]
     assert name == "sites/127-0-0-1/learned/find-the-prices"
-    assert desk.model.requests[-1].declarations == []
+    assert agent.model.requests[-1].declarations == []
 
-    desk.library.memories.save(note("sites/127.0.0.1/vat", "A price includes tax."))
-    desk.browse(DONE, intent="Sign in and look up a price", url=None)
-    assert desk.model.prompt.startswith(f"Known site knowledge:\n## {name}\nHow it is done.")
-    assert "includes tax" in desk.model.prompt
-    assert "Bluesky" not in desk.model.prompt
-    desk.browse(DONE, intent="Look up a price", url=None, tenant="other")
-    assert "Known site knowledge" not in desk.model.prompt
+    agent.library.memories.save(note("sites/127.0.0.1/vat", "A price includes tax."))
+    agent.browse(DONE, intent="Sign in and look up a price", url=None)
+    assert agent.model.prompt.startswith(f"Known site knowledge:\n## {name}\nHow it is done.")
+    assert "includes tax" in agent.model.prompt
+    assert "Bluesky" not in agent.model.prompt
+    agent.browse(DONE, intent="Look up a price", url=None, tenant="other")
+    assert "Known site knowledge" not in agent.model.prompt
 
 
-def test_neither_priming_nor_learning_can_fail_a_task(desk, site):
+def test_neither_priming_nor_learning_can_fail_a_task(agent, site):
     site.pages = {"/": "<a href=/prices>Prices</a>", "/prices": "<p>5"}
-    desk.options.cache.write_text("a file where the index's folder should be")
-    assert desk.browse(LOOK, on("link"), DONE).status == "done"
+    agent.options.cache.write_text("a file where the index's folder should be")
+    assert agent.browse(LOOK, on("link"), DONE).status == "done"
 
 
 def test_the_index_ranks_follows_the_files_and_is_rebuilt(library):
@@ -124,14 +124,14 @@ def test_embeddings_join_in_when_they_can(library, site):
     assert joined.search("noon", [])["memories"] == [HOURS]
 
 
-def test_primers_are_seeded_only_when_absent(desk, tmp_path):
+def test_primers_are_seeded_only_when_absent(agent, tmp_path):
     put(tmp_path, "primers/sites/shop.test/login.md", "\ufeff# Sign in\r\n\r\nUse the top link.")
-    desk.options = replace(desk.options, primers=tmp_path / "primers")
-    skills = desk.library.skills
+    agent.options = replace(agent.options, primers=tmp_path / "primers")
+    skills = agent.library.skills
     assert skills.names() == ["sites/bsky-app/login", "sites/shop-test/login"]
     assert skills.get("sites/shop-test/login").summary == "Sign in"
     skills.save(note("sites/shop-test/login", "Improved."))
-    assert desk.library.skills.get("sites/shop-test/login").content == "Improved."
+    assert agent.library.skills.get("sites/shop-test/login").content == "Improved."
 
 
 def test_five_passes_keep_schemas_and_can_be_taken_back(library):

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
-import browser_kit  # noqa: F401  (skips without the extra)
+import browser_helpers  # noqa: F401  (skips without the extra)
 import pytest
 
-from benchmarks.miniwob import RULES, Arena, scripted_setup
+from benchmarks.miniwob import RULES, ScoredPages, scripted_setup
 from runtime.models.script import call
 
 HTML = os.environ.get("MINIWOB_HTML")
@@ -14,15 +14,15 @@ pytestmark = pytest.mark.skipif(not HTML, reason="MINIWOB_HTML is not set: see .
 
 
 @pytest.fixture(scope="module")
-def arena():
-    arena = Arena(Path(HTML))
-    with arena.open():
-        yield arena
+def pages():
+    pages = ScoredPages(Path(HTML))
+    with pages.open():
+        yield pages
 
 
 @pytest.mark.parametrize("name", RULES)
-def test_the_tools_suffice(arena, chromium, name):
-    reward, report = arena.play(name, chromium, scripted_setup(name))
+def test_the_tools_suffice(pages, chromium, name):
+    reward, report = pages.play(name, chromium, scripted_setup(name))
     assert reward == 1, report.summary
 
 

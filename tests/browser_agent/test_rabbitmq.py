@@ -10,13 +10,13 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from browser_kit import DONE, MODULE, Desk, env_for, held_until, redirect, started
+from browser_helpers import DONE, MODULE, BrowserAgent, env_for, held_until, redirect, started
 
 # isort: split
-from a2a_kit import Caller, news, result, state
+from a2a_helpers import Caller, news, result, state
 
 from extensions.browser_agent.jobs import Job
-from extensions.browser_agent.service.bus import Envelope, Link, opened
+from extensions.browser_agent.service.bus import BusMessage, Link, parse
 from extensions.browser_agent.service.dispatch import InProcess
 from extensions.browser_agent.service.gateway import Gateway
 from extensions.browser_agent.service.worker import Worker
@@ -161,10 +161,10 @@ def test_the_server_gives_up_on_no_worker_a_silent_one_and_a_lost_broker(amqp_ur
         link = await Link.open(amqp_url, "lonely", nothing)
 
         async def claim_and_go_quiet(message):
-            task = opened(message).task
+            task = parse(message).task
             if task == "cut-off":
                 await gateway.close()
-            await link.answer(message.reply_to, Envelope(kind="claim", task=task))
+            await link.answer(message.reply_to, BusMessage(kind="claim", task=task))
 
         await link.tasks.consume(claim_and_go_quiet, no_ack=True)
         reports = [unwanted, await run("cut-off"), await run("silent")]  # the last needs a new connection
@@ -186,7 +186,7 @@ def test_a_worker_that_loses_the_broker_comes_back(amqp_url, site, tmp_path, mon
         return links[-1]
 
     async def story():
-        local = InProcess(Desk(None, site, tmp_path).performer(None), Workers())
+        local = InProcess(BrowserAgent(None, site, tmp_path).runner(None), Workers())
         working = asyncio.create_task(Worker(amqp_url, "again", local).work())
         while not links:
             await asyncio.sleep(0.02)

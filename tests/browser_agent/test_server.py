@@ -4,14 +4,14 @@ import threading
 from contextlib import ExitStack
 
 import pytest
-from browser_kit import DONE, LOOK, Recording, held_until
+from browser_helpers import DONE, LOOK, Recording, held_until
 
 # isort: split
 import httpx
 from a2a import types
 from a2a.server.context import ServerCallContext
 from a2a.utils.errors import TaskNotFoundError, UnsupportedOperationError
-from a2a_kit import Caller, news, result, state
+from a2a_helpers import Caller, news, result, state
 
 from extensions.browser_agent.service.dispatch import InProcess
 from extensions.browser_agent.service.server import RecentTasks, agent_card, make_app
@@ -22,12 +22,12 @@ from helpers import wait_until
 
 
 @pytest.fixture
-def serve(desk, site):
+def serve(agent, site):
     site.pages["/"] = "<h1>Front page</h1>"
 
     def start(*script, cap=8):
-        desk.model = Recording(script)
-        listener, local = listen("127.0.0.1", 0), InProcess(desk.performer(desk.model), Workers(cap))
+        agent.model = Recording(script)
+        listener, local = listen("127.0.0.1", 0), InProcess(agent.runner(agent.model), Workers(cap))
         keys, card = {"acme-key": "acme", "other-key": "other"}, agent_card("browser", url_of(listener))
         app = make_app(local, keys, card, "127.0.0.1")
         return Caller(held.enter_context(serving(app, listener, local.workers)))
@@ -55,19 +55,19 @@ def test_only_the_card_and_health_need_no_key(serve):
     assert [interface["protocolVersion"] for interface in card["supportedInterfaces"]] == ["1.0", "0.3"]
 
 
-def test_progress_is_streamed_and_the_key_decides_the_tenant(serve, task, desk):
+def test_progress_is_streamed_and_the_key_decides_the_tenant(serve, task, agent):
     caller = serve(LOOK, DONE)
     events = caller.send(task | {"maxSteps": 5}, metadata={"skill": "browser-task", "tenant": "other"})
     assert news(events) == ["", "Step 1: snapshot", "Finished."]
     finished = caller.get(events[0].task.id)
     assert (state(finished), result(finished)["status"]) == ("completed", "done")
-    assert [path.name for path in desk.options.data.iterdir()] == ["acme"]
+    assert [path.name for path in agent.options.data.iterdir()] == ["acme"]
     for method in (Caller.get, Caller.cancel):
         with pytest.raises(TaskNotFoundError):
             method(Caller(caller.url, "other-key"), finished.id)
 
 
-def test_where_the_input_comes_from(serve, desk):
+def test_where_the_input_comes_from(serve, agent):
     caller, hosts = serve(*[DONE] * 4), {"allowedHosts": ["a.test"]}
     caller.finish(hosts | {"intent": "from data"}, json.dumps({"intent": "from JSON"}))
     caller.finish(text=json.dumps(hosts | {"intent": "from JSON"}))
@@ -75,7 +75,7 @@ def test_where_the_input_comes_from(serve, desk):
         hosts | {"intent": "from data"}, metadata={"intent": "from metadata", "allowedHosts": "b,c"}
     )
     caller.finish(hosts, "from text")
-    assert [request.history[0].parts[0].text.splitlines()[:2] for request in desk.model.requests] == [
+    assert [request.history[0].parts[0].text.splitlines()[:2] for request in agent.model.requests] == [
         ["Task: from data", "Allowed hosts: a.test"],
         ["Task: from JSON", "Allowed hosts: a.test"],
         ["Task: from metadata", "Allowed hosts: b, c"],
@@ -108,12 +108,12 @@ def test_protocol_0_3(serve, task, method):
     assert last["result"]["status"]["state"] == "completed"
 
 
-def test_cancelling_closes_the_page_while_the_model_is_still_thinking(serve, task, desk):
+def test_cancelling_closes_the_page_while_the_model_is_still_thinking(serve, task, agent):
     thinking, release = threading.Event(), threading.Event()
     caller = serve(held_until(release, thinking), DONE, cap=1)
     task_id = caller.start(task)
     assert thinking.wait(60)
-    (context,) = desk.chromium.browser.contexts
+    (context,) = agent.chromium.browser.contexts
     (page,) = context.pages
     assert result(caller.finish(task))["status"] == "busy"
     cancelled = caller.cancel(task_id)
@@ -126,7 +126,7 @@ def test_cancelling_closes_the_page_while_the_model_is_still_thinking(serve, tas
     release.set()
 
 
-def test_a_further_message_does_not_run_a_task_again(serve, task, desk):
+def test_a_further_message_does_not_run_a_task_again(serve, task, agent):
     thinking, release = threading.Event(), threading.Event()
     caller = serve(held_until(release, thinking), DONE)
     task_id = caller.start(task)
@@ -135,7 +135,7 @@ def test_a_further_message_does_not_run_a_task_again(serve, task, desk):
         caller.finish(task, task_id=task_id)
     release.set()
     assert state(wait_until(lambda: caller.ended(task_id))) == "completed"
-    assert len(desk.model.requests) == 1
+    assert len(agent.model.requests) == 1
 
 
 def test_old_finished_tasks_are_forgotten():

@@ -1,1 +1,1 @@
-"""Chromium, and the fence around each task's context."""
+"""Chromium, and the proxy around each task's context."""

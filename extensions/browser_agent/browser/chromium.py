@@ -15,8 +15,8 @@ from typing import ParamSpec, Self, TypeVar
 
 from playwright.async_api import Browser, BrowserContext, Error, Page, Playwright, Response, async_playwright
 
-from extensions.browser_agent.browser.fence import Fence
 from extensions.browser_agent.browser.hosts import Hosts
+from extensions.browser_agent.browser.proxy import Proxy
 from extensions.common.background import Background
 from functions.text import write_atomically
 from runtime.outcome import AgentError
@@ -46,12 +46,12 @@ FLAGS = [
     "--disable-component-update",
     "--disable-sync",
     "--disable-auto-reload",
-    # The ways around a proxy: UDP, and looking up a name. The Fence does the looking up.
+    # The ways around a proxy: UDP, and looking up a name. The Proxy does the looking up.
     "--disable-quic",
     "--webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    # One host and one request at a time on a connection, which is what the Fence can follow.
+    # One host and one request at a time on a connection, which is what the Proxy can follow.
     "--disable-http2",
 ]
 
@@ -69,16 +69,16 @@ class Session:
 
     context: BrowserContext
     first_page: Page
-    fence: Fence
+    proxy: Proxy
     background: Background = field(repr=False)
     cancel: Event
-    patience: float = STUCK_SECONDS
+    timeout: float = STUCK_SECONDS
 
     def call(self, function: Callable[P, Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
         """Await a function on the browser's event loop, unless the task is cancelled first."""
         try:
             action = partial(function, *args, **kwargs)
-            return self.background.call(action, timeout=self.patience, cancel=self.cancel)
+            return self.background.call(action, timeout=self.timeout, cancel=self.cancel)
         except TimeoutError:
             raise AgentError("The page stopped responding.", status="page_error") from None
 
@@ -88,18 +88,18 @@ class Session:
 
     async def go(self, page: Page, url: str) -> int:
         """Open an address, and return its HTTP status."""
-        if objection := self.fence.hosts.objection_to(url):
+        if objection := self.proxy.hosts.objection_to(url):
             raise AgentError(f"The page was not opened: {objection}.", status="host_not_allowed")
-        earlier = self.fence.take_refused()
+        earlier = self.proxy.take_refused()
         try:
             response = await _goto(page, url)
         except Error as error:
-            if self.fence.refused and "ERR_SOCKS" in error.message:
-                problem = f"The page redirects to {self.fence.refused[-1]}, which is not in allowedHosts."
+            if self.proxy.refused and "ERR_SOCKS" in error.message:
+                problem = f"The page redirects to {self.proxy.refused[-1]}, which is not in allowedHosts."
                 raise AgentError(problem, status="host_not_allowed") from None
             raise AgentError(f"The page did not load: {plain(error)}.", status="page_error") from None
         finally:
-            self.fence.refused[:0] = [host for host in earlier if host not in self.fence.refused]
+            self.proxy.refused[:0] = [host for host in earlier if host not in self.proxy.refused]
         return response.status if response else 200
 
 
@@ -113,17 +113,17 @@ class Chromium:
         self.browser: Browser | None = None
         self._playwright: Playwright | None = None
         self._starting = asyncio.Lock()
-        self._no_way_out = Fence(Hosts([]))  # for what Chromium does on its own account
+        self._blocking_proxy = Proxy(Hosts([]))  # for what Chromium does on its own account
 
     def __enter__(self) -> Self:
-        self._no_way_out_address = self.background.call(self._no_way_out.open)
-        self._stand_ins = TemporaryDirectory(prefix="agent-smith-browser-")
+        self._blocking_proxy_address = self.background.call(self._blocking_proxy.open)
+        self._stub_programs = TemporaryDirectory(prefix="agent-smith-browser-")
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._stand_ins, self.background:
+        with self._stub_programs, self.background:
             self.background.call(self._stop)
-            self.background.call(_close, self._no_way_out)
+            self.background.call(_close, self._blocking_proxy)
 
     def start(self) -> None:
         """Start now, so that a server without a browser says so before its first task."""
@@ -131,21 +131,21 @@ class Chromium:
 
     @contextmanager
     def session(self, hosts: Hosts, cancel: Event) -> Iterator[Session]:
-        fence, context = Fence(hosts), None
-        proxy = self.background.call(fence.open)
+        proxy, context = Proxy(hosts), None
+        address = self.background.call(proxy.open)
         try:
             # Neither step is cancelled half way, which would leave a context that nobody closes.
-            context = self.background.call(self._new_context, proxy)
-            yield Session(context, self.background.call(context.new_page), fence, self.background, cancel)
+            context = self.background.call(self._new_context, address)
+            yield Session(context, self.background.call(context.new_page), proxy, self.background, cancel)
         finally:
             with suppress(RuntimeError):  # the process is ending, and has closed the browser already
-                self.background.call(_close, fence, context)
+                self.background.call(_close, proxy, context)
 
-    async def _new_context(self, proxy: str) -> BrowserContext:
+    async def _new_context(self, proxy_address: str) -> BrowserContext:
         async def create(browser: Browser) -> BrowserContext:
             # "<-loopback>" takes away the exception that Chromium makes for this machine.
             return await browser.new_context(
-                proxy={"server": proxy, "bypass": "<-loopback>"}, accept_downloads=False
+                proxy={"server": proxy_address, "bypass": "<-loopback>"}, accept_downloads=False
             )
 
         browser = await self._running()
@@ -171,9 +171,9 @@ class Chromium:
             return await self._playwright.chromium.launch(
                 executable_path=program,
                 args=FLAGS,
-                proxy={"server": self._no_way_out_address, "bypass": "<-loopback>"},
+                proxy={"server": self._blocking_proxy_address, "bypass": "<-loopback>"},
                 chromium_sandbox=self.sandbox,
-                env=_environment(Path(self._stand_ins.name)),
+                env=_environment(Path(self._stub_programs.name)),
                 handle_sigint=False,
             )
         except Error as error:
@@ -224,17 +224,17 @@ async def _goto(page: Page, url: str) -> Response | None:
     return await page.goto(url, wait_until="domcontentloaded")
 
 
-async def _close(fence: Fence, context: BrowserContext | None = None) -> None:
-    fence.close()  # first, so that even a page that hangs can reach nothing more
+async def _close(proxy: Proxy, context: BrowserContext | None = None) -> None:
+    proxy.close()  # first, so that even a page that hangs can reach nothing more
     if context:
         with suppress(Exception):
             await asyncio.wait_for(context.close(), CLOSE_SECONDS)
 
 
-def _environment(stand_ins: Path) -> dict[str, str | float | bool]:
+def _environment(stub_programs: Path) -> dict[str, str | float | bool]:
     """Ours, without keys and credentials, and with no way to start the desktop's programs."""
     for opener in ("xdg-email", "xdg-open"):  # Chromium hands mailto: and news: links to these, unasked
-        write_atomically(stand_ins / opener, b"#!/bin/sh\n", 0o700)
+        write_atomically(stub_programs / opener, b"#!/bin/sh\n", 0o700)
     private = ("BROWSER_AGENT_", *KEY_NAMES)
     kept = {name: value for name, value in os.environ.items() if not name.startswith(private)}
-    return {**kept, "PATH": os.pathsep.join([str(stand_ins), *os.get_exec_path()])}
+    return {**kept, "PATH": os.pathsep.join([str(stub_programs), *os.get_exec_path()])}

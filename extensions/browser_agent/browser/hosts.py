@@ -79,7 +79,7 @@ class Hosts:
         return address is not None and self.allow(*address)
 
     def objection_to(self, url: str) -> str | None:
-        """Why this address will not be opened. It gives early advice; the Fence does the enforcing."""
+        """Why this address will not be opened. It gives early advice; the Proxy does the enforcing."""
         address = address_of(url)
         if address is None:
             return "only whole addresses that start with http:// or https:// can be opened"

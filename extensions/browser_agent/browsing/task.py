@@ -9,15 +9,15 @@ from typing import Annotated
 
 from pydantic import Field, StringConstraints
 
-from extensions.browser_agent import prohibited
 from extensions.browser_agent.browser.hosts import Hosts, address_of, without_query
 from extensions.browser_agent.browsing.snapshots import LatestSnapshotOnly
 from extensions.browser_agent.browsing.tabs import Tabs
 from extensions.browser_agent.browsing.tools import PageTools
-from extensions.browser_agent.credentials import PLACEHOLDER, Credential, Scrubber
 from extensions.browser_agent.jobs import Report, Work
+from extensions.browser_agent.json_model import HostList, Json, JsonModel
 from extensions.browser_agent.learning.lessons import known_site_knowledge, learn_from_success
-from extensions.browser_agent.wire import HostList, Json, Wire
+from extensions.browser_agent.safety import prohibited
+from extensions.browser_agent.safety.credentials import PLACEHOLDER, Credential, Scrubber
 from extensions.common.background import CancelledError
 from functions.actions import Action
 from main import run_agent
@@ -46,7 +46,7 @@ REMINDER = "Carry on with the tools, or end the task by calling done or fail."
 ENDINGS = ("done", "fail")  # these cost no step
 
 
-class BrowserTask(Wire):
+class BrowserTask(JsonModel):
     intent: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=20_000)]
     allowed_hosts: HostList
     url: str | None = None
@@ -117,7 +117,7 @@ def browser_task(work: Work, task: BrowserTask) -> Report:
     prohibited.check_intent(task.intent)
     if task.url and (objection := Hosts(task.allowed_hosts).objection_to(task.url)):
         raise AgentError(f"url: {objection}.", status="host_not_allowed")
-    credential = work.broker.resolve(work.job.tenant, task.credential_id) if task.credential_id else None
+    credential = work.credentials.resolve(work.job.tenant, task.credential_id) if task.credential_id else None
     values = credential.values if credential else {}
     scrub = Scrubber(values)
     intent = scrub(task.intent)

@@ -11,16 +11,16 @@ from google.genai import types
 from playwright.async_api import ElementHandle, Error, Locator, TimeoutError
 from pydantic_core import from_json
 
-from extensions.browser_agent import prohibited
 from extensions.browser_agent.browser.chromium import plain
 from extensions.browser_agent.browser.hosts import without_query
 from extensions.browser_agent.browser.selects import places_of
 from extensions.browser_agent.browsing.snapshots import MARK
 from extensions.browser_agent.browsing.tabs import Tabs
-from extensions.browser_agent.credentials import PLACEHOLDER, Credential
 from extensions.browser_agent.declarations import argument, declare
 from extensions.browser_agent.jobs import Work
-from extensions.browser_agent.wire import Json
+from extensions.browser_agent.json_model import Json
+from extensions.browser_agent.safety import prohibited
+from extensions.browser_agent.safety.credentials import PLACEHOLDER, Credential
 from extensions.common.background import CancelledError
 from functions.errors import ToolError
 from runtime.outcome import CANCELLED, AgentError, Outcome
@@ -140,7 +140,7 @@ class PageTools:
         if action != self.snapshot:
             await self.tabs.settle()
         self.tabs.dialog_answer = None
-        if blocked := self.tabs.session.fence.take_refused():
+        if blocked := self.tabs.session.proxy.take_refused():
             self.work.audit.record("blocked", hosts=[self.tabs.scrub(host) for host in blocked])
             said += f"\nBlocked, as not in allowedHosts: {', '.join(blocked)}."
         return said + await self.tabs.look(args.get("part", 1), args.get("containing", ""))

@@ -11,8 +11,8 @@ from extensions.browser_agent.forms.rows import Row, check_rules, read_rows
 from extensions.browser_agent.forms.schema import RESOURCE, FormSchema
 from extensions.browser_agent.forms.submit import FAILED, SUBMITTED, UNKNOWN, Submitter, Verdict
 from extensions.browser_agent.jobs import Report, Work
-from extensions.browser_agent.learning.notes import Shelf
-from extensions.browser_agent.wire import OR_AS_TEXT, HostList, Json, Wire
+from extensions.browser_agent.json_model import OR_AS_TEXT, HostList, Json, JsonModel
+from extensions.browser_agent.learning.notes import NoteStore
 from extensions.common.background import CancelledError
 from runtime.outcome import CANCELLED, AgentError
 
@@ -20,7 +20,7 @@ INVALID, SKIPPED = "invalid", "skipped"
 MOST_ROWS = 10_000
 
 
-class FormBatch(Wire):
+class FormBatch(JsonModel):
     schema_ref: str | None = None
     inline: Annotated[FormSchema | None, OR_AS_TEXT] = Field(None, alias="schema")
     allowed_hosts: HostList
@@ -36,7 +36,7 @@ class FormBatch(Wire):
         return self
 
 
-def stored_schema(skills: Shelf, ref: str) -> FormSchema:
+def stored_schema(skills: NoteStore, ref: str) -> FormSchema:
     skill = skills.get(ref)
     if skill is None or RESOURCE not in skill.resources:
         problem = f'There is no schema "{ref}". Use the schemaRef that learn-form-schema replied with.'
@@ -56,7 +56,7 @@ def execute_form_batch(work: Work, batch: FormBatch) -> Report:
         verdicts = {row.number: Verdict(INVALID, "; ".join(row.faults)) for row in rows if row.faults}
         if batch.mode == "continue" or not verdicts:
             submitter = Submitter(session, schema, batch.success_indicator, batch.max_row_seconds)
-            session.patience += 2 * batch.max_row_seconds
+            session.timeout += 2 * batch.max_row_seconds
             session.call(submitter.watch)
             for row in rows:
                 if work.cancel.is_set() or session.has_crashed:
@@ -67,7 +67,7 @@ def execute_form_batch(work: Work, batch: FormBatch) -> Report:
                 work.progress(f"Row {row.number} of {len(rows)}: {_in_words(verdict)}")
                 if verdict.status != SUBMITTED and batch.mode == "abort-on-first":
                     break
-        if blocked := session.fence.take_refused():
+        if blocked := session.proxy.take_refused():
             work.audit.record("blocked", hosts=blocked)
         crashed = session.has_crashed
     results = [verdicts.get(row.number, Verdict(SKIPPED)) for row in rows]

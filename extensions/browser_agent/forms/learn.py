@@ -15,8 +15,8 @@ from extensions.browser_agent.browser.chromium import Session
 from extensions.browser_agent.browser.hosts import Hosts, address_of, without_query
 from extensions.browser_agent.forms.schema import RESOURCE, FormSchema
 from extensions.browser_agent.jobs import Report, Work
-from extensions.browser_agent.learning.notes import Note, Shelf, site_name, slug
-from extensions.browser_agent.wire import HostList, Json, Wire
+from extensions.browser_agent.json_model import HostList, Json, JsonModel
+from extensions.browser_agent.learning.notes import Note, NoteStore, site_name, slug
 from main import run_agent
 from runtime.agent import Agent, Turns
 from runtime.outcome import CANCELLED, AgentError
@@ -33,7 +33,7 @@ depends on a country. Answer with JSON alone, in this form:
 log = logging.getLogger(__name__)
 
 
-class LearnForm(Wire):
+class LearnForm(JsonModel):
     url: str
     allowed_hosts: HostList
     form_selector: str | None = None
@@ -101,7 +101,7 @@ def _annotate(work: Work, schema: FormSchema) -> FormSchema:
     return schema.model_copy(update={"fields": annotated, "notes": notes})
 
 
-def _name_for(schema: FormSchema, skills: Shelf) -> str:
+def _name_for(schema: FormSchema, skills: NoteStore) -> str:
     """Learning a form again renews its skill. Another form must never take over its schemaRef."""
     host, _ = address_of(schema.url) or ("", 0)
     name = f"sites/{site_name(host)}/forms/{slug(urlsplit(schema.url).path) or slug(schema.name) or 'form'}"

@@ -8,9 +8,9 @@ from datetime import datetime
 
 from playwright.async_api import Page
 
-from extensions.browser_agent import prohibited
 from extensions.browser_agent.forms.schema import FormField, FormSchema
-from extensions.browser_agent.wire import Json
+from extensions.browser_agent.json_model import Json
+from extensions.browser_agent.safety import prohibited
 from runtime.outcome import AgentError
 
 Value = str | bool | list[str]  # text, a checkbox's state, or the values of the chosen options

@@ -4,18 +4,18 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from extensions.browser_agent.wire import Version, Wire
+from extensions.browser_agent.json_model import JsonModel, Version
 
 RESOURCE = "schema.json"  # its name among a skill's attachments
 
 
-class Option(Wire):
+class Option(JsonModel):
     value: str
     label: str = ""
     selector: str | None = None  # of a radio button, or a checkbox in a group
 
 
-class FormField(Wire):
+class FormField(JsonModel):
     name: str = Field(min_length=1)
     type: str = "text"  # an <input>'s type, "textarea" or "select"
     selector: str = Field(min_length=1)
@@ -50,7 +50,7 @@ class FormField(Wire):
         return self
 
 
-class FormSchema(Wire):
+class FormSchema(JsonModel):
     version: Version = 1
     url: str
     name: str = ""

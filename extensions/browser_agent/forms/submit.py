@@ -84,17 +84,17 @@ class Submitter:
     def _note(self, request: Request, trouble: Verdict) -> None:
         if self._is_page(request):
             self._trouble, self._trouble_is_final = trouble, True
-        elif request.method != "GET" and self.session.fence.hosts.allow_url(request.url):
+        elif request.method != "GET" and self.session.proxy.hosts.allow_url(request.url):
             self._trouble = self._trouble or trouble
 
     async def fill(self, row: Row) -> Verdict | None:
         """Load the form afresh and fill it in. A Verdict means that the row must not be sent."""
-        self.may_have_sent = self._is_watching = self.session.fence.forbid_resending = False
+        self.may_have_sent = self._is_watching = self.session.proxy.forbid_resending = False
         self._pages_requested, doing, problem = 0, "loading the form", ""
         try:
             await self._load()
             watch = await self.page.evaluate_handle(WATCH_PAGE)
-            self._is_watching = self.session.fence.forbid_resending = True
+            self._is_watching = self.session.proxy.forbid_resending = True
             for field in self.schema.in_filling_order():
                 if field.name in row.values and not self.may_have_sent:
                     doing = f"filling in {field.name}"

@@ -7,11 +7,11 @@ from itertools import islice
 from pathlib import Path
 from threading import Event
 
-from extensions.browser_agent.audit import recent_tasks
 from extensions.browser_agent.declarations import argument, declare
 from extensions.browser_agent.learning.library import Library
 from extensions.browser_agent.learning.notes import Note
 from extensions.browser_agent.learning.revisions import Change, Revision, apply, exclusive
+from extensions.browser_agent.safety.audit import recent_tasks
 from functions.errors import ToolError
 from main import run_agent
 from runtime.agent import Agent, Turns
@@ -36,8 +36,8 @@ and no personal data.
 @dataclass(frozen=True)
 class Pass:
     name: str  # and the name of its directive
-    shelf: str  # the one that it may change
-    reads_log: bool  # if so it adds to the shelf; if not, it reworks the shelf
+    kind: str  # the one that it may change
+    reads_log: bool  # if so it adds to the store; if not, it reworks the store
 
 
 PASSES = [
@@ -74,7 +74,7 @@ class Draft:
         return [*tools, Tool(DELETE, self.delete)] if may_delete else tools
 
     def _existing(self, name: str) -> Note:
-        if note := self.notes.get(name, self.library.shelves[self.kind].get(name)):
+        if note := self.notes.get(name, self.library.stores[self.kind].get(name)):
             return note
         raise ToolError(f"there is no note {name}.")
 
@@ -82,22 +82,22 @@ class Draft:
         return Result(_whole(self._existing(name)))
 
     def save(self, name: str, summary: str, content: str, see_also: list[str] | None = None) -> Result:
-        old = self.library.shelves[self.kind].get(name)
+        old = self.library.stores[self.kind].get(name)
         related = old.see_also if old and see_also is None else see_also or []
         self.notes[name] = Note(name=name, summary=summary, content=content, see_also=related)
         return Result("Saved.", changed=True)
 
     def delete(self, name: str) -> Result:
-        stored = self.library.shelves[self.kind].get(self._existing(name).name)
+        stored = self.library.stores[self.kind].get(self._existing(name).name)
         if stored and stored.resources:
             raise ToolError("callers refer to the schema that is attached to this skill, so it must stay.")
         self.notes[name] = None
         return Result("Deleted.", changed=True)
 
     def changes(self) -> list[Change]:
-        shelf = self.library.shelves[self.kind]
+        store = self.library.stores[self.kind]
         changes = [
-            Change(shelf=self.kind, name=name, before=shelf.get(name), after=note and shelf.revised(note))
+            Change(kind=self.kind, name=name, before=store.get(name), after=note and store.revised(note))
             for name, note in self.notes.items()
         ]
         return [change for change in changes if change.before != change.after]
@@ -111,7 +111,7 @@ def dream(library: Library, setup: Setup, cancel: Event) -> Iterator[str]:
             if not pages:
                 yield f"{this.name}: nothing to work on"
                 continue
-            draft = Draft(library, this.shelf)
+            draft = Draft(library, this.kind)
             for page_number, page in enumerate(pages, 1):
                 _converse(run, this, draft, page, f"{this.name}-{page_number}")
             revision = Revision(id=f"{run.id}-{number}-{this.name}", changes=draft.changes())
@@ -136,14 +136,14 @@ def _converse(run: Run, this: Pass, draft: Draft, material: str, conversation: s
 
 
 def _material(library: Library, this: Pass) -> list[str]:
-    shelf = library.shelves[this.shelf]
-    notes = list(shelf.readable(shelf.names()))  # in order of name, so one site's notes come together
+    store = library.stores[this.kind]
+    notes = list(store.readable(store.names()))  # in order of name, so one site's notes come together
     if not this.reads_log:
-        return [f"The {this.shelf}:\n{page}" for page in _pages(list(map(_whole, notes)))]
+        return [f"The {this.kind}:\n{page}" for page in _pages(list(map(_whole, notes)))]
     tasks = islice(recent_tasks(library.audit_folder), MOST_TASKS)
     log = _pages([json.dumps(_episode(entries), ensure_ascii=False) for entries in tasks])
     listing = _pages([f"{note.name}: {note.summary}" for note in notes]) or ["(none)"]
-    return [f"The {this.shelf}:\n{listing[0]}\nRecent tasks, the newest first:\n{page}" for page in log[:1]]
+    return [f"The {this.kind}:\n{listing[0]}\nRecent tasks, the newest first:\n{page}" for page in log[:1]]
 
 
 def _episode(entries: list[dict[str, object]]) -> list[dict[str, object]]:

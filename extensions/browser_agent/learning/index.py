@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from extensions.browser_agent.learning.embeddings import Embeddings
-from extensions.browser_agent.learning.notes import Shelf
+from extensions.browser_agent.learning.notes import NoteStore
 from runtime.outcome import AgentError
 from runtime.runs.files import make_private_folder
 
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Index:
     path: Path
-    shelves: Mapping[str, Shelf]
+    stores: Mapping[str, NoteStore]
     embeddings: Embeddings | None = None
 
     def search(self, query: str, wanted: Callable[[str], bool]) -> list[str]:
@@ -59,10 +59,10 @@ class Index:
     def _catch_up(self, db: sqlite3.Connection) -> None:
         """Other workers and people change the files, so every search starts by comparing."""
         stamps = {}
-        for kind, shelf in self.shelves.items():
-            for name in shelf.names():
+        for kind, store in self.stores.items():
+            for name in store.names():
                 with suppress(FileNotFoundError):
-                    stat = shelf.path(name).stat()
+                    stat = store.path(name).stat()
                     stamps[f"{kind}/{name}"] = f"{stat.st_mtime_ns} {stat.st_size} {stat.st_ino}"
         indexed = dict(db.execute("SELECT key, stamp FROM files"))
         with db:
@@ -70,7 +70,7 @@ class Index:
                 db.execute("DELETE FROM words WHERE rowid IN (SELECT id FROM files WHERE key = ?)", [key])
                 db.execute("DELETE FROM files WHERE key = ?", [key])
                 kind, _, name = key.partition("/")
-                for note in self.shelves[kind].readable([name] if key in stamps else []):
+                for note in self.stores[kind].readable([name] if key in stamps else []):
                     row = db.execute("INSERT INTO files(key, stamp) VALUES (?, ?)", [key, stamps[key]])
                     text = f"{note.name}\n{note.summary}\n{note.content}"
                     db.execute("INSERT INTO words(rowid, text) VALUES (?, ?)", [row.lastrowid, text])

@@ -4,9 +4,9 @@ import json
 import logging
 from collections.abc import Callable
 
+from extensions.browser_agent.json_model import Json
 from extensions.browser_agent.learning.library import Library
 from extensions.browser_agent.learning.notes import Note, site_name, slug
-from extensions.browser_agent.wire import Json
 from main import run_agent
 from runtime.agent import Agent, Turns
 from runtime.outcome import AgentError
@@ -28,7 +28,7 @@ def known_site_knowledge(library: Library, intent: str, hosts: list[str]) -> dic
         return {
             note.name: note.content[:NOTE_CHARS]
             for kind, names in library.search(intent, hosts).items()
-            for note in library.shelves[kind].readable(names[: RECALLED[kind]])
+            for note in library.stores[kind].readable(names[: RECALLED[kind]])
         }
     except Exception as error:
         log.warning("The task goes ahead without site knowledge: %s", error)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from extensions.browser_agent.learning.embeddings import Embeddings
 from extensions.browser_agent.learning.index import Index
-from extensions.browser_agent.learning.notes import Note, Shelf, site_name
+from extensions.browser_agent.learning.notes import Note, NoteStore, site_name
 from runtime.outcome import AgentError
 
 EXAMPLE_PRIMERS = Path(__file__).parent / "primers"
@@ -18,15 +18,15 @@ class Library:
     def __init__(self, folder: Path, index_file: Path, embeddings: Embeddings | None = None) -> None:
         """`folder` may be shared between machines. The index is each machine's own, as SQLite requires."""
         self.folder = folder
-        self.skills, self.memories = Shelf(folder / "skills"), Shelf(folder / "memories")
-        self.shelves = {"skills": self.skills, "memories": self.memories}
+        self.skills, self.memories = NoteStore(folder / "skills"), NoteStore(folder / "memories")
+        self.stores = {"skills": self.skills, "memories": self.memories}
         self.audit_folder = folder / "audit"
-        self.index = Index(index_file, self.shelves, embeddings)
+        self.index = Index(index_file, self.stores, embeddings)
 
     def search(self, query: str, hosts: list[str]) -> dict[str, list[str]]:
-        """The names that match on each shelf, the best first. Notes on other sites are left out."""
+        """The names that match on each store, the best first. Notes on other sites are left out."""
         keys = self.index.search(f"{' '.join(hosts[:1])} {query}", lambda key: _concerns(key, hosts))
-        found: dict[str, list[str]] = {kind: [] for kind in self.shelves}
+        found: dict[str, list[str]] = {kind: [] for kind in self.stores}
         for key in keys:
             kind, _, name = key.partition("/")
             found[kind].append(name)

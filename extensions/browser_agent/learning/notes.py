@@ -9,8 +9,8 @@ from pathlib import Path
 
 from pydantic import Field
 
-from extensions.browser_agent.audit import timestamp
-from extensions.browser_agent.wire import Json, Version, Wire
+from extensions.browser_agent.json_model import Json, JsonModel, Version
+from extensions.browser_agent.safety.audit import timestamp
 from functions.text import write_atomically
 from runtime.outcome import AgentError
 from runtime.runs.files import make_private_folder
@@ -21,7 +21,7 @@ SLUG_CHARS = 50
 log = logging.getLogger(__name__)
 
 
-class Note(Wire):
+class Note(JsonModel):
     version: Version = 1
     name: str
     summary: str
@@ -41,14 +41,14 @@ def site_name(host: str) -> str:
     return re.sub(r"[^a-z0-9_]+", "-", host.lower()).strip("-")
 
 
-def save_json(path: Path, value: Wire) -> None:
+def save_json(path: Path, value: JsonModel) -> None:
     """All at once, so that another worker never reads half of it."""
     make_private_folder(path.parent)
     write_atomically(path, (json.dumps(value.as_json(), indent=2) + "\n").encode())
 
 
 @dataclass(frozen=True)
-class Shelf:
+class NoteStore:
     folder: Path
 
     def path(self, name: str) -> Path:

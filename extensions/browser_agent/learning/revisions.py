@@ -7,15 +7,15 @@ from pathlib import Path
 
 from pydantic import Field
 
+from extensions.browser_agent.json_model import JsonModel, Version
 from extensions.browser_agent.learning.library import Library
 from extensions.browser_agent.learning.notes import Note, save_json
-from extensions.browser_agent.wire import Version, Wire
 from runtime.outcome import AgentError
 from runtime.runs.files import lock, make_private_folder
 
 
-class Change(Wire):
-    shelf: str = Field(pattern="^(skills|memories)$")
+class Change(JsonModel):
+    kind: str = Field(alias="shelf", pattern="^(skills|memories)$")
     name: str
     before: Note | None = None
     after: Note | None = None
@@ -25,7 +25,7 @@ class Change(Wire):
         return f"{verb} {self.name}"
 
 
-class Revision(Wire):
+class Revision(JsonModel):
     version: Version = 1
     id: str = Field(pattern=r"^[\w-]+$")  # the dream's id, then the pass's number and name
     time: datetime = Field(default_factory=lambda: datetime.now(UTC))
@@ -56,7 +56,7 @@ def apply(library: Library, revision: Revision) -> None:
     if revision.changes:
         save_json(dreams_folder(library) / f"{revision.id}.json", revision)  # first, in case we are killed
     for change in revision.changes:
-        library.shelves[change.shelf].put(change.name, change.after)
+        library.stores[change.kind].put(change.name, change.after)
 
 
 def revisions(library: Library) -> list[Revision]:
@@ -82,11 +82,11 @@ def undo(library: Library, wanted: str = "") -> Iterator[str]:
 
 def _take_back(library: Library, revision: Revision) -> None:
     for change in revision.changes:
-        if library.shelves[change.shelf].get(change.name) not in (change.after, change.before):
+        if library.stores[change.kind].get(change.name) not in (change.after, change.before):
             raise AgentError(
                 f"{revision.id} was not taken back, since {change.name} has changed again. Take back the "
                 f"later pass first, or copy what you need from {dreams_folder(library) / revision.id}.json."
             )
     for change in revision.changes:
-        library.shelves[change.shelf].put(change.name, change.before)
+        library.stores[change.kind].put(change.name, change.before)
     save_json(dreams_folder(library) / f"{revision.id}.json", revision.model_copy(update={"undone": True}))

@@ -26,7 +26,7 @@ from aio_pika.abc import (
 )
 
 from extensions.browser_agent.jobs import Job, Report
-from extensions.browser_agent.wire import Version, Wire
+from extensions.browser_agent.json_model import JsonModel, Version
 from runtime.outcome import CANCELLED, AgentError
 
 EXCHANGE = "agent"
@@ -39,7 +39,7 @@ NOT_STARTED = Report(status=CANCELLED.status, summary="Cancelled before it start
 log = logging.getLogger(__name__)
 
 
-class Envelope(Wire):
+class BusMessage(JsonModel):
     version: Version = 1
     kind: Literal["task", "claim", "go", "drop", "alive", "progress", "report", "cancel"]
     task: str
@@ -48,9 +48,9 @@ class Envelope(Wire):
     report: Report | None = None
 
 
-def opened(message: AbstractIncomingMessage) -> Envelope | None:
+def parse(message: AbstractIncomingMessage) -> BusMessage | None:
     try:
-        return Envelope.read(message.body, "A message from the broker was dropped")
+        return BusMessage.read(message.body, "A message from the broker was dropped")
     except AgentError as error:
         log.warning("%s", error)
         return None
@@ -69,13 +69,13 @@ class Link:
     lost: asyncio.Event
 
     @classmethod
-    async def open(cls, url: str, name: str, hear: Callable[[Envelope, str], Awaitable[None]]) -> "Link":
+    async def open(cls, url: str, name: str, hear: Callable[[BusMessage, str], Awaitable[None]]) -> "Link":
         """`hear` gets each message in the inbox, with the address to answer to."""
         for library in ("aiormq", "aio_pika"):  # we report their failures ourselves, without the address
             logging.getLogger(library).setLevel(logging.CRITICAL)
 
         async def receive(message: AbstractIncomingMessage) -> None:
-            if envelope := opened(message):
+            if envelope := parse(message):
                 await hear(envelope, message.reply_to or "")
 
         try:
@@ -93,15 +93,15 @@ class Link:
         channel.close_callbacks.add(lambda *_: lost.set())
         return cls(connection, channel, exchange, tasks, inbox, f"agent.task.cancel.{name}", lost)
 
-    async def publish(self, key: str, envelope: Envelope, expiration: float | None = None) -> bool:
+    async def publish(self, key: str, envelope: BusMessage, expiration: float | None = None) -> bool:
         """To whoever listens for `key`. False if nobody does, or the connection is lost."""
         return await self._send(self.exchange, key, envelope, expiration)
 
-    async def answer(self, address: str, envelope: Envelope) -> bool:
+    async def answer(self, address: str, envelope: BusMessage) -> bool:
         return await self._send(self.channel.default_exchange, address, envelope)
 
     async def _send(
-        self, exchange: AbstractExchange, key: str, envelope: Envelope, expiration: float | None = None
+        self, exchange: AbstractExchange, key: str, envelope: BusMessage, expiration: float | None = None
     ) -> bool:
         message = aio_pika.Message(
             envelope.model_dump_json(exclude_none=True).encode(),

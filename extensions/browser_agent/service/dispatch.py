@@ -7,7 +7,7 @@ from threading import Event
 from typing import Any, Protocol
 
 from extensions.browser_agent.jobs import Job, Report, ends_before
-from extensions.browser_agent.performer import Performer
+from extensions.browser_agent.runner import JobRunner
 from extensions.common.workers import BusyError, Workers
 from runtime.outcome import CANCELLED
 
@@ -24,7 +24,7 @@ class Dispatcher(Protocol):
 
 @dataclass(frozen=True)
 class InProcess:
-    performer: Performer
+    runner: JobRunner
     workers: Workers
 
     async def run(self, job: Job, tell: Tell, stop: asyncio.Event) -> Report:
@@ -39,7 +39,7 @@ class InProcess:
 
             loop.call_soon_threadsafe(started.put_nowait, cancel)
             progress("")
-            return self.performer.perform(job, progress, cancel)
+            return self.runner.run(job, progress, cancel)
 
         async def pass_on_stop() -> None:
             await stop.wait()

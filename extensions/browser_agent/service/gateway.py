@@ -4,13 +4,13 @@ import asyncio
 from dataclasses import dataclass
 
 from extensions.browser_agent.jobs import Job, Report
-from extensions.browser_agent.service.bus import NOT_STARTED, SILENCE_SECONDS, Envelope, Link
+from extensions.browser_agent.service.bus import NOT_STARTED, SILENCE_SECONDS, BusMessage, Link
 from extensions.browser_agent.service.dispatch import Tell
 from runtime.outcome import AgentError
 
 QUEUE_SECONDS = 600  # that a task may wait for a worker
 
-Inbox = asyncio.Queue[tuple[Envelope | None, str]]  # None stands for a lost connection
+Inbox = asyncio.Queue[tuple[BusMessage | None, str]]  # None stands for a lost connection
 
 
 class Gateway:
@@ -40,24 +40,24 @@ class Gateway:
         if self._link:
             await self._link.connection.close()
 
-    async def _hear(self, envelope: Envelope, sender: str) -> None:
+    async def _hear(self, envelope: BusMessage, sender: str) -> None:
         if inbox := self._inboxes.get(envelope.task):
             inbox.put_nowait((envelope, sender))
         elif envelope.kind != "report" and self._link:
-            await self._link.answer(sender, Envelope(kind="drop", task=envelope.task))
+            await self._link.answer(sender, BusMessage(kind="drop", task=envelope.task))
 
     async def run(self, job: Job, tell: Tell, stop: asyncio.Event) -> Report:
         link, inbox = await self.link(), Inbox()
         self._inboxes[job.id] = inbox
 
-        async def when(event: asyncio.Event, envelope: Envelope | None) -> None:
+        async def when(event: asyncio.Event, envelope: BusMessage | None) -> None:
             await event.wait()
             inbox.put_nowait((envelope, ""))
 
-        cancel = Envelope(kind="cancel", task=job.id)
+        cancel = BusMessage(kind="cancel", task=job.id)
         watchers = [asyncio.create_task(when(stop, cancel)), asyncio.create_task(when(link.lost, None))]
         try:
-            task = Envelope(kind="task", task=job.id, job=job)
+            task = BusMessage(kind="task", task=job.id, job=job)
             if not await link.publish(link.tasks.name, task, self.queue_seconds):
                 raise AgentError("RabbitMQ did not take the task, so it was not run.", status="broker")
             return await Following(self, link, inbox, tell).to_the_end()
@@ -78,26 +78,26 @@ class Following:
 
     async def to_the_end(self) -> Report:
         while True:
-            patience = self.gateway.silence if self.has_started else self.gateway.queue_seconds
+            timeout = self.gateway.silence if self.has_started else self.gateway.queue_seconds
             try:
-                envelope, sender = await asyncio.wait_for(self.inbox.get(), patience)
+                envelope, sender = await asyncio.wait_for(self.inbox.get(), timeout)
             except TimeoutError:
                 if self.has_started:
                     return self._interrupted("its worker went silent")
-                return Report(status="no_worker", summary=f"No worker took the task in {patience:g} seconds.")
+                return Report(status="no_worker", summary=f"No worker took the task in {timeout:g} seconds.")
             if envelope is None:
                 return self._interrupted("the connection to RabbitMQ was lost")
             if report := await self._handle(envelope, sender):
                 return report
 
-    async def _handle(self, envelope: Envelope, sender: str) -> Report | None:
+    async def _handle(self, envelope: BusMessage, sender: str) -> Report | None:
         match envelope.kind:
             case "claim" if self.has_started:
-                await self.link.answer(sender, Envelope(kind="drop", task=envelope.task))
+                await self.link.answer(sender, BusMessage(kind="drop", task=envelope.task))
                 return self._interrupted("its worker died")
             case "claim":
                 self.has_started = True
-                await self.link.answer(sender, Envelope(kind="go", task=envelope.task))
+                await self.link.answer(sender, BusMessage(kind="go", task=envelope.task))
             case "progress":
                 self.last_progress = envelope.text
                 await self.tell(envelope.text)

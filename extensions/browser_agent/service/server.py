@@ -26,9 +26,9 @@ from starlette.authentication import SimpleUser
 from starlette.requests import Request
 
 from extensions.browser_agent.jobs import Job, Report
+from extensions.browser_agent.json_model import Json
 from extensions.browser_agent.service.dispatch import Dispatcher
 from extensions.browser_agent.skills import DEFAULT_SKILL, HOW_TO_CALL, SKILLS
-from extensions.browser_agent.wire import Json
 from extensions.common.serving import Gate
 from runtime import VERSION
 from runtime.outcome import AgentError

@@ -14,9 +14,9 @@ from extensions.browser_agent.service.bus import (
     HEARTBEAT_SECONDS,
     NOT_STARTED,
     SILENCE_SECONDS,
-    Envelope,
+    BusMessage,
     Link,
-    opened,
+    parse,
 )
 from extensions.browser_agent.service.dispatch import InProcess
 from runtime.outcome import AgentError
@@ -71,20 +71,20 @@ class Worker:
                 for taken in self.taken.values():
                     taken.stop.set()
 
-    async def _hear(self, envelope: Envelope, _sender: str) -> None:
+    async def _hear(self, envelope: BusMessage, _sender: str) -> None:
         if taken := self.taken.get(envelope.task):
             if envelope.kind != "go":
                 taken.stop.set()
             taken.answered.set()
 
     async def _take(self, link: Link, message: AbstractIncomingMessage) -> None:
-        envelope, server = opened(message), message.reply_to
+        envelope, server = parse(message), message.reply_to
         if not (envelope and envelope.job and server) or envelope.task in self.taken:
             return
         taken = self.taken[envelope.task] = Taken()
         try:
             async with self.places:
-                if await link.answer(server, Envelope(kind="claim", task=envelope.task)):
+                if await link.answer(server, BusMessage(kind="claim", task=envelope.task)):
                     await _first_of(taken.answered, taken.stop, seconds=SILENCE_SECONDS)
                 if taken.answered.is_set():
                     await self._perform(link, server, envelope.job, taken.stop)
@@ -92,17 +92,17 @@ class Worker:
             del self.taken[envelope.task]
 
     async def _perform(self, link: Link, server: str, job: Job, stop: asyncio.Event) -> None:
-        async def send(envelope: Envelope) -> None:
+        async def send(envelope: BusMessage) -> None:
             if not await link.answer(server, envelope):
                 stop.set()  # nobody is left to hear what we do
 
         async def tell(text: str) -> None:
-            await send(Envelope(kind="progress", task=job.id, text=text))
+            await send(BusMessage(kind="progress", task=job.id, text=text))
 
         async def keep_alive() -> None:
             while True:
                 await asyncio.sleep(HEARTBEAT_SECONDS)
-                await send(Envelope(kind="alive", task=job.id))
+                await send(BusMessage(kind="alive", task=job.id))
 
         report = NOT_STARTED
         if not stop.is_set():
@@ -113,7 +113,7 @@ class Worker:
             finally:
                 heartbeat.cancel()
             log.info("Task %s: %s", job.id, report.status)
-        await send(Envelope(kind="report", task=job.id, report=report))
+        await send(BusMessage(kind="report", task=job.id, report=report))
 
 
 async def _acknowledge(message: AbstractIncomingMessage, handling: asyncio.Task[None]) -> None:

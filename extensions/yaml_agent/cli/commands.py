@@ -164,7 +164,7 @@ def mcp(options: Namespace, console: Console) -> int:
         with suppress(KeyboardInterrupt):
             thread.start()
             thread.join()
-        workers.close(patience=1)
+        workers.close(wait_seconds=1)
     return 0
 
 

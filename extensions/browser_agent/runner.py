@@ -7,11 +7,11 @@ from threading import Event, Lock
 
 from playwright.async_api import Error
 
-from extensions.browser_agent.audit import Audit
 from extensions.browser_agent.browser.chromium import Chromium, plain
 from extensions.browser_agent.jobs import TENANT_NAME, Job, Progress, Report, Work
 from extensions.browser_agent.learning.library import EXAMPLE_PRIMERS, Library
 from extensions.browser_agent.options import Options
+from extensions.browser_agent.safety.audit import Audit
 from extensions.browser_agent.skills import SKILLS
 from extensions.common.background import CancelledError
 from runtime.events import Emit, ignore
@@ -45,16 +45,16 @@ class Libraries:
         return [self.of(name) for name in names if re.fullmatch(TENANT_NAME, name)]
 
 
-class Performer:
-    """One for the process. Any number of threads may call `perform` at once."""
+class JobRunner:
+    """One for the process. Any number of threads may call `run` at once."""
 
     def __init__(
         self, options: Options, chromium: Chromium, setup: Setup | None, listener: Emit = ignore
     ) -> None:
         self.chromium, self.setup, self.listener = chromium, setup, listener
-        self.broker, self.libraries = options.broker, Libraries(options)
+        self.credentials, self.libraries = options.credentials, Libraries(options)
 
-    def perform(self, job: Job, progress: Progress = ignore, cancel: Event | None = None) -> Report:
+    def run(self, job: Job, progress: Progress = ignore, cancel: Event | None = None) -> Report:
         library = self.libraries.of(job.tenant)
         try:
             audit = Audit(library.audit_folder, job.id, job.skill[:100])
@@ -64,7 +64,7 @@ class Performer:
         work = Work(
             job=job,
             chromium=self.chromium,
-            broker=self.broker,
+            credentials=self.credentials,
             library=library,
             audit=audit,
             setup=self.setup,

@@ -11,7 +11,7 @@ from typing import Annotated
 from pydantic import Field, field_validator
 
 from extensions.browser_agent.browser.hosts import Hosts
-from extensions.browser_agent.wire import HostList, Version, Wire
+from extensions.browser_agent.json_model import HostList, JsonModel, Version
 from functions.errors import ToolError
 from runtime.outcome import AgentError
 
@@ -23,7 +23,7 @@ ValueName = Annotated[str, Field(pattern=r"^[\w-]+$")]
 Value = Annotated[str, Field(pattern=r"\S")]
 
 
-class Credential(Wire):
+class Credential(JsonModel):
     kind: str = "username-password"
     hosts: HostList
     values: dict[ValueName, Value] = Field(repr=False, min_length=1)
@@ -52,29 +52,33 @@ def placeholder(name: str) -> str:
     return "{{" + name + "}}"
 
 
-class Vault(Wire):
+class CredentialFile(JsonModel):
     version: Version = 1
     tenants: dict[str, dict[str, Credential]]
 
 
 @dataclass(frozen=True)
-class Broker:
+class CredentialStore:
     """Reads its sources at each task, so a password can be changed without a restart."""
 
     inline: str = field(default="", repr=False)
     file: Path | None = None
 
     def resolve(self, tenant: str, credential_id: str) -> Credential:
-        for vault in self.vaults():
+        for vault in self.read_all():
             if credential := vault.tenants.get(tenant, {}).get(credential_id):
                 return credential
         problem = f'There is no credential "{credential_id}" for the tenant {tenant}. Check credentialId.'
         raise AgentError(problem, status="unknown_credential")
 
-    def vaults(self) -> list[Vault]:
-        vaults = [Vault.read(self.inline, "BROWSER_AGENT_CREDENTIALS", BROKEN)] if self.inline else []
+    def read_all(self) -> list[CredentialFile]:
+        vaults = (
+            [CredentialFile.read(self.inline, "BROWSER_AGENT_CREDENTIALS", BROKEN)] if self.inline else []
+        )
         if self.file:
-            vaults.append(Vault.read(_read_private(self.file), "BROWSER_AGENT_CREDENTIALS_FILE", BROKEN))
+            vaults.append(
+                CredentialFile.read(_read_private(self.file), "BROWSER_AGENT_CREDENTIALS_FILE", BROKEN)
+            )
         return vaults
 
 

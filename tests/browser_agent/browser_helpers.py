@@ -1,4 +1,4 @@
-"""Loopback sites, and a Performer with a scripted model, for the browser agent's tests."""
+"""Loopback sites, and a JobRunner with a scripted model, for the browser agent's tests."""
 
 import json
 import re
@@ -16,10 +16,10 @@ import pytest
 for module in ("playwright", "a2a", "aio_pika", "clevercsv", "cronsim", "uvicorn"):
     pytest.importorskip(module)
 
-from extensions.browser_agent.credentials import Broker  # noqa: E402
 from extensions.browser_agent.jobs import Job  # noqa: E402
 from extensions.browser_agent.options import Options  # noqa: E402
-from extensions.browser_agent.performer import Libraries, Performer  # noqa: E402
+from extensions.browser_agent.runner import JobRunner, Libraries  # noqa: E402
+from extensions.browser_agent.safety.credentials import CredentialStore  # noqa: E402
 from runtime.models.script import Step, call, say  # noqa: E402
 from runtime.models.scripted import ScriptedModel, last_result  # noqa: E402
 from runtime.runs.setup import Setup  # noqa: E402
@@ -125,14 +125,14 @@ class Recording(ScriptedModel):
         return self.requests[0].history[0].parts[0].text
 
 
-class Desk:
+class BrowserAgent:
     def __init__(self, chromium, site, folder):
         self.chromium, self.site, self.folder = chromium, site, folder
         self.options = Options(data=folder / "data", cache=folder / "index")
         self.progress = []
 
-    def performer(self, model):
-        return Performer(self.options, self.chromium, Setup(model, "scripted", saved_in=self.folder / "runs"))
+    def runner(self, model):
+        return JobRunner(self.options, self.chromium, Setup(model, "scripted", saved_in=self.folder / "runs"))
 
     @property
     def library(self):
@@ -141,13 +141,13 @@ class Desk:
     def give_credential(self, values, hosts=None):
         credential = {"hosts": hosts or [self.site.host], "values": values}
         vault = {"tenants": {"acme": {"login": credential}}}
-        self.options = replace(self.options, broker=Broker(json.dumps(vault)))
+        self.options = replace(self.options, credentials=CredentialStore(json.dumps(vault)))
 
     def perform(self, skill, script=(), *, tenant="acme", cancel=None, **given):
         self.model = Recording(script)
         given = {name: v for name, v in ({"allowedHosts": [self.site.host]} | given).items() if v is not None}
         job = Job(id=str(uuid.uuid4()), tenant=tenant, skill=skill, input=given)
-        return self.performer(self.model).perform(job, self.progress.append, cancel)
+        return self.runner(self.model).run(job, self.progress.append, cancel)
 
     def browse(self, *script, **given):
         return self.perform("browser-task", script, **{"intent": "Do it", "url": self.site.url} | given)

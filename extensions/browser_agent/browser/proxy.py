@@ -27,7 +27,7 @@ class Tunnel:
     unanswered: bool = False  # the browser spoke last
 
 
-class Fence:
+class Proxy:
     def __init__(self, hosts: Hosts) -> None:
         self.hosts = hosts
         self.refused: list[str] = []  # "host:port", until someone takes them

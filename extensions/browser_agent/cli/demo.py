@@ -15,13 +15,13 @@ from a2a.client import ClientConfig, create_client
 from a2a.helpers import get_data_parts, get_message_text, new_data_message
 from a2a.types import Role, SendMessageRequest
 
-from extensions.browser_agent.credentials import Broker
-from extensions.browser_agent.demo_site import Depot
+from extensions.browser_agent.cli.demo_site import Depot
+from extensions.browser_agent.json_model import Json
 from extensions.browser_agent.options import COMMAND, Options
-from extensions.browser_agent.performer import Performer
+from extensions.browser_agent.runner import JobRunner
+from extensions.browser_agent.safety.credentials import CredentialStore
 from extensions.browser_agent.service.dispatch import InProcess
 from extensions.browser_agent.service.server import KEY_HEADER, agent_card, make_app
-from extensions.browser_agent.wire import Json
 from extensions.common.serving import Gate, listen, serving, url_of
 from extensions.common.workers import Workers
 from runtime.cli.console import Console
@@ -66,9 +66,9 @@ def sign_in_script() -> list[Step | Callable[[ScriptedRequest], Step]]:
     ]
 
 
-def depot_broker(depot: Depot, tenant: str) -> Broker:
+def depot_credentials(depot: Depot, tenant: str) -> CredentialStore:
     credential = {"hosts": ["127.0.0.1"], "values": {"username": depot.user, "password": depot.password}}
-    return Broker(json.dumps({"tenants": {tenant: {"depot": credential}}}))
+    return CredentialStore(json.dumps({"tenants": {tenant: {"depot": credential}}}))
 
 
 async def ask(url: str, key: str, skill: str, data: Json, progress: Callable[[str], None]) -> Json:
@@ -95,12 +95,12 @@ def demo(options: Options, console: Console) -> None:
     with ExitStack() as held:
         scratch = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="agent-smith-demo-")))
         options = replace(options, data=scratch / "data", cache=scratch / "index", embeddings=None)
-        options = replace(options, broker=depot_broker(depot, "demo"))
+        options = replace(options, credentials=depot_credentials(depot, "demo"))
         setup = Setup(model, scripted.NAME, command=COMMAND, saved_in=scratch / "runs")
-        performer = Performer(options, held.enter_context(options.browser()), setup)
-        performer.chromium.start()
+        runner = JobRunner(options, held.enter_context(options.browser()), setup)
+        runner.chromium.start()
         site = held.enter_context(serving(Gate(depot.app), listen("127.0.0.1", 0), Workers()))
-        listener, local = listen("127.0.0.1", 0), InProcess(performer, Workers())
+        listener, local = listen("127.0.0.1", 0), InProcess(runner, Workers())
         app = make_app(local, {key: "demo"}, agent_card("demo", url_of(listener)), "127.0.0.1")
         url = held.enter_context(serving(app, listener, local.workers))
 

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from extensions.browser_agent.wire import Json
+from extensions.browser_agent.json_model import Json
 from runtime.runs.files import append_line, make_private_folder, read_lines
 
 FORMAT, VERSION = "agent-smith-browser-audit", 1

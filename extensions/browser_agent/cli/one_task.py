@@ -11,10 +11,10 @@ from threading import Event
 from extensions.browser_agent.forms.batch import stored_schema
 from extensions.browser_agent.forms.schema import FormSchema
 from extensions.browser_agent.jobs import Job, Report
+from extensions.browser_agent.json_model import Json
 from extensions.browser_agent.options import Options, check_tenant, model_setup
-from extensions.browser_agent.performer import Performer
+from extensions.browser_agent.runner import JobRunner
 from extensions.browser_agent.skills import DEFAULT_SKILL, SKILLS
-from extensions.browser_agent.wire import Json
 from extensions.common.tables import read_table
 from runtime import events
 from runtime.cli.console import Console
@@ -65,15 +65,15 @@ def run(args: argparse.Namespace, settings: Settings, options: Options, console:
 
     setup = _setup_for(skill, args, settings, console)
     with options.browser() as chromium:
-        performer = Performer(options, chromium, setup, listen)
+        runner = JobRunner(options, chromium, setup, listen)
         lines: list[int] = []
         if skill == BATCH:
-            lines = _read_files(given, args, performer, console)
+            lines = _read_files(given, args, runner, console)
         job = Job(id=str(uuid.uuid4()), tenant=args.tenant, skill=skill, input=given)
         cancel = Event()
         # In a thread, so that after Ctrl-C the task can still say which rows it had sent.
         with ThreadPoolExecutor(1) as pool:
-            running = pool.submit(performer.perform, job, console.err, cancel)
+            running = pool.submit(runner.run, job, console.err, cancel)
             try:
                 report = running.result()
             except KeyboardInterrupt:
@@ -94,14 +94,14 @@ def _setup_for(skill: str, args: argparse.Namespace, settings: Settings, console
         return None
 
 
-def _read_files(given: Json, args: argparse.Namespace, performer: Performer, console: Console) -> list[int]:
+def _read_files(given: Json, args: argparse.Namespace, runner: JobRunner, console: Console) -> list[int]:
     """Puts the files' contents in place of their names, and returns the line that each row is on."""
     if not args.rows or bool(args.schema) == bool(args.schemaRef):
         raise UsageError("A batch needs --rows, and either --schema-ref or --schema.")
     if args.schema:
         schema = given["schema"] = _read_schema(args.schema)
     else:
-        schema = stored_schema(performer.libraries.of(args.tenant).skills, args.schemaRef)
+        schema = stored_schema(runner.libraries.of(args.tenant).skills, args.schemaRef)
     table = read_table(args.rows, [name for field in schema.fields for name in (field.name, field.label)])
     for doubt in table.doubts:
         console.err(doubt, "yellow")

@@ -13,7 +13,7 @@ Json = dict[str, Any]
 MOST_FAULTS_SHOWN = 5
 
 
-class Wire(BaseModel):
+class JsonModel(BaseModel):
     """Fields are snake_case here and camelCase outside."""
 
     model_config = ConfigDict(

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from threading import Event
 
-from extensions.browser_agent import one_task
+from extensions.browser_agent.cli import one_task
 from extensions.browser_agent.learning import revisions
 from extensions.browser_agent.learning.dream import dream
 from extensions.browser_agent.learning.schedule import dreaming
 from extensions.browser_agent.options import Options, check_tenant, model_setup, tenants_by_key
-from extensions.browser_agent.performer import Libraries, Performer
+from extensions.browser_agent.runner import JobRunner, Libraries
 from extensions.browser_agent.service.dispatch import MAX_TASKS, Dispatcher, InProcess
 from extensions.common.serving import add_server_options, listen, serve, url_of
 from extensions.common.workers import Workers
@@ -74,7 +74,7 @@ def run_command(argv: list[str], console: Console) -> int:
     if args.command == "run":
         return one_task.run(args, settings, options, console)
     if args.command == "demo":
-        from extensions.browser_agent.demo import demo
+        from extensions.browser_agent.cli.demo import demo
 
         demo(options, console)
     elif args.command == "dream":
@@ -90,15 +90,15 @@ def run_command(argv: list[str], console: Console) -> int:
 def _in_process(args: argparse.Namespace, settings: Settings, options: Options) -> Iterator[InProcess]:
     """All that running tasks takes. What is wrong with it is said now, not at the first task."""
     setup = model_setup(settings, args.model, args.base_url)
-    options.broker.vaults()
+    options.credentials.read_all()
     with options.browser() as chromium, ExitStack() as held:
-        performer = Performer(options, chromium, setup)
+        runner = JobRunner(options, chromium, setup)
         if options.dream_cron:
-            held.enter_context(dreaming(options.dream_cron, performer.libraries.all, setup))
+            held.enter_context(dreaming(options.dream_cron, runner.libraries.all, setup))
         chromium.start()
         if options.embeddings is None:
             log.warning("Searching by words alone: BROWSER_AGENT_EMBEDDINGS_URL and _MODEL are not both set.")
-        yield InProcess(performer, Workers(args.max_tasks))
+        yield InProcess(runner, Workers(args.max_tasks))
 
 
 def _serve(args: argparse.Namespace, settings: Settings, options: Options) -> None:

@@ -1,0 +1,1 @@
+"""What keeps a task safe: hidden credentials, refused kinds of task, and the audit log."""
