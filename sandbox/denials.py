@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 # "Network is down" is the error that our own filter gives; the others are name look-ups that it stopped.
-NO_NETWORK = re.compile(r"Network is down|ENETDOWN|name resolution|gaierror|Could not resolve|nodename nor")
+NO_NETWORK = re.compile(
+    r"Network is (down|unreachable)|ENETDOWN|name resolution|gaierror|Could not resolve|nodename nor"
+    r"|Connection refused"
+)
 NO_ACCESS = re.compile(r"Permission denied|Operation not permitted|Invalid cross-device link")
 DENIED_PATH = re.compile(r"(?m)Permission denied: '(.+)'$")
 ADVICE = "This is no bug in the code: do not change the code to get around it. Tell the user."

@@ -1,8 +1,9 @@
 """Gives up rights that cannot be taken back, then becomes the command. Run with `python -I -S`.
 
-Usage: launcher.py MEMORY ABI NETWORK [rPATH | wPATH]... -- COMMAND...
-ABI is the newest Landlock version to use, or 0 for the memory limit alone. It starts before every
-script, so it imports next to nothing. The numbers are from the kernel's landlock.h and seccomp.h.
+Usage: launcher.py MEMORY ABI NETWORK PORT CHANNEL [rPATH | wPATH]... -- COMMAND...
+ABI is the newest Landlock version to use, or 0 for the memory limit alone. NETWORK is "none", "loopback"
+or "all". PORT and CHANNEL are for forwarding.py, or 0. The launcher starts before every script, so it
+imports very little. The numbers are from the kernel's landlock.h and seccomp.h.
 """
 
 import ctypes
@@ -30,7 +31,11 @@ LOAD, AND, IF_EQUAL, IF_AT_LEAST, RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 NUMBER, ARCH, ARGUMENTS = 0, 4, 16  # offsets in what the filter is shown of a call
 ALLOW, FAIL_WITH = 0x7FFF0000, 0x50000
 EACCES, ENOSYS, ENETDOWN = 13, 38, 100
-AF_UNIX, O_ACCMODE, O_TRUNC = 1, 3, 0o1000
+O_ACCMODE, O_TRUNC = 3, 0o1000
+AF_UNIX, AF_INET, AF_INET6, AF_NETLINK, SOCK_DGRAM = 1, 2, 10, 16, 2
+# multiprocessing needs unix sockets. Other families, such as vsock, would lead out of a private network.
+SOCKET_FAMILIES = {"none": [AF_UNIX], "loopback": [AF_UNIX, AF_INET, AF_INET6, AF_NETLINK]}
+CLONE_NEWUSER, CLONE_NEWNET, SIOCSIFFLAGS, IFF_UP = 0x10000000, 0x40000000, 0x8914, 1
 PR_SET_PDEATHSIG, PR_SET_SECCOMP, PR_SET_NO_NEW_PRIVS = 1, 22, 38
 SIGKILL, SIGPIPE = 9, 13
 
@@ -41,6 +46,27 @@ def call(function: str, *args: int | bytes | None) -> int:
     if result < 0:
         raise OSError(f"{function} {args[0]!r}: {os.strerror(ctypes.get_errno())}")
     return result
+
+
+def enter_private_network() -> None:
+    """Move to a new network that has only a loopback interface, with none of the machine's servers on it."""
+    user, group = os.geteuid(), os.getegid()
+    if libc.unshare(CLONE_NEWNET) < 0:  # only root may; anyone else needs a user namespace as well
+        call("unshare", CLONE_NEWUSER | CLONE_NEWNET)
+        same_ids = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
+        for name, text in same_ids.items():
+            with open(f"/proc/self/{name}", "wb", buffering=0) as file:
+                file.write(text.encode())
+    any_socket = call("socket", AF_INET, SOCK_DGRAM, 0)
+    call("ioctl", any_socket, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
+    os.close(any_socket)
+
+
+def send_listener(port: int, channel: int) -> None:
+    import socket  # few commands need it, and it is slow to import
+
+    with socket.socket(fileno=channel) as agent, socket.create_server(("127.0.0.1", port)) as listener:
+        socket.send_fds(agent, [b"."], [listener.fileno()])
 
 
 def landlock_abi() -> int:
@@ -64,7 +90,7 @@ def restrict_files(abi: int, grants: list[str]) -> None:
     call("syscall", RESTRICT_SELF, ruleset, 0)
 
 
-def filter_program(machine: str, abi: int, network: bool) -> bytes:
+def filter_program(machine: str, abi: int, network: str) -> bytes:
     """seccomp closes what Landlock leaves open on older kernels: sockets, and emptying a file."""
     numbers = SYSTEM_CALLS[machine]
 
@@ -72,7 +98,8 @@ def filter_program(machine: str, abi: int, network: bool) -> bytes:
         return struct.pack("HBBI", code, skip_if_true, skip_if_false, value)
 
     def on_call(number: int, *steps: bytes) -> bytes:
-        return step(IF_EQUAL, number, 0, len(steps)) + b"".join(steps)
+        body = b"".join(steps)
+        return step(IF_EQUAL, number, 0, len(body) // 8) + body
 
     allow = step(RETURN, ALLOW)
     absent, denied, offline = (step(RETURN, FAIL_WITH | error) for error in (ENOSYS, EACCES, ENETDOWN))
@@ -80,10 +107,9 @@ def filter_program(machine: str, abi: int, network: bool) -> bytes:
     program = step(LOAD, ARCH) + step(IF_EQUAL, numbers["arch"], 1) + absent
     program += step(LOAD, NUMBER) + step(IF_AT_LEAST, X32_CALLS, 0, 1) + absent
     program += on_call(IO_URING_SETUP, absent)
-    if not network:  # multiprocessing needs unix sockets
-        program += on_call(
-            numbers["socket"], step(LOAD, ARGUMENTS), step(IF_EQUAL, AF_UNIX, 1), offline, allow
-        )
+    if network != "all":
+        families = (step(IF_EQUAL, family, 0, 1) + allow for family in SOCKET_FAMILIES[network])
+        program += on_call(numbers["socket"], step(LOAD, ARGUMENTS), *families, offline)
     if abi < 3:
         program += on_call(numbers["truncate"], denied) + on_call(OPENAT2, absent)
         for name, position in (("open", 1), ("openat", 2)):  # opening to read with O_TRUNC empties too
@@ -93,7 +119,7 @@ def filter_program(machine: str, abi: int, network: bool) -> bytes:
     return program + allow
 
 
-def confine(newest_abi: int, network: bool, grants: list[str]) -> None:
+def confine(newest_abi: int, network: str, grants: list[str]) -> None:
     machine = os.uname().machine
     if machine not in SYSTEM_CALLS or sys.maxsize < 2**32:
         raise OSError(f"there is no system-call table for this Python on {machine}")
@@ -116,16 +142,21 @@ def drop_capabilities() -> None:
 
 
 def main(arguments: list[str]) -> None:
-    memory, abi, network = map(int, arguments[:3])
+    memory, abi, network = int(arguments[0]), int(arguments[1]), arguments[2]
+    port, channel = int(arguments[3]), int(arguments[4])
     split = arguments.index("--")
-    grants, command = arguments[3:split], arguments[split + 1 :]
+    grants, command = arguments[5:split], arguments[split + 1 :]
     if sys.platform == "linux":
         ceiling = resource.getrlimit(resource.RLIMIT_DATA)[0]
         memory = memory if ceiling == resource.RLIM_INFINITY else min(memory, ceiling)
         resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
+        if network == "loopback":
+            enter_private_network()
+        if port:
+            send_listener(port, channel)
         call("prctl", PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0)  # even `kill -9` of the agent ends the script
         if abi:
-            confine(abi, bool(network), grants)
+            confine(abi, network, grants)
     libc.signal(SIGPIPE, None)  # Python ignores it, and a shell pipeline must not inherit that
     os.execvp(command[0], command)
 

@@ -23,6 +23,7 @@ class Completed:
     stderr: str = ""
     stopped: str = ""  # why we ended it, if we did
     notes: tuple[str, ...] = ()  # what we add, for the model
+    ended_background: bool = False  # it exited while processes that it started still ran, and we ended them
 
     @property
     def succeeded(self) -> bool:
@@ -66,11 +67,19 @@ def run_process(
     timeout: float,
     cancel: Event | None = None,
     output_limit: int = config.MAX_CHARS,
+    pass_fds: Sequence[int] = (),
 ) -> Completed:
     stdout, stderr = Output(output_limit), Output(output_limit)
     deadline, stopped = time.monotonic() + timeout, ""
     process = Popen(
-        command, cwd=cwd, env=env, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, start_new_session=True
+        command,
+        cwd=cwd,
+        env=env,
+        stdin=DEVNULL,
+        stdout=PIPE,
+        stderr=PIPE,
+        start_new_session=True,
+        pass_fds=pass_fds,
     )
     with process, selectors.DefaultSelector() as selector:
         try:
@@ -87,13 +96,25 @@ def run_process(
                     stopped = "cancelled"
                 elif time.monotonic() > deadline:
                     stopped = f"timed out after {timeout:g} seconds"
+            background = not stopped and _group_lives_on(process.pid)
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
         deadline = time.monotonic() + 1
         while _read(selector, 0) and time.monotonic() < deadline:
             pass
-    return Completed(process.returncode, stdout.text(), stderr.text(), stopped)
+    return Completed(process.returncode, stdout.text(), stderr.text(), stopped, (), background)
+
+
+def _group_lives_on(group: int) -> bool:
+    """Helpers, such as those of multiprocessing, end a moment after their parent. We wait for that."""
+    for _ in range(10):
+        try:
+            os.killpg(group, 0)
+        except (ProcessLookupError, PermissionError):
+            return False
+        time.sleep(POLL)
+    return True
 
 
 def _read(selector: selectors.BaseSelector, timeout: float) -> bool:

@@ -12,6 +12,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +22,7 @@ from typing import Self
 import config
 from sandbox.denials import find_denial
 from sandbox.errors import SandboxError
+from sandbox.forwarding import forwarding
 from sandbox.interpreter import Interpreter, ask_interpreter, own_interpreter, project_python
 from sandbox.process import Completed, run_process
 from sandbox.seatbelt import sandbox_exec
@@ -40,6 +42,8 @@ INHERITED_WITH_NETWORK = [
 PROBE = """
 import os, sys
 os.listdir(".")
+if sys.argv[1] != str(os.access(".", os.W_OK)):  # in a user namespace, root loses other users' files
+    sys.exit("the working directory is no longer writable")
 try:
     os.listdir("/var")
 except PermissionError:
@@ -94,8 +98,28 @@ class Sandbox:
             return None
         if sys.platform not in ("linux", "darwin"):
             return f"there is none for {sys.platform}"
-        probe = [sys.executable, "-I", "-S", "-c", PROBE]
-        tried = self._launch(probe, SETUP_TIMEOUT, own_interpreter().folders, [self.folder], {})
+        return None if self.has_private_loopback else self._try(self._network)
+
+    @cached_property
+    def has_private_loopback(self) -> bool:
+        """Whether each command gets a 127.0.0.1 of its own, where it reaches only the servers that it starts.
+
+        That needs Linux, and a system that allows namespaces. Without it, a command can open no network
+        socket at all. It is False with `network=True` or `confined=False`, which share the machine's network.
+        """
+        return sys.platform == "linux" and self.confined and not self.network and not self._try("loopback")
+
+    @property
+    def _network(self) -> str:
+        if self.network or not self.confined:
+            return "all"
+        return "loopback" if self.has_private_loopback else "none"
+
+    def _try(self, network: str) -> str | None:
+        """Start a small program in the sandbox. Return what went wrong, if anything did."""
+        command = [sys.executable, "-I", "-S", "-c", PROBE, str(os.access(self.folder, os.W_OK))]
+        readable = own_interpreter().folders
+        tried = self._launch(command, SETUP_TIMEOUT, readable, [self.folder], {}, network=network)
         return None if tried.succeeded else tried.stopped or tried.stderr.strip().rpartition("\n")[2] or "?"
 
     @cached_property
@@ -134,14 +158,24 @@ class Sandbox:
         writable: Sequence[Path] | None = None,
         env: Mapping[str, str] | None = None,
         output_limit: int = config.MAX_CHARS,
+        forward_port: int = 0,
     ) -> Completed:
-        """Run a command from the working directory, which it can write to unless `writable` names others."""
+        """Run a command from the working directory, which it can write to unless `writable` names others.
+
+        With `forward_port`, the command reaches the caller's TCP server on that port of 127.0.0.1, under the
+        same address, and nothing else outside. That needs `has_private_loopback`. Where the command shares
+        the machine's network, it reaches the server anyway, and the argument is ignored.
+        """
         python = self.interpreter
+        if forward_port and self._network == "none":
+            raise SandboxError("a port cannot be forwarded, since this system allows no private loopback")
         self._forget_bytecode()
         env = {"PATH": f"{python.path.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}", **(env or {})}
         readable = [self.folder, *python.folders, *readable]
         writable = [self.folder] if writable is None else writable
-        done = self._launch(command, timeout, readable, writable, env, output_limit)
+        done = self._launch(
+            command, timeout, readable, writable, env, output_limit, forward_port=forward_port
+        )
         if done.succeeded:
             return done
         output = f"{done.stdout}\n{done.stderr}"
@@ -183,14 +217,19 @@ class Sandbox:
         writable: Sequence[Path],
         env: Mapping[str, str],
         output_limit: int = config.MAX_CHARS,
+        network: str = "",
+        forward_port: int = 0,
     ) -> Completed:
+        network = network or self._network
+        port = forward_port if network == "loopback" else 0
         writable = [*writable, self.scratch]
         if self.confined and sys.platform == "darwin":
             command = [*sandbox_exec(readable, writable, self.network), *command]
-        limits = [config.MAX_MEMORY_BYTES, self.newest_abi if self.confined else 0, int(self.network)]
+        limits = [config.MAX_MEMORY_BYTES, self.newest_abi if self.confined else 0, network, port]
         grants = [f"r{path}" for path in (*SYSTEM_READABLE, *readable)]
         grants += [f"w{path}" for path in (*SYSTEM_WRITABLE, *writable)]
-        launch = [sys.executable, "-I", "-S", str(LAUNCHER), *map(str, limits), *grants, "--", *command]
-        return run_process(
-            launch, self.folder, {**self._environment(), **env}, timeout, self.cancel, output_limit
-        )
+        env = {**self._environment(), **env}
+        with forwarding(port) if port else nullcontext(0) as channel:
+            words = map(str, [LAUNCHER, *limits, channel, *grants, "--", *command])
+            launch, pass_fds = [sys.executable, "-I", "-S", *words], [channel] if port else []
+            return run_process(launch, self.folder, env, timeout, self.cancel, output_limit, pass_fds)

@@ -1,6 +1,7 @@
 """Each denial has an unconfined control that reaches its target, so that the test can fail."""
 
 import os
+import select
 import signal
 import socket
 import struct
@@ -43,6 +44,56 @@ def make_venv(folder):
     return next(folder.glob("lib/python*/site-packages"))
 
 
+@pytest.fixture
+def server():
+    with socket.create_server(("127.0.0.1", 0)) as listening:
+        yield listening
+
+
+@pytest.fixture
+def private_loopback(work):
+    if subprocess.run("unshare -rn true", shell=True, capture_output=True).returncode:
+        pytest.skip("this system forbids namespaces")
+
+
+OWN_SERVER = """
+import socket
+with socket.create_server(("127.0.0.1", 0)) as own:
+    socket.create_connection(("localhost", own.getsockname()[1])).sendall(b"hello")
+    print(own.accept()[0].recv(5).decode())
+"""
+
+
+@linux_only
+@pytest.mark.parametrize("abi", [1, 4, 99])
+def test_a_script_reaches_its_own_server(work, private_loopback, abi):
+    assert run(work, OWN_SERVER, newest_abi=abi) == "STDOUT:\nhello\n"
+
+
+@linux_only
+def test_one_port_can_be_forwarded(work, private_loopback, server):
+    def echo():
+        for _ in range(2):
+            with server.accept()[0] as connection, connection.makefile("rb") as request:
+                connection.sendall(request.read())
+
+    source = """
+import socket, sys
+for _ in range(2):
+    with socket.create_connection(("127.0.0.1", int(sys.argv[1]))) as connection:
+        connection.sendall(b"x" * 1_000_000)
+        connection.shutdown(socket.SHUT_WR)
+        print(len(connection.makefile("rb").read()))
+print("refused" if socket.socket().connect_ex(("127.0.0.1", int(sys.argv[2]))) else "reached")
+"""
+    threads, port = threading.active_count(), server.getsockname()[1]
+    threading.Thread(target=echo, daemon=True).start()
+    with socket.create_server(("127.0.0.1", 0)) as other, Sandbox(work) as sandbox:
+        command = [sys.executable, "-c", source, str(port), str(other.getsockname()[1])]
+        assert sandbox.run(command, forward_port=port).stdout.split() == ["1000000", "1000000", "refused"]
+    wait_until(lambda: threading.active_count() <= threads)
+
+
 ATTEMPTS = """
 import os, socket, subprocess, sys
 outside, tcp, udp = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
@@ -79,7 +130,9 @@ def test_files_outside_and_the_network_are_out_of_reach(work, abi):
         arguments = [str(outside), str(tcp.getsockname()[1]), str(udp.getsockname()[1])]
 
         def reached(**options):
-            return run(work, ATTEMPTS, arguments=arguments, **options).split()[1:]
+            names = run(work, ATTEMPTS, arguments=arguments, **options).split()[1:]
+            arrived = select.select([udp], [], [], 0)[0] and udp.recv(1)  # sending alone proves nothing
+            return [name for name in names if name != "udp" or arrived]
 
         assert reached(newest_abi=abi) == ["end"]
         assert reached(newest_abi=abi, network=True) == ["tcp", "udp", "end"]
@@ -165,7 +218,15 @@ def evaluate(program, arch, number, *arguments):
     [("x86_64", 0xC000003E, 41, 76, 257), ("aarch64", 0xC00000B7, 198, 45, 56)],
 )
 def test_the_filter_for_each_processor(machine, arch, socket_call, truncate, openat):
-    old, new = launcher.filter_program(machine, 1, False), launcher.filter_program(machine, 3, True)
+    old, new = launcher.filter_program(machine, 1, "none"), launcher.filter_program(machine, 3, "all")
+    private = launcher.filter_program(machine, 3, "loopback")
+    assert [evaluate(private, arch, socket_call, family) for family in (1, 2, 10, 17, 40)] == [
+        0,
+        0,
+        0,
+        100,
+        100,
+    ]
     assert [evaluate(old, arch, socket_call, family) for family in (1, 2, 10)] == [0, 100, 100]
     assert [evaluate(old, arch, openat, 0, 0, flags) for flags in (0, 0o1001, 0o1000)] == [0, 0, 13]
     assert [
@@ -222,10 +283,13 @@ def test_the_demo_works_without_a_sandbox(cli, monkeypatch):
 @linux_only
 @pytest.mark.parametrize(
     ("source", "flag"),
-    [("import socket; socket.socket()", "--allow-network"), ("open('../outside', 'w')", "--no-sandbox")],
+    [
+        ("import socket; socket.create_connection({}).close()", "--allow-network"),
+        ("open('../outside', 'w')", "--no-sandbox"),
+    ],
 )
-def test_a_denial_is_explained_to_both(cli, work, source, flag):
-    put(work, "s.py", source)
+def test_a_denial_is_explained_to_both(cli, work, server, source, flag):
+    put(work, "s.py", source.format(server.getsockname()))
     denied = cli("go", script=[execute("s.py"), say("ok")])
     assert "sandbox" in denied.results[0] and "no bug in the code" in denied.results[0] and flag in denied.err
     assert cli("go", flag, script=[execute("s.py"), say("ok")]).results == ["No output produced."]
@@ -346,6 +410,12 @@ def assert_all_end(work):
 def test_a_child_that_holds_the_pipe_neither_blocks_nor_survives(work):
     assert run(work, FAMILY) == "No output produced."
     assert_all_end(work)
+
+
+def test_the_caller_learns_that_background_processes_were_ended(work):
+    with Sandbox(work) as sandbox:
+        assert sandbox.run(["sh", "-c", "sleep 600 &"]).ended_background
+        assert not sandbox.run(["sh", "-c", "true & wait"]).ended_background
 
 
 def test_a_timeout_or_a_cancel_leaves_no_process(work):
