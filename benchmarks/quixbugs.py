@@ -5,32 +5,24 @@ Run it again with the same --out to go on after a used-up quota or Ctrl-C.
 
 import argparse
 import json
-import os
 import shutil
-import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-import config
+from benchmarks.real_runs import THE_MODELS_OWN_ENDINGS, VERSION, Attempt, saved_results
 from functions.running_tests import run_tests
-from runtime import events
 from runtime.cli import terminal
 from runtime.cli.console import Console
 from runtime.models.connect import choose
 from runtime.outcome import AgentError, UsageError
-from runtime.runs.files import append_line, read_lines
-from runtime.runs.transcript import TRANSCRIPT, load
+from runtime.runs.files import append_line
 from runtime.settings import Settings
 from sandbox import Sandbox
-from sandbox.own_files import ROOT
 
-VERSION = 1
 PROMPT = "python_programs/{0}.py has a bug in one line. Fix it. Its tests are python_testcases/test_{0}.py."
 JUDGE_TIMEOUT = 60  # seconds; three of the bugs are endless loops
-THE_MODELS_OWN_ENDINGS = ("answered", "limit", "repeating", "cut_off", "blocked")
 
 
 @dataclass(frozen=True)
@@ -64,35 +56,6 @@ def judge(checkout: Path, program: str, work: Path) -> bool:
         return run_tests(sandbox, [f"python_testcases/test_{program}.py", "-x"], JUDGE_TIMEOUT).succeeded
 
 
-def attempt(checkout: Path, program: str, out: Path, flags: list[str]) -> tuple[events.Finished, int, int]:
-    """Run the agent, or resume it with the turns that it has left. Gives its ending, turns and tokens."""
-    work, state = out / program / "work", out / program / "state"
-
-    def replies() -> list[events.Replied]:
-        return [reply for path in state.rglob(TRANSCRIPT) for reply in load(path).of_type(events.Replied)]
-
-    words = ["--resume"] if any(state.rglob(TRANSCRIPT)) else [PROMPT.format(program)]
-    if words != ["--resume"]:
-        lay_out(checkout, program, work)
-    ending = events.Finished("limit")
-    if turns_left := config.MAX_ITERS - len(replies()):
-        words += ["--json", "--working-dir", str(work), "--max-iterations", str(turns_left), *flags]
-        env = {**os.environ, "XDG_STATE_HOME": str(state)}
-        done = subprocess.run(
-            [sys.executable, ROOT / "main.py", *words], env=env, capture_output=True, text=True
-        )
-        last = json.loads(done.stdout.splitlines()[-1]) if done.stdout else {}
-        ending = events.Finished(last.get("status", "error"), problem=last.get("problem", done.stderr[-500:]))
-    return ending, len(replies()), sum(sum(vars(reply.tokens).values()) for reply in replies())
-
-
-def saved_scores(results: Path, model: str) -> Iterator[Score]:
-    for record in read_lines(results) if results.exists() else []:
-        if record["version"] > VERSION or record["model"] != model:
-            raise UsageError(f"{results} is another model's, or a newer release's. Choose another --out.")
-        yield Score(**record)
-
-
 def show_progress(scores: list[Score], total: int, doing: str) -> None:
     bar = ("#" * (20 * len(scores) // total)).ljust(20, ".")
     line = f"[{bar}] {len(scores)}/{total}, {sum(score.fixed for score in scores)} fixed  {doing}"
@@ -111,17 +74,18 @@ def benchmark(options: argparse.Namespace, console: Console) -> None:
             )
     model, base_url = choose(Settings.load(), options.model, options.base_url)
     out.mkdir(parents=True, exist_ok=True)
-    scores = list(saved_scores(out / "results.jsonl", model))
+    scores = [Score(**record) for record in saved_results(out / "results.jsonl", model)]
     for program in sorted(set(programs) - {score.program for score in scores}):
         show_progress(scores, len(programs), program)
-        ending, turns, tokens = attempt(
-            checkout, program, out, ["--model", model, "--base-url", base_url or ""]
-        )
+        attempt = Attempt(out / program)
+        if not attempt.events:
+            lay_out(checkout, program, attempt.work)
+        ending = attempt.run(PROMPT.format(program), ["--model", model, "--base-url", base_url or ""])
         if ending.status not in THE_MODELS_OWN_ENDINGS and program not in options.give_up:
             advice = f"Run the same command to go on. To judge this one as it is, add --give-up {program}."
             raise AgentError(f"\n{ending.problem}\n{advice}")
-        fixed = judge(checkout, program, out / program / "work")
-        scores.append(Score(program, model, fixed, ending.status, turns, tokens))
+        fixed = judge(checkout, program, attempt.work)
+        scores.append(Score(program, model, fixed, ending.status, len(attempt.replies), attempt.tokens))
         append_line(out / "results.jsonl", json.dumps(asdict(scores[-1])))
     show_progress(scores, len(programs), "\n")
     fixed_count, turns, tokens = (
