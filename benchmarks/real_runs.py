@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import config
-from runtime import events
+from runtime.events import Event, Finished, Replied
 from runtime.outcome import UsageError
 from runtime.runs.files import read_lines
 from runtime.runs.transcript import TRANSCRIPT, load
@@ -32,12 +32,12 @@ class Attempt:
         return self.folder / "work"
 
     @property
-    def events(self) -> list[events.Event]:
+    def events(self) -> list[Event]:
         return [event for path in (self.folder / "state").rglob(TRANSCRIPT) for event in load(path).events]
 
     @property
-    def replies(self) -> list[events.Replied]:
-        return [event for event in self.events if isinstance(event, events.Replied)]
+    def replies(self) -> list[Replied]:
+        return [event for event in self.events if isinstance(event, Replied)]
 
     @property
     def tokens(self) -> int:
@@ -45,10 +45,10 @@ class Attempt:
 
     def run(
         self, prompt: str, flags: list[str], clone: Path = ROOT, turns: int = config.MAX_ITERS
-    ) -> events.Finished:
+    ) -> Finished:
         """Run the agent of `clone`, or resume it with the turns that it has left."""
         if (turns_left := turns - len(self.replies)) <= 0:
-            return events.Finished("limit")
+            return Finished("limit")
         words = ["--resume" if self.events else prompt, "--json", "--working-dir", str(self.work)]
         words += ["--max-iterations", str(turns_left), *flags]
         env = {**os.environ, "XDG_STATE_HOME": str(self.folder / "state")}
@@ -56,7 +56,7 @@ class Attempt:
         done = subprocess.run(command, env=env, capture_output=True, text=True)
         last = json.loads(done.stdout.splitlines()[-1]) if done.stdout else {}
         problem = last.get("problem", done.stderr[-500:])
-        return events.Finished(last.get("status", "error"), last.get("answer", ""), problem)
+        return Finished(last.get("status", "error"), last.get("answer", ""), problem)
 
 
 def saved_results(results: Path, model: str) -> Iterator[dict[str, Any]]:

@@ -162,7 +162,8 @@ def benchmark(options: argparse.Namespace, console: Console) -> None:
 
 def describe(result: Score) -> str:
     verdict = "solved" if result.solved else "false success" if result.false_success else "not solved"
-    return f"{result.task:<12} {verdict:<14} {result.status:<15} {result.turns:>2} turns {result.tokens:>8,} tokens"
+    cost = f"{result.turns:>2} turns {result.tokens:>8,} tokens"
+    return f"{result.task:<12} {verdict:<14} {result.status:<15} {cost}"
 
 
 def main(argv: list[str] | None = None) -> int:

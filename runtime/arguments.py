@@ -1,5 +1,8 @@
-"""Checks the model's arguments against a declaration: their names, and their types down to list items."""
+"""Checks the names and the types of the model's arguments against a function's declaration."""
 
+import ast
+import json
+from contextlib import suppress
 from typing import Any
 
 from google.genai import types
@@ -7,6 +10,7 @@ from google.genai import types
 from runtime.tools import RefusedError
 
 INVALID_JSON = "invalid_json_arguments"  # holds arguments that a server sent, and that could not be parsed
+COMBINERS = ("oneOf", "anyOf", "allOf", "$ref", "if", "patternProperties")
 PYTHON_TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
     "integer": (int,),
@@ -27,7 +31,7 @@ def json_schema(declaration: types.FunctionDeclaration) -> dict[str, Any]:
 
 
 def _from_gemini_schema(schema: types.Schema) -> dict[str, Any]:
-    """Gemini's own kind of schema differs in little but its capital letters."""
+    """Gemini's own kind of schema is nearly JSON Schema, but it writes types in capital letters."""
     plain = schema.model_dump(mode="json", by_alias=True, exclude_none=True)
     if schema.type:
         plain["type"] = schema.type.value.lower()
@@ -41,16 +45,25 @@ def _from_gemini_schema(schema: types.Schema) -> dict[str, Any]:
 
 
 def check_arguments(declaration: types.FunctionDeclaration, given: dict[str, Any]) -> dict[str, Any]:
-    """The arguments to call the function with, or a RefusedError that says how to fix them."""
+    """Return the arguments to call the function with, or raise an error that says how to fix them."""
     schema = json_schema(declaration)
     properties, required = schema.get("properties") or {}, schema.get("required") or []
-    takes_others = schema.get("additionalProperties", "properties" not in schema)
+    # With oneOf and its like, some arguments are declared deeper in the schema. The tool checks those itself.
+    is_open = "properties" not in schema or any(word in schema for word in COMBINERS)
+    takes_others = schema.get("additionalProperties", is_open)
     if INVALID_JSON in given:
         raise RefusedError("the arguments were not a valid JSON object. Send the call again, as valid JSON.")
 
-    args = {name: value for name, value in given.items() if value is not None or name in required}
+    # Models often send null for an argument that they mean to leave out.
+    args = {
+        name: value
+        for name, value in given.items()
+        if value is not None or name in required or _allows_null(properties.get(name, takes_others), schema)
+    }
     if "args" in args and "args" not in properties and "arguments" in properties.keys() - args.keys():
         args["arguments"] = args.pop("args")
+    if _is_json_file_sent_as_object(args, properties):
+        args["content"] = json.dumps(args["content"], indent=2, ensure_ascii=False) + "\n"
 
     problems = [f'"{name}" is missing' for name in required if name not in args]
     for name, value in args.items():
@@ -66,10 +79,34 @@ def check_arguments(declaration: types.FunctionDeclaration, given: dict[str, Any
     return args
 
 
+def _is_json_file_sent_as_object(args: dict[str, Any], properties: dict[str, Any]) -> bool:
+    if not isinstance(args.get("content"), dict | list) or args.get("old_content"):
+        return False
+    wants_text = isinstance(declared := properties.get("content"), dict) and declared.get("type") == "string"
+    return wants_text and str(args.get("file_path") or args.get("path")).lower().endswith((".json", ".ipynb"))
+
+
+def _allows_null(schema: Any, root: dict[str, Any], depth: int = 0) -> bool:
+    if not isinstance(schema, dict) or depth > 10:  # a schema may refer to itself
+        return schema is True
+    options = [*schema.get("anyOf", []), *schema.get("oneOf", [])]
+    if isinstance(reference := schema.get("$ref"), str):
+        definitions = root.get("$defs") or root.get("definitions") or {}
+        options.append(definitions.get(reference.rpartition("/")[2]))
+    if schema.get("nullable") or None in schema.get("enum", []):
+        return True
+    if options:
+        return any(_allows_null(option, root, depth + 1) for option in options)
+    return "null" in schema.get("type", "" if "enum" in schema else "null")
+
+
 def _conform(value: Any, schema: Any, name: str) -> Any:
+    """Return the value in its declared type, if its meaning is plain. Otherwise raise a TypeError."""
     kind = schema.get("type") if isinstance(schema, dict) else None
-    if not isinstance(kind, str) or kind not in PYTHON_TYPES:
-        return value  # a richer schema, as MCP servers have, is for its own tool to enforce
+    if not isinstance(kind, str) or kind not in PYTHON_TYPES or (value is None and schema.get("nullable")):
+        return value  # a richer schema, as MCP servers have, is checked by its own tool
+    if isinstance(value, str) and kind != "string":
+        value = _without_quotes(value)
     if kind == "integer" and isinstance(value, float) and value.is_integer():
         return int(value)
     if type(value) not in PYTHON_TYPES[kind]:
@@ -77,3 +114,11 @@ def _conform(value: Any, schema: Any, name: str) -> Any:
     if kind == "array":
         return [_conform(item, schema.get("items"), f"each item of {name}") for item in value]
     return value
+
+
+def _without_quotes(text: str) -> Any:
+    """Small models send a number or a list as a string, such as "6". They write it as JSON or as Python."""
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return parse(text.strip())
+    return text

@@ -9,6 +9,7 @@ import main
 from call_function import available_functions, call_function, make_tools
 from runtime import events
 from runtime.agent import Agent, Turns
+from runtime.arguments import check_arguments
 from runtime.models.gemini_json import declarations_in
 from runtime.models.script import call, calls, say
 from runtime.models.scripted import ScriptedModel
@@ -129,6 +130,38 @@ def test_a_json_schema_may_allow_further_arguments():
     )
     main.run_agent(agent, [], "go")
     assert got == [{"a": "x", "b": 2}]
+
+
+@pytest.mark.parametrize(
+    ("declared", "sent", "received"),
+    [
+        ({"type": "integer"}, "6", {"a": 6}),
+        ({"type": "number"}, " 1.5", {"a": 1.5}),
+        ({"type": "boolean"}, "true", {"a": True}),
+        ({"type": "boolean"}, "False", {"a": False}),
+        ({"type": "array", "items": {"type": "string"}}, '["one two", "3"]', {"a": ["one two", "3"]}),
+        ({"type": "array", "items": {"type": "string"}}, "['-x']", {"a": ["-x"]}),
+        ({"type": "object"}, '{"b": 1}', {"a": {"b": 1}}),
+        ({"type": "string"}, "6", {"a": "6"}),
+        ({"type": "string"}, None, {}),
+        ({"type": ["string", "null"]}, None, {"a": None}),
+        ({"anyOf": [{"type": "string"}, {"type": "null"}]}, None, {"a": None}),
+        ({"type": "string", "nullable": True}, None, {"a": None}),
+    ],
+)
+def test_an_argument_whose_meaning_is_plain_is_understood(declared, sent, received):
+    schema = {"type": "object", "properties": {"a": declared}}
+    assert check_arguments(tool("t", print, schema).declaration, {"a": sent}) == received
+
+
+def test_arguments_under_a_top_level_one_of_are_let_through():
+    schema = {"type": "object", "properties": {}, "oneOf": [{"properties": {"a": {"type": "string"}}}]}
+    assert check_arguments(tool("t", print, schema).declaration, {"a": "x"}) == {"a": "x"}
+
+
+def test_a_json_files_content_may_come_as_an_object(results, work):
+    _, refused = results(write("a.json", {"name": "café"}), write("a.py", {"name": "café"}))
+    assert (work / "a.json").read_text() == '{\n  "name": "café"\n}\n' and "must be of type string" in refused
 
 
 def test_the_loop_itself_prints_nothing(work, capsys):
