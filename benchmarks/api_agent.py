@@ -25,13 +25,13 @@ import httpx2
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from extensions.api_agent import demo, demo_shop
-from extensions.api_agent.database import Processes
+from extensions.api_agent.demo import script, shop
 from extensions.api_agent.options import Options
 from extensions.api_agent.server import ApiServer
 from extensions.api_agent.service import Service
-from extensions.api_agent.tables import RESULT, Layout, Tables
-from extensions.api_agent.views import as_json
+from extensions.api_agent.sql.database import Processes
+from extensions.api_agent.sql.tables import RESULT, Layout, Tables
+from extensions.api_agent.sql.views import as_json
 from extensions.common.serving import listen, serving
 from extensions.common.workers import Workers
 from runtime.models.base import Model
@@ -101,8 +101,8 @@ def target(document: bytes) -> Iterator[str]:
 async def recipe(scratch: Path) -> list[Ratio]:
     """The demo's recipe through MCP, against a script that makes the same two calls and the same join."""
     with (
-        our_server(demo.demo_model(), scratch, Options()) as (url, _),
-        demo_shop.open_shop() as document,
+        our_server(script.demo_model(), scratch, Options()) as (url, _),
+        shop.open_shop() as document,
         httpx2.Client(base_url=document.removesuffix("/openapi.json"), trust_env=False) as http,
     ):
 
@@ -111,14 +111,14 @@ async def recipe(scratch: Path) -> list[Ratio]:
                 for name, path in (("customers", "/customers"), ("orders", "/orders?status=paid")):
                     (file := scratch / f"{name}.json").write_bytes(http.get(path).content)
                     database.execute(f"CREATE TABLE {name} AS FROM read_json('{file}')")
-                return database.execute(demo.JOIN.replace("{{city}}", "'Oslo'")).fetchall()
+                return database.execute(script.JOIN.replace("{{city}}", "'Oslo'")).fetchall()
 
         async def as_recipe() -> object:
             result = await client.call_tool("r_top_customers", {"city": "Oslo"})
             return [tuple(row.values()) for row in result.structured_content["rows"]]
 
         async with caller(url, document, {}) as client:
-            await client.call_tool("api_query", {"question": demo.QUESTION})
+            await client.call_tool("api_query", {"question": script.QUESTION})
             ours, theirs = await medians(40, as_recipe, directly)
     return [(f"a recipe / its calls and SQL ({ours * 1000:.0f} / {theirs * 1000:.0f} ms)", ours / theirs, 2)]
 
@@ -208,7 +208,7 @@ async def crowd(scratch: Path) -> list[Ratio]:
             result.structured_content.get("rows") != [{"mark": f"{site.removeprefix('http://')} {key}"}]
         )
 
-    document = json.dumps(demo_shop.DOCUMENT).encode()
+    document = json.dumps(shop.DOCUMENT).encode()
     with (
         our_server(ScriptedModel(repeat(step)), scratch, Options(enable_recipes=False)) as (url, _),
         target(document) as one,

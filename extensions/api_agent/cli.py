@@ -5,10 +5,10 @@ import json
 import threading
 from contextlib import closing
 
+from extensions.api_agent.network.target import read_target
 from extensions.api_agent.options import PREFIX, Options
 from extensions.api_agent.service import Service
-from extensions.api_agent.target import read_target
-from extensions.api_agent.views import show_trail
+from extensions.api_agent.sql.views import show_trail
 from extensions.common.serving import add_server_options, is_local, listen, require_key_beyond_loopback, serve
 from extensions.common.workers import Workers
 from functions.errors import ToolError
@@ -61,7 +61,7 @@ def make_parser() -> Parser:
 def run_command(argv: list[str], console: Console) -> None:
     parsed = make_parser().parse_args(argv)
     if parsed.command == "demo":
-        from extensions.api_agent.demo import run_demo
+        from extensions.api_agent.demo.script import run_demo
 
         return run_demo(console)
     settings = Settings.load()

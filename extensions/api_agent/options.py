@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
-from extensions.api_agent.addresses import parse_url
+from extensions.api_agent.network.addresses import parse_url
 from functions.errors import ToolError
 from runtime.outcome import UsageError
 from runtime.settings import Settings

@@ -19,9 +19,9 @@ from mcp.server.transport_security import TransportSecuritySettings
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
+from extensions.api_agent.answering.tools import GRAPHQL_REQUEST, REST_REQUEST, argument, declare
+from extensions.api_agent.network.target import Target, read_target
 from extensions.api_agent.service import COMMAND, Csv, Service
-from extensions.api_agent.target import Target, read_target
-from extensions.api_agent.tools import GRAPHQL_REQUEST, REST_REQUEST, argument, declare
 from extensions.common.serving import MAX_REQUEST_BYTES, Gate
 from extensions.common.workers import Workers
 from functions.errors import ToolError

@@ -11,17 +11,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from extensions.api_agent import prompts, views
-from extensions.api_agent.client import Client, Connections
-from extensions.api_agent.database import Processes
-from extensions.api_agent.extraction import Extraction
+from extensions.api_agent.answering import prompts
+from extensions.api_agent.answering.session import Session, Step, tidy
+from extensions.api_agent.answering.tools import make_tools
+from extensions.api_agent.apis.schema_cache import Api, Schemas
+from extensions.api_agent.network.client import Client, Connections
+from extensions.api_agent.network.target import Target
 from extensions.api_agent.options import Options
-from extensions.api_agent.recipes import AS_CSV, Recipe, RecipeStore
-from extensions.api_agent.schemas import Api, Schemas
-from extensions.api_agent.session import Session, Step, tidy
-from extensions.api_agent.tables import Layout, Tables
-from extensions.api_agent.target import Target
-from extensions.api_agent.tools import make_tools
+from extensions.api_agent.recipes.extraction import Extraction
+from extensions.api_agent.recipes.store import AS_CSV, Recipe, RecipeStore
+from extensions.api_agent.sql import views
+from extensions.api_agent.sql.database import Processes
+from extensions.api_agent.sql.tables import Layout, Tables
 from extensions.api_agent.tracing import Tracing, TurnSpans
 from functions.errors import ToolError
 from main import run_agent

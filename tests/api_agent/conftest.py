@@ -1,4 +1,4 @@
-"""api_kit is imported inside the fixtures: without the extra it skips, which a conftest may not do."""
+"""api_helpers is imported inside the fixtures: without the extra it skips, which a conftest may not do."""
 
 from contextlib import ExitStack
 
@@ -13,7 +13,7 @@ def stack():
 
 @pytest.fixture
 def new_site(stack):
-    from api_agent.api_kit import Site
+    from api_agent.api_helpers import Site
 
     return lambda: stack.enter_context(Site())
 
@@ -26,6 +26,6 @@ def site(new_site):
 @pytest.fixture
 def serve(stack, tmp_path):
     """Starts our server. Those of one test share their recipes, as after a restart."""
-    from api_agent.api_kit import served
+    from api_agent.api_helpers import served
 
     return lambda *script, **options: stack.enter_context(served(tmp_path, script, **options))

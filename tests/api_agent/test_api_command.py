@@ -8,7 +8,7 @@ import threading
 
 import httpx2
 import pytest
-from api_agent.api_kit import Served, answering, get, proposal, sql
+from api_agent.api_helpers import Served, answering, get, proposal, sql
 
 from runtime.models.server import ScriptedServer
 
@@ -19,7 +19,7 @@ STEPS = [get("/pets", "pets"), sql("SELECT count(*) AS n FROM pets")]
 
 
 def test_the_demo_joins_two_endpoints_and_reruns_as_a_recipe(user):
-    from extensions.api_agent.demo_shop import ORDERS
+    from extensions.api_agent.demo.shop import ORDERS
 
     def spent(customer):
         return sum(o["total"] for o in ORDERS if (o["customer_id"], o["status"]) == (customer, "paid"))

@@ -1,10 +1,10 @@
 """What callers and the operator say: headers, tool names and settings."""
 
 import pytest
-from api_agent.api_kit import target_headers
+from api_agent.api_helpers import target_headers
 
+from extensions.api_agent.network.target import read_target
 from extensions.api_agent.options import Options
-from extensions.api_agent.target import read_target
 from functions.errors import ToolError
 from runtime.outcome import UsageError
 from runtime.settings import Settings

@@ -5,10 +5,10 @@ import json
 from pathlib import Path
 
 import pytest
-from api_agent.api_kit import NO_RECIPE, answering, document, get, proposal, sql
+from api_agent.api_helpers import NO_RECIPE, answering, document, get, proposal, sql
 
+from extensions.api_agent.network.target import read_target
 from extensions.api_agent.options import Options
-from extensions.api_agent.target import read_target
 from runtime.models.gemini_json import results_in
 from runtime.models.script import http_error
 

@@ -5,7 +5,7 @@ import json
 
 import httpx2
 import pytest
-from api_agent.api_kit import NO_RECIPE, Site, answering, document, get, proposal, served
+from api_agent.api_helpers import NO_RECIPE, Site, answering, document, get, proposal, served
 
 from runtime.models.script import call
 

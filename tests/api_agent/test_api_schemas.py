@@ -6,14 +6,14 @@ import threading
 from contextlib import closing
 
 import pytest
-from api_agent.api_kit import document, installed
+from api_agent.api_helpers import document, installed
 
-from extensions.api_agent.graph import read_introspection
-from extensions.api_agent.openapi import read_openapi
+from extensions.api_agent.apis.graphql_api import read_introspection
+from extensions.api_agent.apis.openapi import read_openapi
+from extensions.api_agent.apis.schema_summary import search, summarise
+from extensions.api_agent.network.target import read_target
 from extensions.api_agent.options import Options
-from extensions.api_agent.outline import search, summarise
 from extensions.api_agent.service import Service
-from extensions.api_agent.target import read_target
 from functions.errors import ToolError
 
 COLOURS, MIX = ["blue", "black"], {"R": 100, "G": 200}

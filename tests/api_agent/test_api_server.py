@@ -5,7 +5,7 @@ import json
 import threading
 
 import pytest
-from api_agent.api_kit import NO_RECIPE, answering, connected, get, proposal, sql
+from api_agent.api_helpers import NO_RECIPE, answering, connected, get, proposal, sql
 from mcp.shared.exceptions import MCPError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 import httpx2
 import pytest
-from api_agent.api_kit import answering, get, installed, proposal, sql, target_headers
+from api_agent.api_helpers import answering, get, installed, proposal, sql, target_headers
 
 from helpers import wait_until
 

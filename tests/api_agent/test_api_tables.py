@@ -7,16 +7,16 @@ import sys
 import threading
 from contextlib import closing
 
-import api_agent.api_kit  # noqa: F401  (skips without the extra)
+import api_agent.api_helpers  # noqa: F401  (skips without the extra)
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from extensions.api_agent import views
-from extensions.api_agent.database import Processes
 from extensions.api_agent.options import Options
-from extensions.api_agent.sql_text import render_sql
-from extensions.api_agent.tables import RESULT, Layout, Tables
+from extensions.api_agent.sql import views
+from extensions.api_agent.sql.database import Processes
+from extensions.api_agent.sql.sql_text import render_sql
+from extensions.api_agent.sql.tables import RESULT, Layout, Tables
 from functions.errors import ToolError
 
 

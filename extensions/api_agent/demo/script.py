@@ -12,11 +12,11 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 from mcp_types import CallToolResult, TextContent
 
-from extensions.api_agent.demo_shop import open_shop
+from extensions.api_agent.demo.shop import open_shop
 from extensions.api_agent.options import Options
 from extensions.api_agent.server import ApiServer
 from extensions.api_agent.service import Service
-from extensions.api_agent.views import show_trail
+from extensions.api_agent.sql.views import show_trail
 from extensions.common.serving import listen, serving
 from extensions.common.workers import Workers
 from runtime.cli.console import Console

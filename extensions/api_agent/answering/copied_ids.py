@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import parse_qsl
 
-from extensions.api_agent.rest import RestApi
-from extensions.api_agent.schemas import Api
+from extensions.api_agent.apis.rest_api import RestApi
+from extensions.api_agent.apis.schema_cache import Api
 
 POINTER_NAME = re.compile(r"(?:\b|_|uu)(?i:ids?)$|Ids?$|IDs?$|(?i:cursor|after|token)")
 GRAPHQL_ARGUMENT = re.compile(r'(\w+)\s*:\s*\[?\s*"?([^\s",()\[\]{}$]+)')

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
-from extensions.api_agent.target import Target
+from extensions.api_agent.network.target import Target
 from runtime.settings import SHORTEST_SECRET, hide
 
 HARMLESS_HEADER = re.compile(r"accept.*|content-type|user-agent|prefer|cache-control|.*version")

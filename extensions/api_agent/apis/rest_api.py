@@ -10,12 +10,12 @@ from urllib.parse import quote
 import httpx2
 from httpx2 import URL
 
-from extensions.api_agent.addresses import normalise, parse_url, path_under, same_origin, shown
-from extensions.api_agent.client import Call, Client, Response, clip
-from extensions.api_agent.credentials import has_credentials
-from extensions.api_agent.openapi import FORM, JSON, MULTIPART, Operation, RestSchema
-from extensions.api_agent.styles import Parameter, as_text
-from extensions.api_agent.target import METHODS, TRANSPORT_HEADERS, matches, require_allowed
+from extensions.api_agent.apis.openapi import FORM, JSON, MULTIPART, Operation, RestSchema
+from extensions.api_agent.apis.parameter_styles import Parameter, as_text
+from extensions.api_agent.network.addresses import normalise, parse_url, path_under, same_origin, shown
+from extensions.api_agent.network.client import Call, Client, Response, clip
+from extensions.api_agent.network.credentials import has_credentials
+from extensions.api_agent.network.target import METHODS, TRANSPORT_HEADERS, matches, require_allowed
 from functions.errors import ToolError
 from functions.text import digest
 

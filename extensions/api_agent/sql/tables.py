@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from extensions.api_agent import shapes
-from extensions.api_agent.database import Database, Processes, SqlError
-from extensions.api_agent.shapes import Shape, identifier, literal, sql_type
-from extensions.api_agent.sql_text import without_ending
+from extensions.api_agent.sql import shapes
+from extensions.api_agent.sql.database import Database, Processes, SqlError
+from extensions.api_agent.sql.shapes import Shape, identifier, literal, sql_type
+from extensions.api_agent.sql.sql_text import without_ending
 from functions.errors import ToolError
 
 RESULT = "(result)"  # no table of the model's can have this name

@@ -15,11 +15,11 @@ from typing import Any, Literal
 from google.genai import types
 from pydantic import TypeAdapter
 
-from extensions.api_agent.schemas import Api
-from extensions.api_agent.session import Step
-from extensions.api_agent.target import slug
-from extensions.api_agent.templates import parameters_in, pattern_of, render
-from extensions.api_agent.tools import argument, declare
+from extensions.api_agent.answering.session import Step
+from extensions.api_agent.answering.tools import argument, declare
+from extensions.api_agent.apis.schema_cache import Api
+from extensions.api_agent.network.target import slug
+from extensions.api_agent.recipes.templates import parameters_in, pattern_of, render
 from functions.errors import ToolError
 from runtime.runs.files import make_private_folder
 

@@ -8,9 +8,9 @@ import graphql
 from graphql import GraphQLError, GraphQLSchema
 from httpx2 import URL
 
-from extensions.api_agent.addresses import path_under, shown
-from extensions.api_agent.client import Call, Client, Response, useful_part
-from extensions.api_agent.outline import Entry, brief
+from extensions.api_agent.apis.schema_summary import Entry, brief
+from extensions.api_agent.network.addresses import path_under, shown
+from extensions.api_agent.network.client import Call, Client, Response, useful_part
 from functions.errors import ToolError
 from functions.text import digest
 

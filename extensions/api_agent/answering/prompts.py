@@ -2,9 +2,9 @@
 
 from datetime import date
 
-from extensions.api_agent.graph import GraphApi
-from extensions.api_agent.outline import summarise
-from extensions.api_agent.schemas import Api
+from extensions.api_agent.apis.graphql_api import GraphApi
+from extensions.api_agent.apis.schema_cache import Api
+from extensions.api_agent.apis.schema_summary import summarise
 
 ANSWERING = """\
 You answer a question with data from one API. Today is {today}. You have {turns} turns.

@@ -5,9 +5,9 @@ from typing import Any
 
 from google.genai import types
 
-from extensions.api_agent import outline
-from extensions.api_agent.graph import GraphApi
-from extensions.api_agent.session import POLL, SQL, Session
+from extensions.api_agent.answering.session import POLL, SQL, Session
+from extensions.api_agent.apis import schema_summary
+from extensions.api_agent.apis.graphql_api import GraphApi
 from runtime.tools import Tool
 
 Json = dict[str, Any]
@@ -95,5 +95,7 @@ def make_tools(session: Session) -> list[Tool]:
         calling = [REST_CALL, POLL_UNTIL_DONE] if api.client.target.poll_paths else [REST_CALL]
     return [
         *(Tool(tool, partial(session.perform_for_model, tool.name or "")) for tool in [*calling, SQL_QUERY]),
-        Tool(SEARCH_SCHEMA, partial(outline.search, api.schema.entries, session.limit), read_only=True),
+        Tool(
+            SEARCH_SCHEMA, partial(schema_summary.search, api.schema.entries, session.limit), read_only=True
+        ),
     ]

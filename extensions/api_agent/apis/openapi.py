@@ -10,10 +10,10 @@ from urllib.parse import unquote
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from extensions.api_agent.client import clip
-from extensions.api_agent.outline import Entry, brief
-from extensions.api_agent.styles import Parameter, as_text
-from extensions.api_agent.target import METHODS
+from extensions.api_agent.apis.parameter_styles import Parameter, as_text
+from extensions.api_agent.apis.schema_summary import Entry, brief
+from extensions.api_agent.network.client import clip
+from extensions.api_agent.network.target import METHODS
 from functions.errors import ToolError
 from functions.text import digest, encodable
 

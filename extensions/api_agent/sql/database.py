@@ -1,4 +1,4 @@
-"""Our end of sql_process.py: one empty database for each question, in processes that are reused."""
+"""Our end of duckdb_process.py: one empty database for each question, in processes that are reused."""
 
 import json
 import selectors
@@ -13,11 +13,11 @@ from typing import Any
 
 import duckdb
 
-from extensions.api_agent.client import LONGEST_ERROR, clip
+from extensions.api_agent.network.client import LONGEST_ERROR, clip
 from extensions.api_agent.options import Options
 from functions.errors import ToolError
 
-PROGRAM = Path(__file__).with_name("sql_process.py")
+PROGRAM = Path(__file__).with_name("duckdb_process.py")
 KEPT_IDLE = 4
 Process = subprocess.Popen[bytes]
 

@@ -14,10 +14,10 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 import httpx2
 from httpx2 import URL
 
-from extensions.api_agent.addresses import shown
-from extensions.api_agent.credentials import Credentials
+from extensions.api_agent.network.addresses import shown
+from extensions.api_agent.network.credentials import Credentials
+from extensions.api_agent.network.target import Target, require_allowed
 from extensions.api_agent.options import Options
-from extensions.api_agent.target import Target, require_allowed
 from functions.errors import ToolError
 from runtime import VERSION
 from runtime.models.http_errors import is_loopback

@@ -5,14 +5,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from extensions.api_agent import graph, views
-from extensions.api_agent.borrowing import borrowed
-from extensions.api_agent.client import Response
-from extensions.api_agent.graph import GraphApi
-from extensions.api_agent.schemas import Api
-from extensions.api_agent.sql_text import essence
-from extensions.api_agent.styles import as_text
-from extensions.api_agent.tables import RESULT, Layout, Tables, table_name
+from extensions.api_agent.answering.copied_ids import borrowed
+from extensions.api_agent.apis import graphql_api
+from extensions.api_agent.apis.graphql_api import GraphApi
+from extensions.api_agent.apis.parameter_styles import as_text
+from extensions.api_agent.apis.schema_cache import Api
+from extensions.api_agent.network.client import Response
+from extensions.api_agent.sql import views
+from extensions.api_agent.sql.sql_text import essence
+from extensions.api_agent.sql.tables import RESULT, Layout, Tables, table_name
 from functions.errors import ToolError
 from runtime.tools import Result
 
@@ -79,7 +80,7 @@ class Session:
         call = self.api.prepare(**step.request)
         if isinstance(self.api, GraphApi):
             response = self.api.send(call)
-            self.warnings += filter(None, [graph.errors_in(response)])
+            self.warnings += filter(None, [graphql_api.errors_in(response)])
             self.calls.append(step.request)
             return response
         if step.tool == POLL:

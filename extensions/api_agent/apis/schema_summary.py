@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from extensions.api_agent.client import clip
+from extensions.api_agent.network.client import clip
 from functions.errors import ToolError
 
 NOTICE_ROOM = 400  # characters kept free for a closing notice, ours or a guard's

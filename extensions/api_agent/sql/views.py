@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
-from extensions.api_agent.client import clip
-from extensions.api_agent.outline import NOTICE_ROOM, as_many_as_fit
-from extensions.api_agent.shapes import Shape, sql_type
-from extensions.api_agent.tables import RESULT, Tables
+from extensions.api_agent.apis.schema_summary import NOTICE_ROOM, as_many_as_fit
+from extensions.api_agent.network.client import clip
+from extensions.api_agent.sql.shapes import Shape, sql_type
+from extensions.api_agent.sql.tables import RESULT, Tables
 from runtime.cli.console import Console
 from runtime.spreadsheet import escape_cell
 

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 from httpx2 import URL
 
-from extensions.api_agent.addresses import parse_url, path_under, same_origin, shown
+from extensions.api_agent.network.addresses import parse_url, path_under, same_origin, shown
 from extensions.api_agent.options import Options
 from functions.errors import ToolError
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import duckdb
 
-from extensions.api_agent.shapes import literal
+from extensions.api_agent.sql.shapes import literal
 from functions.errors import ToolError
 
 PLACEHOLDER = re.compile(r"\{\{\s*([A-Za-z_]\w*)\s*\}\}", re.ASCII)

@@ -7,12 +7,12 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from extensions.api_agent.outline import brief
-from extensions.api_agent.prompts import EXTRACTING
-from extensions.api_agent.recipes import AS_CSV, Parameter, Recipe, RecipeStore
-from extensions.api_agent.session import SQL, Session, Step, tidy
-from extensions.api_agent.templates import parameters_in
-from extensions.api_agent.tools import argument, declare, make_tools
+from extensions.api_agent.answering.prompts import EXTRACTING
+from extensions.api_agent.answering.session import SQL, Session, Step, tidy
+from extensions.api_agent.answering.tools import argument, declare, make_tools
+from extensions.api_agent.apis.schema_summary import brief
+from extensions.api_agent.recipes.store import AS_CSV, Parameter, Recipe, RecipeStore
+from extensions.api_agent.recipes.templates import parameters_in
 from functions.errors import ToolError
 from main import run_agent
 from runtime.agent import Agent, Turns

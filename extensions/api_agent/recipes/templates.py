@@ -8,12 +8,12 @@ from typing import Any
 
 import graphql
 
-from extensions.api_agent import graph
-from extensions.api_agent.graph import GraphApi
-from extensions.api_agent.schemas import Api
-from extensions.api_agent.session import Step
-from extensions.api_agent.sql_text import PLACEHOLDER, render_sql
-from extensions.api_agent.styles import as_text
+from extensions.api_agent.answering.session import Step
+from extensions.api_agent.apis import graphql_api
+from extensions.api_agent.apis.graphql_api import GraphApi
+from extensions.api_agent.apis.parameter_styles import as_text
+from extensions.api_agent.apis.schema_cache import Api
+from extensions.api_agent.sql.sql_text import PLACEHOLDER, render_sql
 from functions.errors import ToolError
 
 DATA_ARGUMENTS = ("path_params", "query_params", "header_params", "body", "variables")
@@ -68,7 +68,7 @@ def render_graphql(template: str, values: Mapping[str, Any], schema: graphql.Gra
             text = MARK.sub(lambda found: as_text(values[found[1]]), node.value)
             return node if text == node.value else graphql.StringValueNode(value=text)
 
-    document = graph.parse(PLACEHOLDER.sub(r"$__\1__param", template))
+    document = graphql_api.parse(PLACEHOLDER.sub(r"$__\1__param", template))
     return graphql.print_ast(graphql.visit(document, graphql.TypeInfoVisitor(types, Binder())))
 
 

@@ -5,12 +5,12 @@ import time
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from extensions.api_agent import graph
-from extensions.api_agent.addresses import same_origin, shown
-from extensions.api_agent.client import Call, Client, Response
-from extensions.api_agent.graph import GraphApi, GraphSchema
-from extensions.api_agent.openapi import RestSchema, read_openapi
-from extensions.api_agent.rest import RestApi, base_url
+from extensions.api_agent.apis import graphql_api
+from extensions.api_agent.apis.graphql_api import GraphApi, GraphSchema
+from extensions.api_agent.apis.openapi import RestSchema, read_openapi
+from extensions.api_agent.apis.rest_api import RestApi, base_url
+from extensions.api_agent.network.addresses import same_origin, shown
+from extensions.api_agent.network.client import Call, Client, Response
 from functions.errors import ToolError
 from runtime.settings import hide
 
@@ -55,7 +55,7 @@ class Schemas:
 
 
 def _parse(kind: str, document: bytes) -> RestSchema | GraphSchema:
-    return read_openapi(document) if kind == "rest" else graph.read_introspection(document)
+    return read_openapi(document) if kind == "rest" else graphql_api.read_introspection(document)
 
 
 def _fetch(client: Client) -> Response:
@@ -67,7 +67,9 @@ def _fetch(client: Client) -> Response:
 
     try:
         return (
-            client.send(Call("GET", target.url), check) if target.kind == "rest" else graph.introspect(client)
+            client.send(Call("GET", target.url), check)
+            if target.kind == "rest"
+            else graphql_api.introspect(client)
         )
     except ToolError as error:
         problem = f"The schema at X-Target-URL could not be read. {error}"

@@ -1,0 +1,1 @@
+"""REST and GraphQL: reading an API's schema, and building requests from it."""

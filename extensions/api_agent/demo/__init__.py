@@ -1,0 +1,1 @@
+"""The demo: a scripted model, and a made-up shop for it to call."""

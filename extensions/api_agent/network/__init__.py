@@ -1,0 +1,1 @@
+"""Where a request may go, and the code that sends it."""

@@ -1,0 +1,1 @@
+"""Responses become DuckDB tables, which SQL can read."""
