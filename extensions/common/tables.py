@@ -1,4 +1,4 @@
-"""A table as spreadsheets save it, read as a header and rows of text. It needs chardet and clevercsv."""
+"""Reads a table, as spreadsheets save it, into a header and rows of text. It needs chardet and clevercsv."""
 
 import csv
 import io
@@ -11,14 +11,15 @@ from pathlib import Path
 import chardet
 from clevercsv.detect import Detector
 
+from extensions.common.summary_rows import Row, find_summary_rows
 from runtime.outcome import AgentError
 
 SEPARATORS = ",;\t|"
-SAMPLE_CHARS = 20_000  # enough to tell the separator
+SAMPLE_CHARS = 20_000  # this much text is enough to detect the separator
 SAMPLE_ROWS = 50  # the header is looked for among this many rows
 NUMBER = re.compile(r"[-+]?\d[\d.,]*")
-
-Row = list[str]
+CODE_FENCE = re.compile(r"(```|~~~)[`~]*\s*\w*")  # Markdown puts one above and one below a block of code
+HEADER_RULE = re.compile(r":?-{3,}:?")  # Markdown puts a row of these under a table's header
 
 
 class TableError(AgentError):
@@ -27,19 +28,21 @@ class TableError(AgentError):
 
 @dataclass(frozen=True)
 class Table:
-    header: list[str]  # distinct, and none empty
-    rows: list[Row]  # each as long as the header; a value is stripped, and otherwise as it was typed
+    header: list[str]  # the names are distinct, and none is empty
+    rows: list[Row]  # each is as long as the header, and its values have no spaces around them
     lines: list[int]  # where each row starts in the file, counted from 1
     title: list[str]  # the lines above the header
     doubts: list[str]  # what could be read another way; show these to the person
     separator: str = ""
+    left_out: Sequence[str] = ()  # a sentence for each line that is not a record; show these too
+    unsure_lines: Sequence[int] = ()  # these are in `rows`, but may not be records; `doubts` says why
 
 
 def read_table(path: Path, expected: Iterable[str] = ()) -> Table:
     """Read a CSV or TSV file. A row that holds the `expected` names, in any letter case, is the header."""
     try:
         data = path.read_bytes()
-        # All of it is looked at, since the first accent may come late.
+        # chardet reads the whole file, because the first accented letter may come late.
         text = data.decode(chardet.detect(data, max_bytes=len(data) + 1)["encoding"] or "utf-8")
     except OSError as error:
         raise TableError(f"Cannot read {path.name}: {error.strerror}.") from None
@@ -67,9 +70,9 @@ def read_table(path: Path, expected: Iterable[str] = ()) -> Table:
 
 
 def find_table(numbered: Iterable[tuple[int, Row]], expected: Iterable[str] = (), name: str = "It") -> Table:
-    """The table in some (line number, cells) pairs, which may come from a worksheet too."""
+    """Find the table in some (line number, cells) pairs. They may also come from a worksheet."""
     stripped = ((line, [cell.strip() for cell in row]) for line, row in numbered)
-    filled = [(line, row) for line, row in stripped if any(row)]
+    filled, left_out = _without_markdown([(line, row) for line, row in stripped if any(row)])
     if not filled:
         raise TableError(f"{name} is empty: it has no header row.")
     lines, rows = [line for line, _ in filled], [row for _, row in filled]
@@ -84,18 +87,52 @@ def find_table(numbered: Iterable[tuple[int, Row]], expected: Iterable[str] = ()
             doubts.append(f'Line {lines[at]} was taken as the header, but "{number}" looks like data.')
 
     table = rows[at:]
-    width = max(map(_reach, table))
+    width = max(map(_width, table))
     table = [row[:width] + [""] * (width - len(row)) for row in table]
     used = [column for column in range(width) if any(row[column] for row in table)]
     if len(used) < width:
         table = [[row[column] for column in used] for row in table]
     header = _column_names(table, lines[at:], doubts)
     title = [" ".join(filter(None, row)) for row in rows[:at]]
-    return Table(header, table[1:], lines[at + 1 :], title, doubts)
+    return _without_summary_rows(Table(header, table[1:], lines[at + 1 :], title, doubts, left_out=left_out))
+
+
+def _without_markdown(numbered: list[tuple[int, Row]]) -> tuple[list[tuple[int, Row]], list[str]]:
+    """A table that is copied from a chat comes with Markdown. Return the other rows, and notices."""
+    fences = [line for line, row in numbered if CODE_FENCE.fullmatch(row[0]) and _count(row) == 1]
+    rules = [
+        line for line, row in numbered[:SAMPLE_ROWS] if all(map(HEADER_RULE.fullmatch, filter(None, row)))
+    ]
+    markdown = {*fences, *rules}
+    notices = [f"Line {line} was left out, because it is Markdown." for line in sorted(markdown)]
+    kept = [(line, row) for line, row in numbered if line not in markdown]
+    if len(fences) == 2:
+        inside = [(line, row) for line, row in kept if fences[0] < line < fences[1]]
+        if len(inside) < len(kept):
+            notices.append(f"The text above line {fences[0]} and below line {fences[1]} was left out.")
+        return inside, notices
+    return kept, notices
+
+
+def _without_summary_rows(table: Table) -> Table:
+    doubts, left_out, unsure_lines = list(table.doubts), list(table.left_out), []
+    removed = set()
+    for found in find_summary_rows(table.rows):
+        line = table.lines[found.index]
+        where = f'Line {line} ("{next(filter(None, table.rows[found.index]))}")'
+        if found.is_certain:
+            removed.add(found.index)
+            left_out.append(f"{where} was left out, because it is a row of {found.kind}.")
+        else:
+            unsure_lines.append(line)
+            doubts.append(f"{where} may be a row of {found.kind}. It was read as data.")
+    rows = [row for index, row in enumerate(table.rows) if index not in removed]
+    lines = [line for index, line in enumerate(table.lines) if index not in removed]
+    return replace(table, rows=rows, lines=lines, doubts=doubts, left_out=left_out, unsure_lines=unsure_lines)
 
 
 def _row_naming(rows: Sequence[Row], expected: Iterable[str]) -> int | None:
-    """The first of the rows that hold the most expected names, if any holds one."""
+    """The index of the first row that holds the most expected names. None if no row holds one."""
     wanted = {name.strip().casefold() for name in expected} - {""}
     found = [len(wanted & {cell.casefold() for cell in row}) for row in rows]
     return found.index(max(found)) if any(found) else None
@@ -103,12 +140,12 @@ def _row_naming(rows: Sequence[Row], expected: Iterable[str]) -> int | None:
 
 def _likeliest_header(rows: Sequence[Row], lines: Sequence[int]) -> int:
     """The first row that is as wide as the table. A title, or a note under it, is narrower."""
-    reaches = Counter(_reach(row) for row in rows if _count(row) > 1)
-    if not reaches:  # one column, where only a gap sets a title apart
+    widths = Counter(_width(row) for row in rows if _count(row) > 1)
+    if not widths:  # with one column, only an empty line shows that the first row is a title
         return int(len(rows) > 2 and lines[1] > lines[0] + 1 and lines[2] == lines[1] + 1)
-    usual = max(reaches, key=lambda reach: (reaches[reach], reach))
-    at = next(index for index, row in enumerate(rows) if _reach(row) >= usual)
-    # A title may be as wide as a narrow table. Then a gap follows it, and numbers start a row after that.
+    usual = max(widths, key=lambda width: (widths[width], width))
+    at = next(index for index, row in enumerate(rows) if _width(row) >= usual)
+    # A title may be as wide as a narrow table. Then it is followed by an empty line, the header and numbers.
     first_data = next((index for index, row in enumerate(rows) if _has_number(row)), 0)
     below_gap = first_data - 1
     if (
@@ -147,6 +184,6 @@ def _count(row: Row) -> int:
     return sum(map(bool, row))
 
 
-def _reach(row: Row) -> int:
+def _width(row: Row) -> int:
     """How many cells there are up to the last that is filled."""
     return next((index + 1 for index in reversed(range(len(row))) if row[index]), 0)

@@ -72,6 +72,67 @@ def test_what_is_ambiguous_is_named(tmp_path, text, header, doubt):
     assert doubt in " ".join(table.doubts)
 
 
+ORDERS = "item,city,kg,price\nBolt,Rome,2,1.50\nNut,Oslo,3,2.25\n"
+RECORDS = [["Bolt", "Rome", "2", "1.50"], ["Nut", "Oslo", "3", "2.25"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "lines"),
+    [
+        (ORDERS + "Total,,5,3.75\n", [4]),
+        (ORDERS + "\n,GRAND TOTAL:,,$9\n", [5]),
+        (ORDERS + 'Summe,-,5,"3,75"\n', [4]),
+        (ORDERS + ",,5,3.75\n", [4]),
+        (ORDERS + "Parts Total,,5,\nAverage,,2.5,\nTotal (2 items),,5,3.75\n", [4, 5, 6]),
+        (ORDERS.replace("Nut", "Subtotal,,2,1.50\nNut"), [3]),
+        (ORDERS.replace("Bolt", ",,kg,€\nBolt"), [2]),
+        (ORDERS.replace("Bolt", "Units,-,[t],each\nBolt") + "Total,,5,\n", [2, 5]),
+        (ORDERS.replace("Bolt", ",,-,-\nBolt"), [2]),
+        (ORDERS + "```\n", [4]),
+        (f"Here it is:\n```csv\n{ORDERS}```\nAnything else?\n", [2, 6]),
+        (ORDERS.replace(",", "|").replace("Bolt", "---|:---|---:|---\nBolt"), [2]),
+    ],
+)
+def test_a_line_that_is_not_a_record_is_left_out_and_named(tmp_path, text, lines):
+    table = read_table(put(tmp_path, "t.csv", text))
+    assert (table.rows, table.doubts, table.unsure_lines) == (RECORDS, [], [])
+    assert [int(notice.split()[1]) for notice in table.left_out if notice.startswith("Line")] == lines
+    assert [text.splitlines()[line - 1][:3] for line in table.lines] == ["Bol", "Nut"]
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("firm,staff\nShell,90\nTotal,100\nEni,30\n", 3),
+        (ORDERS + "Total,Paris,7,1\n", 4),
+        (ORDERS + "Yhteensä,,5,3.75\n", 4),
+        (ORDERS.replace("Bolt", ",,stone,each\nBolt"), 2),
+    ],
+)
+def test_a_row_that_may_be_a_record_is_kept_and_named(tmp_path, text, line):
+    table = read_table(put(tmp_path, "t.csv", text))
+    assert (len(table.rows), table.left_out, table.unsure_lines) == (3, [], [line])
+    assert table.doubts[0].startswith(f"Line {line} ")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,n\n1,1\n2,2\n3,3\n",
+        "id,note\n1,a\n2,b\n3,\n",
+        "name,n\nx,1\ny,2\nz,3\n",
+        "name,n,note\nx,1,a\ny,2,b\nz,3,\n",
+        "film,year\nUp,2009\nHer,2013\nTotal Recall,1990\n",
+        "firm,city,staff\nShell,London,90\nTotal,Paris,100\nEni,Rome,30\n",
+        "size,price\nm,-\nl,4\ns,5\n",
+        'name,code\na,"```\nx\n```"\nb,y\nc,z\n',
+    ],
+)
+def test_records_that_look_a_little_like_totals_or_units_are_records(tmp_path, text):
+    table = read_table(put(tmp_path, "t.csv", text))
+    assert (len(table.rows), table.left_out, table.doubts) == (3, [], [])
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [

@@ -70,7 +70,7 @@ def test_a_file_as_people_save_it_gives_the_same_figures(tmp_path, content):
         ("a,b\nx,01/02/2026\ny,03/04/2026\n", '"01/02/2026" is ambiguous'),
         ("a;b\nx;1,5\ny;2.5\n", "another decimal mark"),
         ("a,b\nx,1\ny,2\nz,three\n", 'line 4: "three" is no number'),
-        ("a,b\nx,1\ny,2\nTotal,3\n", "may be a total"),
+        ("a,b\nx,1\ny,2\nTotal,4\n", "may be a row of totals"),
         ("a,b\nFR,1\nNA,2\n", '"NA" may mean a missing value'),
     ],
 )

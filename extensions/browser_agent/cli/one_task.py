@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import re
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -23,7 +22,6 @@ from runtime.runs.setup import Setup
 from runtime.settings import Settings
 
 BATCH = "execute-form-batch"
-TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)  # what is sent cannot be taken back
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -103,12 +101,15 @@ def _read_files(given: Json, args: argparse.Namespace, runner: JobRunner, consol
     else:
         schema = stored_schema(runner.libraries.of(args.tenant).skills, args.schemaRef)
     table = read_table(args.rows, [name for field in schema.fields for name in (field.name, field.label)])
-    for doubt in table.doubts:
-        console.err(doubt, "yellow")
+    for notice in [*table.left_out, *table.doubts]:
+        console.err(notice, "yellow")
     if not table.rows:
         raise UsageError(f"{args.rows.name} has a header, but no rows under it.")
-    if TOTAL.fullmatch(next(filter(None, table.rows[-1]))):
-        raise UsageError(f"Line {table.lines[-1]} of {args.rows.name} looks like a row of totals. Delete it.")
+    if table.unsure_lines:  # a row that was sent cannot be taken back
+        raise UsageError(
+            f"Line {table.unsure_lines[0]} of {args.rows.name} may not be a record. Delete it. "
+            "If it is a record, send it from a file of its own."
+        )
     given["rows"] = [dict(zip(table.header, row, strict=True)) for row in table.rows]
     return table.lines
 

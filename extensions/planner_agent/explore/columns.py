@@ -1,7 +1,5 @@
 """From a table of text to typed columns. Where text can be read in two ways, a doubt says which was taken."""
 
-import re
-
 import polars as pl
 
 from extensions.common.tables import Table
@@ -23,7 +21,6 @@ DAYS = [
 CLOCKS = ["%H:%M:%S%.f", "%H:%M:%S%.f%#z", "%H:%M", "%I:%M %p"]
 TIMES = ["", *(joint + clock for joint in " T" for clock in CLOCKS)]
 VERSION_NUMBER = r"^(\d\.\d+|\d+\.\d)\.\d\d?$"  # 1.2.13, where a date would be 01.02.13
-TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 
 
 def typed(table: Table) -> tuple[pl.DataFrame, list[str]]:
@@ -36,10 +33,8 @@ def typed(table: Table) -> tuple[pl.DataFrame, list[str]]:
     frame = pl.DataFrame([_convert(column, table, known_mark, doubts) for column in columns])
     if table.rows:
         last = list(filter(None, table.rows[-1]))
-        if TOTAL.fullmatch(last[0]) or (len(last) == 1 < len(table.header) - 1):
-            doubts.append(
-                f'Line {table.lines[-1]} ("{last[0]}") may be a total or a note. It counts as data.'
-            )
+        if len(last) == 1 < len(table.header) - 1:
+            doubts.append(f'Line {table.lines[-1]} ("{last[0]}") may be a note. It counts as data.')
     return frame, doubts
 
 

@@ -47,7 +47,8 @@ def read_datasets(path: Path) -> Iterator[Dataset]:
 
 def _from_table(name: str, table: Table) -> Dataset:
     frame, doubts = typed(table)
-    return Dataset(name, frame, [f"Above the header: {line}" for line in table.title], doubts)
+    notes = [f"Above the header: {line}" for line in table.title]
+    return Dataset(name, frame, [*notes, *table.left_out], doubts)
 
 
 def _sheets(path: Path) -> Iterator[Dataset]:
