@@ -62,4 +62,4 @@ def _refuse_shadows() -> None:
 def _require_libraries() -> None:
     from extensions.common.extras import require_extra
 
-    require_extra("planner", "mcp", "html_to_markdown", "pathspec", "regex", "tree_sitter")
+    require_extra("planner", "mcp", "html_to_markdown", "pathspec", "regex", "tree_sitter", "wcmatch")

@@ -76,7 +76,8 @@ def test_the_order_of_blocks_never_matters(order, texts):
         (block("same", "x"), "occurs 2 times (lines 4, 5)"),
         (block("first\ndef", "x"), "overlap"),
         (block("", "x"), "searches for nothing"),
-        (block("a\n=======\nb", "x"), "2 ======= lines"),
+        (block("return 3.14 * r", "x\n======="), "2 ======= lines"),
+        ("------- SEARCH\nreturn\n=======\nx\n" + block("area", "y"), "block 2 is incomplete"),
         ("------- SEARCH\nsame", "incomplete"),
         ("SEARCH\nsame", "outside any block"),
     ],
@@ -86,6 +87,65 @@ def test_one_bad_block_changes_nothing_and_is_explained(tool, folder, second, ca
     path = put(folder, "a", text)
     assert cause in tool("replace_in_file", path="a", diff=block("first", "1") + second)
     assert path.read_text() == text
+
+
+CONFLICT = "<<<<<<< HEAD\nours\n=======\ntheirs\n>>>>>>> topic"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("Install\n=======", "Setting\n======="),
+        ("Install\n=======\n\nRun it.", "Install\n=======\n\nRun it twice."),
+        ("=======\n\nRun it.", "=======\n\nGo."),
+        ("Install", "Setting"),
+        ("Run it.", "Run it.\n\nLicence\n======="),
+        (CONFLICT, "ours"),
+        ("------- SEARCH\nx\n+++++++ REPLACE\nends it", "------- SEARCH\ny\n+++++++ REPLACE\nends it"),
+    ],
+)
+def test_an_edit_may_hold_lines_that_look_like_markers(tool, folder, old, new):
+    text = f"Install\n=======\n\nRun it.\n{CONFLICT}\n------- SEARCH\nx\n+++++++ REPLACE\nends it\n"
+    path = put(folder, "a.rst", text)
+    assert "Successfully" in tool("replace_in_file", path="a.rst", diff=block(old, new))
+    assert path.read_text() == text.replace(old, new)
+
+
+@pytest.mark.parametrize("old", ["Usage\n=======", "Install\n=======\nmiscopied", "Instal\n=======\ntext"])
+def test_a_miscopied_heading_is_not_split_at_its_underline(tool, folder, old):
+    path = put(folder, "a.rst", text := "Usage\n=====\n\nInstall\n=======\ntext\n")
+    assert "not in the file" in tool("replace_in_file", path="a.rst", diff=block(old, "New\n=======\nx"))
+    assert path.read_text() == text
+
+
+def test_longer_markers_let_an_edit_hold_any_line(tool, folder):
+    path, new = put(folder, "a", "one\n"), block("x", "y") + "======="
+    tool("replace_in_file", path="a", diff=f"{'-' * 12} SEARCH\none\n{'=' * 12}\n{new}\n{'+' * 12} REPLACE")
+    assert path.read_text() == f"{new}\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "pattern", "found"),
+    [
+        (".", "*.{py,md}", ".ci/d.py a.py src/b.md src/shop/c.py"),
+        (".", "./src/**/*.py", "src/shop/c.py"),
+        (".", "./*.py", "a.py"),
+        (".", "shop/*.py", "src/shop/c.py"),
+        (".", "src/", "src/b.md src/shop/c.py"),
+        (".", "!*.py", "src/b.md"),
+        (".", "FOLDER/src/*", "src/b.md"),
+        ("src", "./*.md", "src/b.md"),
+        ("src", "./src/*.md", "src/b.md"),
+    ],
+)
+def test_search_takes_everyday_globs(tool, folder, path, pattern, found):
+    for name in ("a.py", "src/b.md", "src/shop/c.py", ".ci/d.py"):
+        put(folder, name, "needle")
+    told = tool(
+        "search_files", regex="needle", path=path, file_pattern=pattern.replace("FOLDER", str(folder))
+    )
+    assert [line.split(":")[0] for line in told.splitlines()] == found.split()
+    assert 'no file in "." fits "*.py,*.md"' in tool("search_files", regex="needle", file_pattern="*.py,*.md")
 
 
 @needs_sandbox

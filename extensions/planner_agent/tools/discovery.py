@@ -3,15 +3,17 @@
 import math
 import os
 import time
-from collections.abc import Iterator
-from fnmatch import fnmatch
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import regex  # unlike re, it can give up on a pattern that would backtrack for ever
+from wcmatch import glob
 
 import config
 from extensions.planner_agent.tools.base import Bench, Builtin
 from extensions.planner_agent.tools.walk import TIME_LIMIT, Entry, walk
 from functions.errors import ToolError
+from functions.paths import resolve
 
 LINE_WIDTH = 200
 MAX_REPEATS = 100_000
@@ -35,13 +37,15 @@ def list_files(bench: Bench, path: str = ".", recursive: bool = False) -> str:
 
 def search_files(bench: Bench, regex: str, path: str = ".", file_pattern: str | None = None) -> str:
     pattern, deadline = _compile(regex), time.monotonic() + TIME_LIMIT
+    is_wanted = _file_filter(bench.folder, path, file_pattern) if file_pattern else None
     lines: list[str] = []
-    too_large = 0
+    searched = too_large = 0
     try:
         for entry in walk(bench.folder, path, unsifted=True):
             _time_left(deadline)
-            if entry.is_folder or (file_pattern and not _fits(entry.name, file_pattern)):
+            if entry.is_folder or (is_wanted and not is_wanted(entry.name)):
                 continue
+            searched += 1
             text = _text_of(entry)
             too_large += text is None
             if not (text and pattern.search(text, timeout=_time_left(deadline))) or entry.is_ignored():
@@ -54,6 +58,8 @@ def search_files(bench: Bench, regex: str, path: str = ".", file_pattern: str | 
                 lines.append(f"{entry.name}:{line}")
     except TimeoutError:
         lines.append(f"[...Stopped after {TIME_LIMIT:g} seconds. Simplify the regex, or narrow the path.]")
+    if file_pattern and not (searched or lines):
+        return f'No match, because no file in "{path}" fits "{file_pattern}". Try a glob like *.{{py,md}}.'
     lines = lines or ["No match."]
     if too_large:
         lines.append(f"[Files over {config.MAX_FILE_BYTES:,} bytes were not searched: {too_large}.]")
@@ -78,8 +84,19 @@ def _time_left(deadline: float) -> float:
     return left
 
 
-def _fits(name: str, glob: str) -> bool:
-    return fnmatch(name, glob) or fnmatch(name, f"*/{glob}") or fnmatch(name, glob.replace("**/", ""))
+def _file_filter(root: Path, path: str, file_pattern: str) -> Callable[[str], bool]:
+    """A glob may match at any depth. After "./", it must start at the project folder or at `path`."""
+    is_negated = file_pattern.strip().startswith("!")
+    pattern = file_pattern.strip().removeprefix("!").replace(f"{root}/", "./")
+    if pattern.endswith("/"):
+        pattern += "**"
+    if pattern.startswith("./"):
+        starts = ["", glob.escape(f"{resolve(root, path, 'list').relative_to(root)}/")]
+    else:
+        starts = ["**/"]
+    patterns = [start + pattern.removeprefix("./") for start in starts]
+    matcher = glob.compile(patterns, flags=glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.EXTGLOB)
+    return lambda name: matcher.match(name) != is_negated
 
 
 def _text_of(entry: Entry) -> str | None:
@@ -131,7 +148,7 @@ SEARCH_FILES = Builtin(
     required={"regex": ("string", "In Python's syntax. Start it with (?i) to ignore letter case.")},
     optional={
         "path": ("string", "A folder or a file. Default: the project folder."),
-        "file_pattern": ("string", "A glob such as *.py."),
+        "file_pattern": ("string", "A glob such as *.py, *.{js,ts} or src/**/*.go. A leading ! excludes."),
     },
     read_only=True,
 )

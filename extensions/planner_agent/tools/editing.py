@@ -6,16 +6,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from extensions.planner_agent.tools.base import Bench, Builtin, capped
+from extensions.planner_agent.tools.edit_blocks import FORMAT, LONGER_MARKERS, parse_blocks
 from functions.actions import Announce, Write
 from functions.edits import edit, find_all, read_for_editing
 from functions.errors import ToolError
 from functions.paths import resolve_for_writing
 from functions.text import BOM, LINE_END, save, to_bytes
 
-FORMAT = "------- SEARCH\nexact old lines\n=======\nnew lines\n+++++++ REPLACE"
-OPENS = re.compile(r"(-{3,}|<{3,}) SEARCH\s*")
-DIVIDES = re.compile(r"={7}\s*")
-CLOSES = re.compile(r"(\+{3,}|>{3,}) REPLACE\s*")
 LINES_COMPARED, WIDTH_COMPARED = 50_000, 200  # they bound the search for the nearest text
 
 
@@ -31,42 +28,12 @@ def replace_in_file(bench: Bench, path: str, diff: str, *, announce: Announce) -
     real = resolve_for_writing(bench.folder, path)
     if not real.exists():
         raise ToolError(f'File not found: "{path}". To create it, use write_to_file.')
-    stored, blocks = read_for_editing(real, path), parse_blocks(diff)
+    stored = read_for_editing(real, path)
+    blocks = parse_blocks(diff, stored, real.suffix)
     data = to_bytes(apply_blocks(stored, blocks))
     announce(Write(real, data, whole=False))
     save(real, data)
     return f'Successfully edited "{path}" (blocks applied: {len(blocks)})'
-
-
-def parse_blocks(diff: str) -> list[tuple[str, str]]:
-    blocks: list[tuple[str, str]] = []
-    body: list[str] | None = None
-    for line in re.split(LINE_END, diff):
-        if body is None and OPENS.fullmatch(line):
-            body = []
-        elif body is not None and CLOSES.fullmatch(line):
-            blocks.append(_divide(body, len(blocks) + 1))
-            body = None
-        elif body is not None:
-            body.append(line)
-        elif line.strip() and not line.startswith("```"):  # perhaps a block with a mistyped first line
-            raise ToolError(f"nothing was changed: {line[:80]!r} is outside any block. Write:\n{FORMAT}")
-    if body is not None or not blocks:
-        raise ToolError(f"nothing was changed: block {len(blocks) + 1} is incomplete. Write:\n{FORMAT}")
-    return blocks
-
-
-def _divide(body: list[str], number: int) -> tuple[str, str]:
-    dividers = [at for at, line in enumerate(body) if DIVIDES.fullmatch(line)]
-    if len(dividers) != 1:
-        raise ToolError(
-            f"nothing was changed: block {number} has {len(dividers)} ======= lines, and needs one. "
-            "To change such a line of the file, write the whole file."
-        )
-    old, new = "\n".join(body[: dividers[0]]), "\n".join(body[dividers[0] + 1 :])
-    if not old.strip():
-        raise ToolError(f"nothing was changed: block {number} searches for nothing. Quote a nearby line.")
-    return old, new
 
 
 def apply_blocks(stored: str, blocks: list[tuple[str, str]]) -> str:
@@ -126,7 +93,10 @@ REPLACE_IN_FILE = Builtin(
     replace_in_file,
     required={
         "path": ("string", "The file to edit."),
-        "diff": ("string", f"One or more blocks, in any order, each in this form:\n{FORMAT}"),
+        "diff": (
+            "string",
+            f"One or more blocks, in any order, each in this form:\n{FORMAT}\n{LONGER_MARKERS}",
+        ),
     },
     advice="To change part of a file, use replace_in_file rather than write it again.",
 )
