@@ -2,8 +2,15 @@
 
 import difflib
 import io
+from collections.abc import Sequence
 
 LARGEST_DIFFED = 1_000_000  # bytes; difflib can take minutes over more
+MOST_NAMES = 10  # in one line for a person
+
+
+def short_list(names: Sequence[str]) -> str:
+    more = len(names) - MOST_NAMES
+    return ", ".join(names[:MOST_NAMES]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def unified_diff(name: str, old: bytes | None, new: bytes | None) -> str:

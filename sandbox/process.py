@@ -7,11 +7,13 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 from threading import Event
 
 import config
+from sandbox.interrupts import delay_interrupts
 
 POLL = 0.02  # seconds between looks at a process that prints nothing
 
@@ -71,7 +73,8 @@ def run_process(
 ) -> Completed:
     stdout, stderr = Output(output_limit), Output(output_limit)
     deadline, stopped = time.monotonic() + timeout, ""
-    process = Popen(
+    start = partial(
+        Popen,
         command,
         cwd=cwd,
         env=env,
@@ -81,7 +84,8 @@ def run_process(
         start_new_session=True,
         pass_fds=pass_fds,
     )
-    with process, selectors.DefaultSelector() as selector:
+    # We delay Ctrl-C, because an exception inside Popen would leave the child running.
+    with delay_interrupts() as interrupts, selectors.DefaultSelector() as selector, start() as process:
         try:
             assert process.stdout and process.stderr
             selector.register(process.stdout, selectors.EVENT_READ, stdout)
@@ -92,7 +96,7 @@ def run_process(
                     _read(selector, POLL)
                 else:
                     time.sleep(0.001)
-                if cancel and cancel.is_set():
+                if interrupts or (cancel and cancel.is_set()):
                     stopped = "cancelled"
                 elif time.monotonic() > deadline:
                     stopped = f"timed out after {timeout:g} seconds"

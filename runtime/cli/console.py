@@ -7,11 +7,12 @@ from typing import Any, Self
 
 from runtime import events
 from runtime.cli import terminal
+from runtime.diffs import short_list
 from runtime.history import calls_in, text_in
 from runtime.outcome import EXIT_CODES, outcome_of
 from runtime.settings import hide
+from sandbox.interrupts import STOP_SIGNALS
 
-STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 NEXT_STEPS = {"follow_up": "Ask a follow-up:", "diff": "See the changes:", "undo": "Take them back:"}
 DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -131,7 +132,7 @@ class Console:
     def _show_ending(self, end: events.Finished) -> None:
         on_terminal = terminal.is_terminal(sys.stderr)
         if end.changed_files:
-            self.err(f"Changed files: {', '.join(end.changed_files)}")
+            self.err(f"Changed files: {short_list(end.changed_files)}")
         if on_terminal and end.iterations:
             tokens = end.prompt_tokens + end.response_tokens + end.thought_tokens
             turns = f"{end.iterations} turn{'s' * (end.iterations != 1)}"

@@ -1,7 +1,9 @@
 import os
 import re
 import shutil
+import signal
 import stat
+import subprocess
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -11,11 +13,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import config
+from runtime.cli.console import Console
 from runtime.models.script import say
 from runtime.models.server import ScriptedServer
 from runtime.runs import snapshot, store
 from runtime.runs.journal import Journal
 from runtime.runs.undo import Undo
+from sandbox import process
 
 from helpers import execute, needs_sandbox, put, read, wait_until, write
 
@@ -238,3 +242,17 @@ def test_undo_restores_the_tree_or_names_what_it_left(start, steps, since):
             assert before_undo[path] in (now.get(path), kept.get(path)), "no content is lost"
     uses_skipped = any(".env" in op or "node_modules" in "".join(op) for ops in (start, *steps) for op in ops)
     assert uses_skipped or since or (now == before and not undo.left)
+
+
+def test_ctrl_c_as_a_script_starts_ends_the_script(work, monkeypatch):
+    started = []
+
+    def start_then_interrupt(*args, **kwargs):
+        started.append(subprocess.Popen(*args, **kwargs))
+        signal.raise_signal(signal.SIGTERM)
+        return started[0]
+
+    monkeypatch.setattr(process, "Popen", start_then_interrupt)
+    with Console() as console:
+        process.run_process(["sleep", "20"], work, os.environ, timeout=30)
+    assert console.exit_code == 130 and started[0].returncode == -signal.SIGKILL
