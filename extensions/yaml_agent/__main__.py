@@ -7,7 +7,7 @@ from runtime.cli.console import Console
 
 
 def main(argv: list[str] | None = None) -> int:
-    with Console() as console:  # turns a failure or Ctrl-C into a message and an exit code
+    with Console() as console:  # it turns a failure or Ctrl-C into a message and an exit code
         require_extra("yaml", "ruamel", "jsonschema", "mcp", "psutil", "pytest", "tqdm", "uvicorn")
         from extensions.yaml_agent.cli.arguments import parse_arguments
 

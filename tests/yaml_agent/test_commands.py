@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from yaml_agent.yaml_support import echo, offered
+from yaml_agent.yaml_support import echo, offered, verdict
 
 from extensions.yaml_agent.agent.loading import load
 from extensions.yaml_agent.agent.providers import Choice, choose, choose_judge
@@ -36,7 +36,7 @@ def test_the_wizard_asks_again_after_a_slip_and_writes_an_agent_that_runs(projec
     assert said.code == 0
     assert 'Did you mean "write_file"?' in said.err
     assert (taken / "agent.yaml").read_text() == "description: A test agent"
-    spec = load(project.root / "agents/scribe", project.home).spec
+    spec = load(project.root / "agents/scribe", Settings.load()).spec
     assert (spec.description, spec.memory.max_turns) == ("Notes: short ones", 3)
     assert (spec.access.workdir, spec.access.hosts) == ("work", ["x.test"])
     assert spec.guardrails.must_not == ["say: never # ever"]
@@ -80,8 +80,8 @@ def test_the_persona_the_rules_and_the_hints_reach_the_model(project):
         tools:
           - {name: search_memory, description: Finds., when_to_use: Often, when_not_to_use: At night}
     """)
-    project.ask(folder, say("Hi"))
-    (request,) = project.model.requests
+    project.ask(folder, say("Hi"), verdict())
+    request = project.model.requests[0]
     system = request["messages"][0]["content"]
     assert all(text in system for text in ("You are Q.", "dry", "lists", "Count twice.", "You must:\n- cite"))
     described = offered(request)["search_memory"]["description"]

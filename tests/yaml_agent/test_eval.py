@@ -142,7 +142,7 @@ def test_a_terminal_gets_a_progress_bar(project, clone):
 
 def test_version_1_of_datasets_still_opens_and_of_results_keeps_its_fields(project):
     path = FIXTURES / "v1/dataset.yaml"
-    (case,) = read_cases(path, Registry(project.home))
+    (case,), _ = read_cases(path, Registry(project.home))
     assert all(case.expect.model_dump().values()) and case.notes
     evaluate(project, JUDGED, path.read_text(), say("A"), say('{"scores": [1, 2]}'))
     old, (new,) = json.loads((FIXTURES / "v1/results.jsonl").read_text()), results(project)

@@ -11,6 +11,7 @@ from yaml_agent.yaml_support import EXAMPLES, FIXTURES
 from extensions.yaml_agent.agent.loading import load
 from extensions.yaml_agent.spec.agent_file import AgentSpec
 from extensions.yaml_agent.spec.documents import Document, FileMistakes
+from runtime.settings import Settings
 
 from helpers import put
 
@@ -54,7 +55,7 @@ def parse(path):
 
 def test_agentforges_keys_are_accepted_and_its_worker_paths_found_from_any_folder(project):
     worker = project.agent(name="lab-ops")
-    agent = load(project.agent(AGENTFORGE), project.home)
+    agent = load(project.agent(AGENTFORGE), Settings.load())
     assert (agent.name, agent.spec.version) == ("helper", 1)
     assert agent.spec.tools[1].input_schema["required"] == ["query"]
     assert agent.workers["agents/lab-ops"].folder == worker

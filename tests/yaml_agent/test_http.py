@@ -9,9 +9,9 @@ import httpx2
 import pytest
 from yaml_agent.yaml_support import echo
 
-from extensions.common.serving import Gate, listen, serving
+from extensions.common.serving import listen, serving
 from extensions.common.workers import Workers
-from extensions.yaml_agent.channels.http import make_app
+from extensions.yaml_agent.channels.http import AgentGate, make_app
 from runtime.models.script import call, http_error, say
 from runtime.runs.store import runs_folder, transcripts
 
@@ -20,7 +20,7 @@ from helpers import wait_until
 
 def serve(project, text="name: served", cap=32):
     workers = Workers(cap)
-    gate = Gate(make_app(project.service(project.agent(text)), workers))
+    gate = AgentGate(make_app(project.service(project.agent(text)), workers))
     url = project.held.enter_context(serving(gate, listen("127.0.0.1", 0), workers))
     return project.held.enter_context(httpx2.Client(base_url=url, trust_env=False, timeout=60))
 
@@ -37,9 +37,23 @@ def test_it_remembers_only_under_a_conversation_id(project):
     assert [ask("c", conversation_id="7"), ask("d", conversation_id=7)] == ["c", "c|d"]
     assert [ask("e", conversation_id=name) for name in ("8", "default", "cli:default")] == ["e"] * 3
     reply = client.post("/run", content='{"input": "é"}'.encode("utf-8-sig")).json()
-    assert (list(reply), reply["metadata"]["agent"]) == (["output", "metadata"], "served")
-    assert client.get("/health").json() == {"status": "ok"}
+    assert (list(reply)[:2], reply["metadata"]["agent"]) == (["output", "metadata"], "served")
+    assert client.get("/health").json()["status"] == "ok"
     assert len(transcripts(runs_folder())) == 1
+
+
+def test_an_agentforge_client_sends_metadata_and_finds_its_fields(project):
+    project.script(call("search_memory", query="x"), say("Nothing"), say("Hello"))
+    client = serve(project, "agent: {id: ops, name: Ops Agent}\ntools: [search_memory]")
+    reply = client.post("/run", json={"input": "a", "metadata": {"ticket": 7, "status": "forged"}}).json()
+    assert (reply["metadata"]["ticket"], reply["metadata"]["status"]) == (7, "answered")
+    about = {"agent_id": "ops", "provider": "ollama", "model": "qwen3.5:9b"}
+    assert about.items() <= reply.items() and isinstance(reply["latency_ms"], int)
+    assert reply["tool_calls_log"] == [
+        {"tool": "search_memory", "args": {"query": "x"}, "result": "No note matches.", "cycle": 0}
+    ]
+    assert client.post("/run", json={"input": "a", "metadata": None}).json()["tool_calls_log"] is None
+    assert client.get("/health").json() == {"status": "ok", "agent_name": "Ops Agent", **about}
 
 
 def test_bad_input_gets_a_4xx_and_costs_no_request(project):
@@ -123,6 +137,7 @@ def test_the_command_asks_for_its_key_and_stops_without_waiting_for_the_model(pr
             )
 
         assert (ask("wrong").status_code, ask().json()["output"]) == (401, "Hello")
+        assert httpx2.get(f"{url}/health", trust_env=False).json() == {"status": "ok"}
         with ThreadPoolExecutor() as pool:
             waiting = pool.submit(ask)
             wait_until(lambda: len(project.model.requests) == 2)

@@ -80,6 +80,24 @@ def test_over_http(project, clone, agents):
         assert server.wait(30) == 0
 
 
+def test_agentforges_argument_names_work(project, agents):
+    project.script(forever=echo)
+    put(agents[0], "logs/other.log")
+    tail, filtered, scan, by_default, by_path = talk(
+        in_process(project, agents[0]),
+        ("read_log_tail", {"log_path": str(agents[0] / "logs/one.log"), "lines": 1}),
+        ("read_log_tail", {"log_path": "one.log", "filter": "FIRST"}),
+        ("scan_directory", {"directory": "logs", "max_files": 1}),
+        ("run_agent", {"input": "a"}),
+        ("run_agent", {"input": "b", "agent_dir": "agents/one"}),
+    )
+    texts = [result.content[0].text for result in (tail, filtered, by_default, by_path)]
+    assert texts == ["last of one", "first", "a", "b"]
+    assert "one.log" in scan.content[0].text and "other.log" not in scan.content[0].text
+    (unclear,) = talk(in_process(project, *agents[:2]), ("run_agent", {"input": "a"}))
+    assert unclear.is_error and "one, two" in unclear.content[0].text
+
+
 def test_with_no_agent_it_reaches_nothing_but_health(project, clone, agents):
     results = talk(
         stdio(project, clone),

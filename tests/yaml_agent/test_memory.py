@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 from yaml_agent.yaml_support import BOT_TOKEN, FIXTURES, echo, said
 
+from extensions.yaml_agent.spec.agent_file import MemoryWindow
 from extensions.yaml_agent.storage.memory import Memory
 from runtime.history import text_in
 from runtime.models.script import call, http_error, say
@@ -26,6 +27,23 @@ def test_the_window_outlasts_a_restart_and_slides(project):
     folder = project.agent("memory: {max_turns: 2}")
     assert converse(project, folder, *"abcd") == ["a", "a|b", "a|b|c", "b|c|d"]
     assert said(project.model.requests[0]) == ["b", "a|b", "c", "a|b|c", "d"]
+
+
+def test_a_window_of_0_keeps_every_turn(project):
+    project.script(forever=say("ok"))
+    service = project.service(project.agent("memory: {max_turns: 0}"))
+    for number in range(13):
+        service.ask(str(number), "cli:a")
+    assert said(project.model.requests[-1])[::2] == list(map(str, range(13)))
+
+
+def test_older_turns_are_summarized_and_the_summary_has_a_limit(tmp_path):
+    memory, window = Memory(tmp_path), MemoryWindow(max_turns=1, policy="summarize")
+    for number in range(60):
+        memory.remember("agent", "talk", window, f"question {number}?", "a long\nanswer " * 100)
+    question, answer = map(text_in, memory.recall("agent", "talk", window))
+    assert "question 9?" in question and "question 8?" not in question and len(question) < 50 * 250
+    assert question.endswith("\n\nquestion 59?") and answer == "a long\nanswer " * 100
 
 
 def test_callers_and_agents_are_kept_apart(project):
@@ -63,9 +81,10 @@ def test_the_best_three_notes_come_first(tmp_path):
 
 
 def test_many_writers_at_once_lose_nothing(tmp_path):
+    window = MemoryWindow(max_turns=100)
     with ThreadPoolExecutor(16) as pool:
-        list(pool.map(lambda n: Memory(tmp_path).remember("agent", "talk", 100, str(n), "ok"), range(32)))
-    questions = map(text_in, Memory(tmp_path).recall("agent", "talk", 100)[::2])
+        list(pool.map(lambda n: Memory(tmp_path).remember("agent", "talk", window, str(n), "ok"), range(32)))
+    questions = map(text_in, Memory(tmp_path).recall("agent", "talk", window)[::2])
     assert sorted(map(int, questions)) == list(range(32))
 
 
@@ -85,7 +104,10 @@ def test_version_1_still_opens_and_a_newer_one_is_refused(tmp_path):
     with closing(sqlite3.connect(tmp_path / "memory.db")) as database:
         database.executescript((FIXTURES / "v1/memory.sql").read_text())
         memory = Memory(tmp_path)
-        assert list(map(text_in, memory.recall("/agents/a", "cli:default", 10))) == ["Hello", "Olá"]
+        assert list(map(text_in, memory.recall("/agents/a", "cli:default", MemoryWindow()))) == [
+            "Hello",
+            "Olá",
+        ]
         assert memory.search("disk") == [("disk", "91% full")]
         database.execute("PRAGMA user_version = 2")
     with pytest.raises(AgentError, match="newer Agent Smith"):

@@ -10,6 +10,8 @@ from runtime.models.script import call, calls, http_error, reply, say
 from runtime.runs.store import runs_folder, transcripts
 from runtime.runs.transcript import load
 
+from helpers import put
+
 GUARDED = "tools: [search_memory]\nguardrails: {must_not: [invent figures, swear]}"
 
 
@@ -72,7 +74,7 @@ def test_a_violation_is_corrected_and_judged_again(project):
     answer = project.ask(project.agent(GUARDED), say("Damn"), verdict(2), say("Oh dear"), verdict())
     assert (answer.output, guardrails(answer)) == ("Oh dear", ("clean", [], 1))
     correction = project.model.requests[2]
-    assert "- swear" in said(correction)[-1] and "invent" not in said(correction)[-1]
+    assert "- You must not swear" in said(correction)[-1] and "invent" not in said(correction)[-1]
     assert not offered(correction)
 
 
@@ -128,6 +130,75 @@ def test_a_run_cancelled_during_review_is_no_answer_and_is_not_remembered(projec
     assert project.service(folder).ask("Hi", "cli:a", cancel).metadata["status"] == "cancelled"
     project.ask(folder, say("Hello"), verdict(), conversation="cli:a")
     assert said(project.model.requests[0]) == ["Go"]
+
+
+MUST_SEARCH = "tools: [search_memory]\nguardrails: {must: [Always call search_memory before answering.]}"
+
+
+def test_a_claimed_call_is_sent_back_with_the_tools_and_needs_no_judge(project):
+    folder = project.agent(MUST_SEARCH + "\nworkflow: {max_tool_cycles: 2}")
+    answer = project.ask(folder, say("I ran it: 12% full"), search(), say("There is no note"))
+    assert (answer.output, guardrails(answer)) == ("There is no note", ("clean", [], 1))
+    assert "search_memory" in offered(project.model.requests[1])
+    assert answer.metadata["tools_stopped"] is None
+
+
+def test_a_must_rule_that_stays_broken_is_reported(project):
+    answer = project.ask(project.agent(MUST_SEARCH), call("search_memory", wrong=1), *[say("I ran it")] * 3)
+    assert guardrails(answer) == ("violated", ["Always call search_memory before answering."], 2)
+    assert "must Always call search_memory" in answer.metadata["notices"][0]
+
+
+def test_a_must_rule_with_a_condition_is_left_to_the_judge(project):
+    rule = "call search_memory before answering about disks"
+    folder = project.agent(f"tools: [search_memory]\nguardrails: {{must: [{rule}], must_not: [swear]}}")
+    assert guardrails(project.ask(folder, say("Hello"), verdict())) == ("clean", [], 0)
+    assert f"must:\n2. {rule}" in said(project.model.requests[1])[0]
+    answer = project.ask(folder, say("12% full"), verdict(2), search(), say("Unknown"), verdict())
+    assert (answer.output, guardrails(answer)) == ("Unknown", ("clean", [], 1))
+    assert guardrails(project.ask(folder, say("12% full"), say("Fine")))[0] == "unchecked"
+
+
+def test_an_exact_closing_phrase_is_checked_in_code(project):
+    folder = project.agent("guardrails:\n  must:\n    - finish with the exact phrase 'ALL DONE'")
+    answer = project.ask(folder, say("ALL DONE, almost"), say("Saved. **ALL DONE**."))
+    assert guardrails(answer) == ("clean", [], 1)
+
+
+def test_a_file_that_was_read_before_a_correction_can_be_replaced_during_it(project):
+    folder = project.agent("tools: [read_file, {name: write_file, required: true}]\naccess: {workdir: work}")
+    path = put(folder, "work/a.txt", "old")
+    steps = [
+        call("read_file", path="a.txt"),
+        say("I wrote it"),
+        call("write_file", path="a.txt", content="new"),
+    ]
+    answer = project.ask(folder, *steps, say("Written"))
+    assert (path.read_text(), guardrails(answer)) == ("new", ("clean", [], 1))
+
+
+def test_a_required_tool_without_arguments_runs_before_the_model_is_asked(project):
+    folder = project.agent("tools: [{name: scan_directory, required: true}]\naccess: {read: logs}")
+    put(folder, "logs/app.log")
+    answer = project.ask(folder, say("One log"), text="Which logs?")
+    (prompt,) = said(project.model.requests[0])
+    assert "app.log" in prompt and prompt.endswith("Which logs?")
+    assert (answer.metadata["tool_calls"][0]["name"], guardrails(answer)) == (
+        "scan_directory",
+        ("clean", [], 0),
+    )
+
+
+def test_the_fallback_model_takes_over_one_request_and_the_answer_says_so(project):
+    folder = project.agent(GUARDED + "\ndeployment: {model: big, fallback_model: small}")
+    model = project.script(http_error(404, "big is not pulled"), say("A"), verdict(), say("B"), verdict())
+    service = project.service(folder)
+    first, second = service.ask("Go"), service.ask("Go")
+    assert [request["model"] for request in model.requests] == ["big", "small", "small", "big", "big"]
+    assert [answer.metadata["model"] for answer in (first, second)] == ["small", "big"]
+    assert "big is not pulled" in first.metadata["notices"][0] and not second.metadata["notices"]
+    failed = project.ask(folder, http_error(404, "no big"), http_error(404, "no small"))
+    assert "no small" in failed.metadata["problem"] and "no big" in failed.metadata["notices"][0]
 
 
 def boss(project, *workers, more="", name="boss"):

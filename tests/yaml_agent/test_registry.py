@@ -1,5 +1,6 @@
 """Agents that make tools."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -89,6 +90,47 @@ def test_what_is_not_proven_is_not_registered(project, tests, step, reason):
     (result,) = project.results(folder, step)
     assert result.startswith("Error:") and reason in result
     assert Registry(project.home).tools() == {}
+
+
+@needs_sandbox
+def test_agentforges_arguments_register_a_function_under_another_name(project):
+    theirs = {
+        "source_path": "counting.py",
+        "tool_name": "words",
+        "function_name": "count",
+        "description": "Counts",
+    }
+    theirs |= {"input_schema": "{}", "created_by": "builder"}
+    schema = json.dumps({"type": "object", "properties": {name: {"type": "string"} for name in theirs}})
+    folder = project.agent(
+        f"spec_version: '0.1'\ntools: [{{name: register_tool_file, input_schema: '{schema}'}}]"
+    )
+    put(folder, "work/counting.py", COUNT)
+    put(folder, "work/test_counting.py", TESTS)
+    _, used = project.results(folder, call("register_tool_file", **theirs), call("words", text="a b c"))
+    assert (used, Registry(project.home).tools()["words"].created_by) == ('{"words": 3}', "builder")
+
+
+@needs_sandbox
+def test_a_missing_tool_is_named_with_the_command_that_adds_it(project):
+    folder = project.agent("tools: [count]")
+    before = project.command("validate-agent", "--path", folder)
+    assert before.code == 1 and "register-tool --name count --path" in before.err
+    words = [
+        "register-tool",
+        "--name",
+        "count",
+        "--description",
+        "Counts",
+        "--path",
+        put(project.root, "counting.py", COUNT),
+    ]
+    failed = project.command(
+        *words, "--test-path", put(project.root, "test_bad.py", TESTS.replace("2}", "3}"))
+    )
+    assert failed.code == 1 and "did not pass" in failed.err
+    assert project.command(*words, "--test-path", put(project.root, "test_good.py", TESTS)).code == 0
+    assert project.command("validate-agent", "--path", folder).code == 0
 
 
 @needs_sandbox

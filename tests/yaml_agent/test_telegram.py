@@ -74,7 +74,7 @@ def test_the_command_against_the_emulator(project, clone, emulator):
         bot.terminate()
         out, err = bot.communicate(timeout=30)
     assert got[:2] == ["one", "one|two"]
-    assert "".join(got[2:]) == f"{long}\n\n⚠ Guardrails: this answer breaks the rules against: ramble."
+    assert "".join(got[2:]) == f"{long}\n\n⚠ Guardrails: this answer breaks these rules: must not ramble."
     assert replies(9) == [] and "--allow-chat=9" in err
     assert bot.returncode == 0 and "Traceback" not in err
     assert BOT_TOKEN not in out + err + "".join(path.read_text() for path in state_folder().rglob("*.jsonl"))
@@ -122,9 +122,57 @@ def test_the_typing_sign_shows_while_the_model_works(project):
 
 def test_group_members_have_their_own_conversations_and_can_reset_them(project):
     project.script(forever=echo)
-    said = [("a", 1), ("b", 2), ("", 1), ("c", 1), ("/reset@bot", 1), ("d", 1), ("e", 2)]
+    said = [
+        ("/ask a", 1),
+        ("/ask b", 2),
+        ("", 1),
+        ("/ask c", 1),
+        ("/reset@bot", 1),
+        ("/ask d", 1),
+        ("/ask e", 2),
+    ]
     replies = Stub(project, *(message(text, -9, sender) for text, sender in said)).replies(6)
     assert replies == ["a", "b", "a|c", "I have forgotten our conversation.", "d", "b|e"]
+
+
+def test_in_a_group_it_answers_only_when_it_is_addressed(project):
+    project.script(forever=echo)
+    for_others = [
+        message("lunch, anyone?", -9),
+        message("/ask@otherbot x", -9),
+        message("/roll", -9),
+        message("ask @bottle or me@bot", -9),
+        message("I agree", -9, reply_to_message={"from": {"id": 2}}),
+        message("in the bot's topic", -9, reply_to_message={"from": {"id": 5}, "forum_topic_created": {}}),
+    ]
+    for_us = [
+        message("/ask@Bot one\ntwo", -9, 1, message_id=70),
+        message("@BOT, three", -9, 2),
+        message("four", -9, 3, reply_to_message={"from": {"id": 5}}),
+        message("/ask", -9, 4),
+    ]
+    stub = Stub(project, *for_others * 5, *for_us)  # more than the queue of one chat holds
+    *answers, help_text = stub.replies(4)
+    assert answers == ["one\ntwo", "three", "four"] and "/ask QUESTION" in help_text
+    assert stub.sent[0]["reply_parameters"]["message_id"] == 70
+
+
+def test_each_forum_topic_gets_its_own_answers_and_conversation(project):
+    project.script(forever=echo)
+    asked = [("a", 11), ("b", 12), ("c", 11)]
+    stub = Stub(
+        project,
+        *(
+            message(f"/ask {text}", -9, is_topic_message=True, message_thread_id=topic)
+            for text, topic in asked
+        ),
+    )
+    assert stub.replies(3) == ["a", "b", "a|c"]
+    assert [sent["message_thread_id"] for sent in stub.sent] == [11, 12, 11]
+    assert {sent["message_thread_id"] for method, sent in stub.server.seen if method == "sendChatAction"} == {
+        11,
+        12,
+    }
 
 
 def test_a_slow_chat_does_not_hold_up_another(project):

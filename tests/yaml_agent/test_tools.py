@@ -8,12 +8,12 @@ import sys
 import pytest
 from yaml_agent.yaml_support import BOT_TOKEN
 
-from extensions.yaml_agent.tools.folders import Folders
+from extensions.yaml_agent.tools.health import alerts_for, system_health
 from extensions.yaml_agent.tools.web import is_permitted
 from runtime.models.script import call
 from sandbox import Sandbox
 
-from helpers import needs_sandbox, put
+from helpers import needs_sandbox, put, wait_until
 
 FILES = """
 tools: [read_log_tail, scan_directory, read_file, write_file, run_bash]
@@ -31,7 +31,7 @@ def folder(project):
 
 
 def test_health_is_measured_with_the_gpu_where_there_is_one(project):
-    put(project.root, "bin/nvidia-smi", "#!/bin/sh\necho 'Made-up GPU, 7, 100, 12288'").chmod(0o755)
+    put(project.root, "bin/nvidia-smi", "#!/bin/sh\necho 'Made-up GPU, 7, 100, 12288, 90'").chmod(0o755)
     project.set(PATH=f"{project.root / 'bin'}{os.pathsep}{os.environ['PATH']}")
     (result,) = project.results(
         project.agent("tools: [collect_system_health]"), call("collect_system_health")
@@ -40,6 +40,32 @@ def test_health_is_measured_with_the_gpu_where_there_is_one(project):
     assert health["cpu"]["cores"] == os.cpu_count()
     assert 0 < health["memory"]["used_percent"] < 100
     assert (health["gpus"][0]["name"], health["gpus"][0]["memory_total_mib"]) == ("Made-up GPU", "12288")
+    assert "gpu_temp_high" in health["alerts"] and "gpu_vram_high" not in health["alerts"]
+
+
+def test_health_names_a_busy_process_but_not_its_command_line():
+    code = "print(flush=True)\nwhile True: pass  # a-made-up-password"
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as busy:
+        try:
+            busy.stdout.readline()
+            # On a loaded machine, it is not among the busiest in every sample.
+            wait_until(
+                lambda: busy.pid in [one["pid"] for one in json.loads(system_health())["top_processes_cpu"]]
+            )
+            text = system_health()
+        finally:
+            busy.kill()
+    assert "a-made-up-password" not in text
+    assert 0 < json.loads(text)["memory"]["available_mb"] < json.loads(text)["memory"]["total_gb"] * 1000
+
+
+def test_alerts_cover_every_disk_and_skip_what_a_gpu_does_not_report():
+    calm, full = {"used_percent": 10}, {"used_percent": 95}
+    gpu = {"memory_used_mib": "99", "memory_total_mib": "100", "temperature_c": "[N/A]"}
+    health = {"cpu": calm, "memory": calm, "disk": calm, "other_disks": [], "gpus": "not measured"}
+    assert alerts_for(health) == []
+    worse = health | {"cpu": full, "memory": full, "other_disks": [full], "gpus": [gpu]}
+    assert alerts_for(worse) == ["cpu_high", "disk_high", "gpu_vram_high", "memory_high"]
 
 
 def test_a_file_is_found_however_the_model_names_it(project, folder):
@@ -74,17 +100,6 @@ def test_nothing_outside_the_named_folders_is_read(project, folder):
     assert "private words" not in project.results(folder, call("scan_directory", containing="private"))[0]
 
 
-def test_the_tail_of_a_large_or_odd_log(tmp_path):
-    tail = Folders((), {"logs": tmp_path.resolve()}).tail
-    put(tmp_path, "big.log", "".join(f"line {n}\n" for n in range(200_000)))
-    assert tail("big.log", 2) == "line 199998\nline 199999"
-    notice, first, *_ = tail("big.log", 100_000).splitlines()
-    assert notice.startswith("[...only the last") and first.startswith("line 199")
-    assert tail(put(tmp_path, "wide.log", "x" * 50_000).name, 1).startswith("[...only the last")
-    assert tail(put(tmp_path, "latin.log", b"caf\xe9").name) == "caf\ufffd"
-    assert tail(put(tmp_path, "empty.log").name) == '"empty.log" is empty.'
-
-
 def test_writing_stays_in_the_working_folder_and_loses_nothing_unread(project, folder):
     put(folder, "work/notes.txt", "mine")
     results = project.results(
@@ -98,6 +113,29 @@ def test_writing_stays_in_the_working_folder_and_loses_nothing_unread(project, f
     assert [result.startswith("Error:") for result in results] == [True, True, False, False, False]
     assert (folder / "work/notes.txt").read_text() == "mine, and all"
     assert (folder / "logs/app.log").stat().st_size == 17
+
+
+def test_a_shortened_result_does_not_count_as_reading_the_file(project, folder):
+    path = put(folder, "work/long.txt", "line\n" * 3000)
+    overwrite = call("write_file", path="long.txt", content="short")
+    views = [
+        call("read_log_tail", path="long.txt"),
+        call("scan_directory", path="long.txt", containing="line"),
+        call("run_bash", command="cat long.txt"),
+        call("read_file", path="long.txt"),
+    ]
+    results = project.results(folder, *(step for view in views for step in (view, overwrite)))
+    assert all("was not replaced" in result for result in results[1::2])
+    assert path.stat().st_size == 15000
+
+
+def test_agentforges_argument_names_work_without_a_schema_in_the_file(project, folder):
+    tail, listing = project.results(
+        folder,
+        call("read_log_tail", log_path="app.log", path="", filter="T"),
+        call("scan_directory", directory="logs"),
+    )
+    assert tail == "two\nthree" and listing.startswith("- app.log")
 
 
 @needs_sandbox
@@ -157,6 +195,19 @@ def test_http_get_reaches_only_named_hosts_also_through_a_redirect(project):
     assert all("permitted host" in result for result in (far, *refused)) and not other.seen
     assert "redirects more than" in loop and "Not text" in image and gone == "HTTP 404\nno such page"
     assert len(long) < 10_100 and "cut at" in long
+
+
+def test_headers_go_only_to_the_site_that_was_asked(project):
+    other = project.web(lambda request: (200, request.headers.get("X-Key", "none").encode()))
+    site = project.web(lambda _: (302, b"", {"Location": other.url}))
+    folder = project.agent(f"tools: [http_get]\naccess: {{hosts: ['{site.host}', '{other.host}']}}")
+    direct, redirected, refused = project.results(
+        folder,
+        call("http_get", url=other.url, headers={"X-Key": 1}),
+        call("http_get", url=site.url, headers={"X-Key": 1}),
+        call("http_get", url=other.url, headers={"HOST": "a.test"}),
+    )
+    assert (direct, redirected) == ("HTTP 200\n1", "HTTP 200\nnone") and "Host header" in refused
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,7 @@ class Project:
         self.root, self.home = root / "project", root / "yaml-home"
         self.monkeypatch, self.capsys, self.held = monkeypatch, capsys, ExitStack()
         self.root.mkdir()
-        for name in ("TELEGRAM_BOT_TOKEN", "AGENT_SERVER_KEY"):
+        for name in ("TELEGRAM_BOT_TOKEN", "AGENT_SERVER_KEY", "AGENT_WORKDIR"):
             monkeypatch.delenv(name, raising=False)
         self.script()
         # Nothing may fall through to a default address.

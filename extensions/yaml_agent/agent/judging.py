@@ -1,4 +1,4 @@
-"""A model as judge. A verdict that does not come, or cannot be read, is never taken for a good one."""
+"""Asks a model to judge an answer. A missing or unreadable verdict never counts as a good one."""
 
 import json
 import re
@@ -19,13 +19,14 @@ class NoVerdictError(Exception):
 
 
 def without_tools(agent: Agent) -> Agent:
-    """For one reply in words, which spends none of the tool cycles."""
+    """Return an agent that gives one reply in words. That reply does not count as a tool cycle."""
     return replace(agent, tools=(), guards=(), turns=Turns(1))
 
 
-def broken_rules(judge: Agent, material: str, rules: Sequence[str]) -> list[str]:
-    named = _verdict(judge, material + prompts.guardrail_question(rules), "violations")
-    # Small models give the rule's words, or its number in quotes.
+def broken_rules(judge: Agent, review: str, must_not: Sequence[str], must: Sequence[str]) -> list[str]:
+    named = _verdict(judge, review + prompts.guardrail_question(must_not, must), "violations")
+    rules = [*must_not, *must]
+    # A small model may give the rule's text instead of its number, or the number in quotes.
     known = {key: rule for number, rule in enumerate(rules, 1) for key in (rule.casefold(), str(number))}
     found = [known.get(str(item).casefold().strip()) for item in named]
     if None in found:
@@ -33,8 +34,8 @@ def broken_rules(judge: Agent, material: str, rules: Sequence[str]) -> list[str]
     return [rule for rule in rules if rule in found]
 
 
-def scores(judge: Agent, material: str, criteria: Sequence[str]) -> dict[str, float]:
-    given = _verdict(judge, material + prompts.scoring_question(criteria), "scores")
+def scores(judge: Agent, review: str, criteria: Sequence[str]) -> dict[str, float]:
+    given = _verdict(judge, review + prompts.scoring_question(criteria), "scores")
     if len(given) != len(criteria) or not all(type(n) in (int, float) and 0 <= n <= 100 for n in given):
         raise NoVerdictError(UNREADABLE)
     return dict(zip(criteria, given, strict=True))
@@ -44,7 +45,7 @@ def _verdict(judge: Agent, question: str, key: str) -> list[Any]:
     outcome = run_agent(replace(without_tools(judge), system_prompt=prompts.JUDGE), [], question)
     if not outcome.answered:
         raise NoVerdictError(f"The judge gave no verdict. {outcome.problem}")
-    # Models wrap JSON in prose and code fences. Two different verdicts in one reply are none.
+    # Models often put words or Markdown around the JSON. If a reply has two verdicts, they must agree.
     text, verdicts = outcome.answer.rpartition("</think>")[2], []
     for brace in re.finditer(r"\{", text):
         with suppress(ValueError, KeyError, RecursionError):

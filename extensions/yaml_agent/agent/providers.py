@@ -1,20 +1,23 @@
-"""From a file's `deployment`, and the settings that override it, to a model."""
+"""Chooses the model from the file's `deployment` and from the settings that override it."""
 
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from google.genai import types
 
 import config
 from extensions.yaml_agent.spec.agent_file import AgentSpec, Deployment
-from runtime.history import text_in
-from runtime.models.base import Model
+from runtime.history import History
+from runtime.models.base import Model, ModelError
 from runtime.models.connect import connect
 from runtime.models.script import Step, calls, say
 from runtime.models.scripted import ScriptedModel, ScriptedRequest, last_result
 from runtime.settings import Settings
 
 OLLAMA_URL, OLLAMA_MODEL = "http://localhost:11434/v1", "qwen3.5:9b"
-NO_THINKING = {"reasoning_effort": "none"}  # how Ollama's /v1 spells its own API's "think": false
+NO_THINKING = {"reasoning_effort": "none"}  # on Ollama's /v1 API, this means "think": false
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,15 @@ def choose(deployment: Deployment, settings: Settings) -> Choice:
         return Choice("gemini", model or config.MODEL)
     base_url = server or deployment.base_url or OLLAMA_URL
     if provider == "ollama" and re.fullmatch(r"https?://[^/]+/?", base_url):
-        base_url = base_url.rstrip("/") + "/v1"  # Ollama's address is mostly written without it
+        base_url = base_url.rstrip("/") + "/v1"  # people usually leave this out of Ollama's address
     return Choice(provider, model or OLLAMA_MODEL, base_url)
+
+
+def choose_with_fallback(deployment: Deployment, settings: Settings) -> list[Choice]:
+    first = choose(deployment, settings)
+    if deployment.fallback_model in (None, first.model):
+        return [first]
+    return [first, replace(first, model=str(deployment.fallback_model))]
 
 
 def choose_judge(spec: AgentSpec, settings: Settings) -> Choice:
@@ -55,14 +65,40 @@ def choose_judge(spec: AgentSpec, settings: Settings) -> Choice:
     return Choice(own.provider, judge, own.base_url) if own.base_url else Choice("ollama", judge, OLLAMA_URL)
 
 
+@dataclass
+class WithFallback:
+    """A model for one request. When the first model fails, the fallback model does the rest of the work."""
+
+    model: Model
+    fallback: Model
+    report: Callable[[str], None]  # it is told why the first model failed
+
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+    def generate_content(
+        self, *, model: str, contents: History, config: types.GenerateContentConfig
+    ) -> types.GenerateContentResponse:
+        try:
+            return self.model.generate_content(model=self.name, contents=contents, config=config)
+        except ModelError as error:
+            # A reply that was cut off or blocked is still a reply, so the model is working.
+            if self.model is self.fallback or error.outcome.status in ("cut_off", "blocked"):
+                raise
+            self.report(str(error))
+            self.model = self.fallback
+        return self.generate_content(model=model, contents=contents, config=config)
+
+
 class MockModel(ScriptedModel):
-    """Deterministic, for testing a file. It echoes its input; given `TOOL {JSON}`, it makes that call."""
+    """A model for testing a file. It repeats its input. If the input is `TOOL {JSON}`, it makes that call."""
 
     def __init__(self) -> None:
         super().__init__([])
 
     def next_step(self, request: ScriptedRequest) -> Step:
-        text = text_in(request.history[-1])
+        text = (request.history[-1].parts or [])[-1].text  # the results of required tools come before it
         if not text:
             return say(f"[mock] {last_result(request)}")
         if draft := re.search(r"(?s)<answer>\n(.*)\n</answer>", text):

@@ -1,13 +1,16 @@
-"""An agent that is ready to be asked. Every channel goes through `Service.ask`, from any thread."""
+"""An agent that is ready to be asked. Every channel calls `Service.ask`, and any thread may call it."""
 
 import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event
 
-from extensions.yaml_agent.agent.loading import home_folder, load
-from extensions.yaml_agent.agent.pipeline import Pipeline, Work
-from extensions.yaml_agent.agent.providers import choose
+from extensions.yaml_agent import COMMAND
+from extensions.yaml_agent.agent.access import home_folder
+from extensions.yaml_agent.agent.loading import load
+from extensions.yaml_agent.agent.pipeline import Pipeline
+from extensions.yaml_agent.agent.providers import choose_with_fallback
+from extensions.yaml_agent.agent.work import Work
 from extensions.yaml_agent.spec.agent_file import Json
 from extensions.yaml_agent.storage.memory import Memory
 from extensions.yaml_agent.storage.registry import Registry
@@ -21,7 +24,6 @@ from runtime.runs.setup import Setup
 from runtime.runs.store import runs_folder
 from runtime.settings import Settings
 
-COMMAND = "agent-smith-yaml"
 SERVER_KEY = "AGENT_SERVER_KEY"
 
 
@@ -31,10 +33,11 @@ def secrets_in(settings: Settings) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Answer:
-    """`output` and `metadata` hold no key, and are fit to send anywhere."""
+    """Keys are hidden in every field except `work`, so those fields are safe to send anywhere."""
 
     output: str
     metadata: Json
+    agentforge_fields: Json  # AgentForge's clients expect these beside `output`
     work: Work
 
     @property
@@ -54,15 +57,18 @@ class Service:
         *,
         undoable: bool = False,
     ) -> None:
-        """An `undoable` run holds the working folder for itself, which a server's requests cannot."""
+        """An `undoable` run locks the working folder. A server cannot do that: its requests share it."""
         require_platform()
         home = home_folder(settings)
-        self.agent = load(agent_dir, home)
+        self.agent = load(agent_dir, settings)
         self.shared = Shared(settings, secrets_in(settings), Memory(home), Registry(home))
-        choices = {agent.folder: choose(agent.spec.deployment, settings) for agent in self.agent.tree()}
-        clients = {choice: choice.connect(settings) for choice in set(choices.values())}
-        self.models = {folder: clients[choice] for folder, choice in choices.items()}
-        self.choice = choices[self.agent.folder]
+        self.conversations = self.shared.memory if self.agent.spec.memory.enabled else Memory(None)
+
+        agents = self.agent.with_workers()
+        choices = {agent.folder: choose_with_fallback(agent.spec.deployment, settings) for agent in agents}
+        clients = {choice: choice.connect(settings) for choice in set().union(*choices.values())}
+        self.models = {folder: [clients[choice] for choice in choices[folder]] for folder in choices}
+        self.choice = choices[self.agent.folder][0]
         self.setup = Setup(
             clients[self.choice],
             self.choice.model,
@@ -76,47 +82,65 @@ class Service:
     def ask(
         self, text: str, conversation: str | None = None, cancel: Event | None = None, show: Emit = ignore
     ) -> Answer:
-        """A `conversation` starts with its channel's name, so that no caller can name another channel's."""
-        work = Work(self.agent, text)
+        """A `conversation` starts with its channel's name, so a caller cannot read another channel's."""
+        work, spec = Work(self.agent, text), self.agent.spec
+        remembers = spec.memory.enabled or spec.workflow.multi_turn
         with Run(replace(self.setup, prompt=text), show, cancel=cancel) as run:
             try:
-                self._converse(run, work, conversation if self.agent.spec.memory.enabled else None)
+                self._answer_with_memory(run, work, conversation if remembers else None)
             except (AgentError, OSError) as error:
                 work.outcome = outcome_of(error) or work.outcome
             end = run.finish(work.outcome)
-        metadata = work.summary() | {
-            "provider": self.choice.provider,
-            "model": self.choice.model,
+
+        model = {"provider": self.choice.provider, "model": work.fallback_model or self.choice.model}
+        metadata = {
+            **work.summary(),
+            **model,
             "run_id": end.run_id,
             "model_calls": end.iterations,
             "prompt_tokens": end.prompt_tokens,
             "response_tokens": end.response_tokens,
             "seconds": end.seconds,
         }
-        # Text that was cut off has been through no guardrail, so it is not handed out.
-        return Answer(
-            self.shared.clean(end.answer) if work.outcome.answered else "", self._clean(metadata), work
-        )
+        calls = [
+            {
+                "tool": call.name,
+                "args": call.args,
+                "result": result.text,
+                "cycle": max(call.turn.number - 1, 0),
+            }
+            for call, result in work.calls
+        ]
+        agentforge_fields = {
+            "agent_id": self.agent.name,
+            **model,
+            "latency_ms": round(end.seconds * 1000),
+            "tool_calls_log": calls or None,
+        }
+        # No guardrail has checked an answer that was cut off, so we do not return its text.
+        output = self.shared.clean(end.answer) if work.outcome.answered else ""
+        return Answer(output, self._clean(metadata), self._clean(agentforge_fields), work)
 
-    def _converse(self, run: Run, work: Work, conversation: str | None) -> None:
-        memory, agent, window = self.shared.memory, self._memory_name, self.agent.spec.memory.max_turns
-        history = memory.recall(agent, conversation, window) if conversation else []
+    def _answer_with_memory(self, run: Run, work: Work, conversation: str | None) -> None:
+        agent, window = self._memory_name, self.agent.spec.memory
+        history = self.conversations.recall(agent, conversation, window) if conversation else []
         Pipeline(run, self.shared, self.models).answer(work, history)
         if conversation and work.outcome.answered:
             try:
                 turn = map(self.shared.clean, (work.request, work.outcome.answer))
-                memory.remember(agent, conversation, window, *turn)
-            except AgentError as error:  # no reason to lose the answer too
+                self.conversations.remember(agent, conversation, window, *turn)
+            except AgentError as error:  # the caller should still get the answer
                 work.warnings.append(f"This answer was not remembered. {error}")
 
     def forget(self, conversation: str) -> None:
-        self.shared.memory.forget(self._memory_name, conversation)
+        for memory in {self.conversations, self.shared.memory}:
+            memory.forget(self._memory_name, conversation)
 
     @property
     def _memory_name(self) -> str:
-        return self.shared.clean(str(self.agent.folder))  # two agents may well have the same name
+        return self.shared.clean(str(self.agent.folder))  # we use the folder, since names need not be unique
 
     def _clean(self, data: Json) -> Json:
-        # A model's arguments can hold NaN, which strict JSON cannot.
+        # A model's arguments can hold NaN, which strict JSON does not allow. It becomes the text "NaN".
         cleaned: Json = json.loads(self.shared.clean(json.dumps(data)), parse_constant=str)
         return cleaned

@@ -1,1 +1,1 @@
-"""The ways in, beside the command line. Each turns a message into one call of `Service.ask`."""
+"""HTTP, MCP and Telegram. Each channel turns a message into one call of `Service.ask`."""

@@ -1,5 +1,6 @@
-"""A Telegram bot, by long polling. Each permitted chat has a thread, so its answers keep their order."""
+"""The Telegram channel. Each permitted chat has its own thread, so its answers stay in order."""
 
+import re
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -12,8 +13,14 @@ from extensions.yaml_agent.tools.telegram_api import POLL_SECONDS, BotApi, Outag
 from runtime.outcome import AgentError, UsageError
 
 MAX_WAITING = 20  # messages in one chat
-TYPING_SECONDS = 4  # the sign lasts five
+TYPING_SECONDS = 4  # Telegram shows "typing" for five seconds
 SHORTEST_POLL, OUTAGE_PAUSE = 0.2, 5  # seconds
+COMMANDS = ("start", "help", "reset", "ask")
+COMMAND = re.compile(r"/(?P<name>\w+)(@(?P<bot>\w+))?(\s+(?P<rest>.*))?", re.DOTALL)
+HELP = (
+    "In a private chat, just send your question. In a group, use /ask QUESTION or reply to me. "
+    "/reset makes me forget our conversation."
+)
 
 
 def require_chats(chats: Collection[int]) -> None:
@@ -22,6 +29,11 @@ def require_chats(chats: Collection[int]) -> None:
             "Anyone can write to a bot, so name its chats: pass --allow-chat ID, or set access.chats.\n"
             "To learn a chat's id, start with --allow-chat 0 and write to the bot: the id is shown here."
         )
+
+
+def _topic_of(message: Json) -> Json:
+    """Return the argument that sends something to this message's forum topic, if it is in one."""
+    return {"message_thread_id": message["message_thread_id"]} if message.get("is_topic_message") else {}
 
 
 class Bot:
@@ -35,8 +47,8 @@ class Bot:
 
     def run(self) -> None:
         self.me = self.api.call("getMe", self.stop, tries=1)
-        self.log(f"Listening as @{self.me.get('username')} to the chats {', '.join(map(str, self.waiting))}")
-        threads = [Thread(target=self._attend, args=(chat,), daemon=True) for chat in self.waiting]
+        self.log(f"Listening as @{self.username} to the chats {', '.join(map(str, self.waiting))}")
+        threads = [Thread(target=self._answer_chat, args=(chat,), daemon=True) for chat in self.waiting]
         for thread in threads:
             thread.start()
         try:
@@ -44,7 +56,7 @@ class Bot:
                 self._accept(message)
         finally:
             self.stop.set()
-            deadline = time.monotonic() + 1  # time to end a sandboxed command, not to wait for a model
+            deadline = time.monotonic() + 1  # enough to end a sandboxed command; we do not wait for a model
             for thread in threads:
                 thread.join(max(0, deadline - time.monotonic()))
 
@@ -70,20 +82,44 @@ class Bot:
                 offset = update["update_id"] + 1  # tells Telegram not to send it again
                 if "message" in update:
                     yield update["message"]
-            if not updates:  # a server that does not hold the request must not make us spin
+            if not updates:  # if the server answers at once, we must not ask it in a tight loop
                 self.stop.wait(began + SHORTEST_POLL - time.monotonic())
 
     def _accept(self, message: Json) -> None:
         chat = message["chat"]["id"]
         if chat not in self.waiting:
-            self.log(f"Ignored a message from chat {chat}. To let it in, add --allow-chat={chat}")
+            self.log(f"Ignored a message from chat {chat}. To allow it, add --allow-chat={chat}")
+            return
+        if not self._is_for_us(message):
             return
         try:
             self.waiting[chat].put_nowait(message)
         except Full:
             self._send(message, f"I am busy with {MAX_WAITING} earlier messages. Send this one again later.")
 
-    def _attend(self, chat: int) -> None:
+    def _is_for_us(self, message: Json) -> bool:
+        """A bot that is a group's admin receives every message, and most of them are for other people."""
+        if message["chat"].get("type", "private") == "private":
+            return True
+        text = message.get("text", "")
+        if command := COMMAND.fullmatch(text):
+            if command["bot"]:
+                return command["bot"].lower() == self.username.lower()
+            return command["name"].lower() in COMMANDS
+        # In a forum, Telegram marks each message as a reply to the message that created its topic.
+        original = message.get("reply_to_message", {})
+        is_ours = original and original.get("from", {}).get("id") == self.me.get("id")
+        return bool(self._mention.search(text) or (is_ours and "forum_topic_created" not in original))
+
+    @property
+    def username(self) -> str:
+        return str(self.me.get("username"))
+
+    @property
+    def _mention(self) -> re.Pattern[str]:
+        return re.compile(rf"(?<!\w)@{re.escape(self.username)}\b[,:]?", re.IGNORECASE)
+
+    def _answer_chat(self, chat: int) -> None:
         while not self.stop.is_set():
             try:
                 message = self.waiting[chat].get(timeout=0.1)
@@ -93,7 +129,7 @@ class Bot:
                 reply = self._reply_to(message)
             except AgentError as error:
                 reply = str(error)
-            except Exception as error:  # a fault of ours must not leave the chat unanswered for good
+            except Exception as error:  # a bug of ours must not end this chat's thread
                 self.log(f"A message in chat {chat} failed: {error!r}")
                 reply = "Something went wrong on the bot's side."
             if not self.stop.is_set():
@@ -101,46 +137,59 @@ class Bot:
 
     def _reply_to(self, message: Json) -> str:
         chat, text = message["chat"], message.get("text", "").strip()
-        if not text:  # in a group, that is mostly news of who joined
-            return "I read only text messages." if chat.get("type", "private") == "private" else ""
-        # The members of a group each have their own conversation.
-        conversation = f"telegram:{self.me.get('id')}:{chat['id']}:{message.get('from', {}).get('id')}"
-        command, agent = text.removesuffix(f"@{self.me.get('username')}"), self.service.agent
-        if command in ("/start", "/help"):
-            return f"{agent.name}. {agent.spec.description}\nSend a question, or /reset to start afresh."
-        if command == "/reset":
+        if not text:
+            return "I read only text messages."
+        conversation, agent = self._conversation_of(message), self.service.agent
+        command = COMMAND.fullmatch(text)
+        name = command["name"].lower() if command else ""
+        if name == "reset":
             self.service.forget(conversation)
             return "I have forgotten our conversation."
-        with self._typing(chat["id"]):
+        if command and name == "ask":
+            text = command["rest"] or ""
+        text = self._mention.sub("", text).strip()
+        if name in ("start", "help") or not text:
+            return f"{agent.name}. {agent.spec.description}\n{HELP}"
+        with self._typing(message):
             answer = self.service.ask(text, conversation, self.stop)
         if not answer.answered:
             self.log(f"No answer for chat {chat['id']}. {answer.metadata['problem']}")
             return f"I could not answer. {answer.metadata['problem']}"
         return "\n\n".join([answer.output, *(f"⚠ {notice}" for notice in answer.metadata["notices"])])
 
+    def _conversation_of(self, message: Json) -> str:
+        """Each member of a group has their own conversation, and a separate one in each forum topic."""
+        parts = ["telegram", self.me.get("id"), message["chat"]["id"], message.get("from", {}).get("id")]
+        return ":".join(map(str, [*parts, *_topic_of(message).values()]))
+
     def _send(self, message: Json, text: str) -> None:
-        chat = message["chat"]["id"]
-        topic = {"message_thread_id": message["message_thread_id"]} if message.get("is_topic_message") else {}
+        chat, options = message["chat"]["id"], _topic_of(message)
+        if message["chat"].get("type", "private") != "private" and "message_id" in message:
+            # In a group, a reply shows whose question we are answering.
+            options["reply_parameters"] = {
+                "message_id": message["message_id"],
+                "allow_sending_without_reply": True,
+            }
         try:
-            self.api.send(chat, text, self.stop, **topic)
+            self.api.send(chat, text, self.stop, **options)
         except TelegramError as error:
             self.log(f"A reply to chat {chat} was not sent. {error}")
 
     @contextmanager
-    def _typing(self, chat: int) -> Iterator[None]:
-        done = Event()
+    def _typing(self, message: Json) -> Iterator[None]:
+        done, where = Event(), {"chat_id": message["chat"]["id"], **_topic_of(message)}
 
         def keep_typing() -> None:
             while True:
-                with suppress(TelegramError):  # it is only a courtesy
-                    self.api.call("sendChatAction", done, tries=1, chat_id=chat, action="typing")
+                with suppress(TelegramError):  # the answer does not depend on it
+                    self.api.call("sendChatAction", done, tries=1, action="typing", **where)
                 if done.wait(TYPING_SECONDS):
                     return
 
-        typist = Thread(target=keep_typing, daemon=True)
-        typist.start()
+        thread = Thread(target=keep_typing, daemon=True)
+        thread.start()
         try:
             yield
         finally:
             done.set()
-            typist.join(TYPING_SECONDS)  # a sign that came after the answer would linger
+            thread.join(TYPING_SECONDS)  # otherwise "typing" could still appear after the answer

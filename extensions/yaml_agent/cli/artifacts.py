@@ -1,14 +1,14 @@
-"""`generate`: five files that show what an agent.yaml amounts to. The agent never reads them."""
+"""The `generate` command. It writes five files that describe an agent. The agent never reads them."""
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from extensions.yaml_agent import COMMAND
 from extensions.yaml_agent.agent import prompts
 from extensions.yaml_agent.agent.loading import Definition
 from extensions.yaml_agent.agent.pipeline import GUARDRAIL_RETRIES
 from extensions.yaml_agent.agent.providers import choose, choose_judge
-from extensions.yaml_agent.agent.service import COMMAND
 from extensions.yaml_agent.spec.documents import to_yaml
 from extensions.yaml_agent.storage.registry import Registry
 from extensions.yaml_agent.tools.catalog import declarations_for
@@ -16,13 +16,16 @@ from functions.text import digest, write_atomically
 from runtime.arguments import json_schema
 from runtime.settings import Settings
 
-# The mark is a digest of the rest of the file. While it fits, nobody has edited the file.
+# The mark is a hash of the rest of the file. If it still matches, nobody has edited the file.
+# The wording must not change, or the files that users have already generated would look edited.
 STAMP = "Generated from agent.yaml, which alone decides what the agent does. Mark: {mark}"
-KEPT = "has been edited, or is not ours. To change the agent, edit agent.yaml; for a fresh copy, delete this."
+KEPT = (
+    "has been edited, or we did not write it. Only agent.yaml changes the agent. For a new copy, delete it."
+)
 
 
 def generate(agent: Definition, registry: Registry) -> Iterator[str]:
-    """Write each file, and say what became of it."""
+    """Write each file, and yield a line that says what happened to it."""
     for name, body in _artifacts(agent, registry).items():
         path = agent.folder / name
         if path.is_symlink() or (path.exists() and not _is_untouched(path)):
@@ -38,7 +41,7 @@ def _stamped(path: Path, body: str) -> str:
 
 
 def _is_untouched(path: Path) -> bool:
-    """Other line ends are no edit: git changes them on Windows."""
+    """Different line ends do not count as an edit, because git changes them on Windows."""
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     return text == _stamped(path, text.partition("\n")[2])
 
@@ -51,7 +54,8 @@ def _artifacts(agent: Definition, registry: Registry) -> dict[str, str]:
     ]
     runtime = {
         "name": agent.name,
-        "deployment": vars(choose(spec.deployment, no_overrides)),
+        "deployment": vars(choose(spec.deployment, no_overrides))
+        | {"fallback_model": spec.deployment.fallback_model},
         "workflow": spec.workflow.model_dump() | {"max_total_cycles": spec.workflow.total_cycles},
         "memory": spec.memory.model_dump(),
         "access": spec.access.model_dump(),
@@ -70,7 +74,7 @@ def _artifacts(agent: Definition, registry: Registry) -> dict[str, str]:
 
 def _readme(agent: Definition, tools: list[str]) -> str:
     spec, choice = agent.spec, choose(agent.spec.deployment, Settings({}))
-    lists = {"Tools": tools, "It must": spec.guardrails.must, "It must not": spec.guardrails.must_not}
+    lists = {"Tools": tools, "It must": spec.must_rules, "It must not": spec.guardrails.must_not}
     sections = [f"# {agent.name}", spec.description, f"It runs on `{choice.model}` ({choice.provider})."]
     for heading, items in lists.items():
         if items:

@@ -1,4 +1,4 @@
-"""`demo`: lab-ops through all four channels. The model is a script, and Telegram a stand-in."""
+"""The `demo` command. It asks lab-ops on all four channels. The model is scripted, and Telegram is a fake."""
 
 import asyncio
 import itertools
@@ -37,7 +37,7 @@ CHAT = 42
 
 
 def scripted_reply(request: Json) -> Step:
-    """It reports what the tools return. Asked about the GPU, it first invents a figure."""
+    """Report what the tools return. When asked about the GPU, invent a figure first."""
     messages = request["messages"]
     last = messages[-1]
     if messages[0]["content"] == prompts.JUDGE:
@@ -72,7 +72,8 @@ def run_demo(console: Console) -> int:
         console.out("\n4. Telegram: How hot is the GPU?", "bold")
         console.out(over_telegram(service, "How hot is the GPU?"))
     console.err(
-        "\nThe replies and verdicts were scripted, and Telegram was a stand-in. The rest was real.", "yellow"
+        "\nThe replies and verdicts were scripted, and Telegram was a fake server. The rest was real.",
+        "yellow",
     )
     return 0
 
@@ -110,14 +111,14 @@ def over_telegram(service: Service, question: str) -> str:
     unread = [{"update_id": 1, "message": {"chat": {"id": CHAT}, "text": question}}]
     replies: list[str] = []
 
-    async def stand_in(request: Request) -> JSONResponse:
+    async def fake_telegram(request: Request) -> JSONResponse:
         method = request.path_params["method"]
         if method == "sendMessage":
             replies.append((await request.json())["text"])
         result = ([unread.pop()] if unread else []) if method == "getUpdates" else {"username": "demo"}
         return JSONResponse({"ok": True, "result": result})
 
-    app = Starlette(routes=[Route("/{bot}/{method}", stand_in, methods=["POST"])])
+    app = Starlette(routes=[Route("/{bot}/{method}", fake_telegram, methods=["POST"])])
     with (
         serving(Gate(app), listen("127.0.0.1", 0), Workers()) as url,
         BotApi(Settings({"the demo": {TOKEN: "1:demo", "TELEGRAM_API_URL": url}})) as api,

@@ -1,4 +1,4 @@
-"""`eval`: run a dataset's cases, check what each expects, and have a model score the answers."""
+"""The `eval` command. It runs each case, checks what the case expects, and has a model score the answer."""
 
 import json
 import sys
@@ -15,7 +15,8 @@ from extensions.yaml_agent.agent.providers import choose_judge
 from extensions.yaml_agent.agent.service import Answer, Service
 from extensions.yaml_agent.spec.agent_file import Json
 from extensions.yaml_agent.spec.documents import Document, FileMistakes, Section, Text, Texts, suggest
-from extensions.yaml_agent.storage.memory import folded
+from extensions.yaml_agent.spec.variables import unfilled_variables
+from extensions.yaml_agent.storage.memory import normalized
 from extensions.yaml_agent.storage.registry import Registry
 from extensions.yaml_agent.tools.catalog import BUILT_IN
 from runtime.agent import Agent
@@ -46,10 +47,11 @@ class Dataset(Section):
     cases: list[Case] = Field(min_length=1)
 
 
-def read_cases(path: Path, registry: Registry) -> list[Case]:
+def read_cases(path: Path, registry: Registry) -> tuple[list[Case], tuple[str, ...]]:
+    """Return the cases, and the notices about them."""
     document = Document.read(path)
     cases, known = document.parse(Dataset).cases, [*BUILT_IN, *registry.tools()]
-    misspelt = [  # such an expectation could never fail
+    misspelt = [  # a tool with a misspelt name is never called, so this expectation would always pass
         document.mistake(
             ("cases", i, "expect", "tools_not_called"), f'no tool is named "{name}". {suggest(name, known)}'
         )
@@ -59,21 +61,24 @@ def read_cases(path: Path, registry: Registry) -> list[Case]:
     ]
     if misspelt:
         raise FileMistakes(*misspelt)
-    return cases
+    return cases, document.messages(unfilled_variables(document.data))
 
 
-def unmet(expect: Expect, answer: Answer) -> Iterator[str]:
+def failures_of(expect: Expect, answer: Answer) -> Iterator[str]:
     if not answer.answered:
         yield f"No answer. {answer.metadata['problem']}"
         return
-    calls = [pair for work in answer.work.tree() for pair in work.calls]
-    tried, ran = {call.name for call, _ in calls}, {call.name for call, got in calls if not got.refused}
-    output = folded(answer.output)
+    calls = [pair for work in answer.work.with_delegated() for pair in work.calls]
+    tried = {call.name for call, _ in calls}
+    ran = {call.name for call, result in calls if not result.refused}
+    output = normalized(answer.output)
     yield from (f"{name} was not called" for name in expect.tools_called if name not in ran)
     yield from (f"{name} was called" for name in expect.tools_not_called if name in tried)
-    yield from (f'"{text}" is not in the answer' for text in expect.contains if folded(text) not in output)
-    yield from (f'"{text}" is in the answer' for text in expect.not_contains if folded(text) in output)
-    yield from (f"It breaks the rule against: {rule} (model-judged)" for rule in answer.work.violations)
+    yield from (
+        f'"{text}" is not in the answer' for text in expect.contains if normalized(text) not in output
+    )
+    yield from (f'"{text}" is in the answer' for text in expect.not_contains if normalized(text) in output)
+    yield from (f"It breaks a guardrail: {rule}" for rule in answer.work.broken_rules())
 
 
 class Evaluation:
@@ -86,7 +91,7 @@ class Evaluation:
         self.judge = Agent(self.judge_choice.connect(settings), "") if self.criteria else None
 
     def run(self, cases: Sequence[Case]) -> bool:
-        """Each result is on disk before the next case starts, so Ctrl-C loses none."""
+        """We save each result before the next case starts, so Ctrl-C loses none of them."""
         path = self.service.agent.folder / "eval_runs" / f"{new_run_id()}.jsonl"
         path.parent.mkdir(exist_ok=True)
         self.console.err(f"Results: {path}")
@@ -102,8 +107,8 @@ class Evaluation:
         return all(result["passed"] for result in results)
 
     def try_case(self, number: int, case: Case) -> Json:
-        answer = self.service.ask(case.input)  # in no conversation: a case must not depend on the last
-        failures, judged = list(unmet(case.expect, answer)), self.score(case, answer)
+        answer = self.service.ask(case.input)  # without a conversation, so that cases stay independent
+        failures, judged = list(failures_of(case.expect, answer)), self.score(case, answer)
         if judged and self.min_score is not None:
             if judged["average"] is None:
                 failures.append("There is no score to compare with --min-score")
@@ -124,8 +129,9 @@ class Evaluation:
         if self.judge is None or not answer.answered:
             return None
         judged = {"judge_model": self.judge_choice.model, "scores": None, "average": None, "problem": ""}
+        notes = f"{self.service.agent.spec.eval.notes}\n{case.notes}".strip()
         try:
-            given = scores(self.judge, answer.work.material(notes_from_the_tester=case.notes), self.criteria)
+            given = scores(self.judge, answer.work.for_review(notes_from_the_tester=notes), self.criteria)
         except NoVerdictError as error:
             return {**judged, "problem": str(error)}
         return {**judged, "scores": given, "average": round(fmean(given.values()), 1)}

@@ -1,4 +1,4 @@
-"""`wizard`: a few questions, and an agent.yaml that is ready to run."""
+"""The `wizard` command. It asks a few questions, and writes an agent.yaml that is ready to run."""
 
 import re
 from collections.abc import Callable, Collection
@@ -8,10 +8,9 @@ from typing import TypeVar
 import config
 from extensions.yaml_agent.agent.loading import FILE_NAME
 from extensions.yaml_agent.agent.providers import OLLAMA_MODEL, OLLAMA_URL
-from extensions.yaml_agent.spec.agent_file import Json, schema_text
+from extensions.yaml_agent.spec.agent_file import Json, check_host, schema_text
 from extensions.yaml_agent.spec.documents import suggest, to_yaml
 from extensions.yaml_agent.tools.catalog import BUILT_IN, NEEDS
-from extensions.yaml_agent.tools.web import check_host
 from runtime.cli.console import Console
 
 T = TypeVar("T")
@@ -21,7 +20,7 @@ SCHEMA_NAME = "agent.schema.json"
 class Wizard:
     def __init__(self, agents: Path, registered: Collection[str], console: Console) -> None:
         self.agents, self.console = agents, console
-        self.tools = [name for name in (*BUILT_IN, *registered) if name != "run_agent"]
+        self.tools = [name for name in (*BUILT_IN, *registered) if name not in ("run_agent", "send_claudio")]
 
     def create(self) -> Path:
         spec = self.interview()
@@ -87,12 +86,12 @@ class Wizard:
         return deployment
 
     def ask(self, question: str, read: Callable[[str], T], default: str = "") -> T:
-        """Until `read` takes the answer."""
+        """Ask again until `read` accepts the answer."""
         while True:
             text = self.console.ask(f"{question} [{default}]: " if default else f"{question}: ") or default
             try:
                 if not text:
-                    raise ValueError("This one needs an answer.")
+                    raise ValueError("This question needs an answer.")
                 return read(text)
             except ValueError as error:
                 self.console.err(str(error), "red")

@@ -1,8 +1,8 @@
-"""Reads a YAML file into a checked model. Every mistake gets its file, its line and a suggestion."""
+"""Reads a YAML file and checks it. Each mistake is reported with its file, its line and a suggestion."""
 
 import io
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -16,18 +16,20 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
 from runtime.outcome import AgentError
+from runtime.settings import Settings
 
 VERSION = 1
 Place = tuple[str | int, ...]  # the keys and list positions that lead to a value
+Findings = Iterator[tuple[Place, str]]  # messages, each about one place in a file
 
-# They come with text pasted from a web page, look like spaces, and would change the file's structure.
+# Text that is pasted from a web page often has these. They look like spaces, but YAML reads them as text.
 NO_BREAK_SPACES = re.compile("[\u00a0\u2007\u202f]")
 MISTYPED_LIST = re.compile("[\u2013\u2014\u2022] |-\\S.* -")
 SYNTAX_ADVICE = (
     "Check the indentation and the space after each key's colon, "
     "and put quotes around text that holds a colon or starts with a symbol."
 )
-SHAPES = {
+TYPE_ADVICE = {
     "string_type": "should be text. Put quotes around it if it holds a colon, or looks like a number.",
     "string_too_short": "is empty. Fill it in, or remove it.",
     "too_short": "is empty. Add at least one item.",
@@ -39,22 +41,23 @@ SHAPES = {
 
 
 def _digits_as_text(value: Any) -> Any:
-    # Other numbers and dates must be quoted: 1.10 would come back as 1.1.
+    # Other numbers and dates must be in quotes, because YAML would read 1.10 as 1.1.
     return str(value) if type(value) is int else value
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
+    """Let a single value stand for a list of one."""
     if isinstance(value, str) and MISTYPED_LIST.match(value):  # YAML has joined its lines into one text
         raise ValueError('each item of a list starts with a plain hyphen and a space, "- ".')
     return [value] if isinstance(value, str | int | float) else value
 
 
 Text = Annotated[str, Field(min_length=1), BeforeValidator(_digits_as_text)]
-Texts = Annotated[list[Text], BeforeValidator(_as_list, json_schema_input_type=list[str] | str)]
-Numbers = Annotated[list[int], BeforeValidator(_as_list, json_schema_input_type=list[int] | int)]
+Texts = Annotated[list[Text], BeforeValidator(as_list, json_schema_input_type=list[str] | str)]
 
 
 class Section(BaseModel):
+    # A group of keys in a YAML file. A key that the class does not list is a mistake.
     model_config = ConfigDict(
         extra="forbid", frozen=True, str_strip_whitespace=True, use_attribute_docstrings=True
     )
@@ -81,7 +84,7 @@ class FileMistakes(AgentError):
 @dataclass(frozen=True)
 class Document:
     path: Path
-    data: Any  # as ruamel gives it, with line numbers
+    data: Any  # ruamel's own dicts and lists, which know their line numbers
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -97,7 +100,7 @@ class Document:
         except (ValueError, TypeError, RecursionError) as error:  # such as the date 2026-13-45
             raise FileMistakes(f"{path}: a value cannot be read ({error}). Put quotes around it.") from None
 
-    def parse(self, model: type[S]) -> S:
+    def parse(self, model: type[S], variables: Settings | None = None) -> S:
         if self.data is None:
             raise FileMistakes(f"{self.path}:1: the file is empty. Its keys are: {_keys(model)}.")
         version = self.data.get("version") if isinstance(self.data, dict) else None
@@ -105,7 +108,7 @@ class Document:
             problem = f"this file has format version {version}, and this release reads up to {VERSION}."
             raise FileMistakes(self.mistake(("version",), f"{problem} Upgrade Agent Smith."))
         try:
-            return model.model_validate(self.data)
+            return model.model_validate(self.data, context=variables)
         except ValidationError as error:
             found = sorted(error.errors(), key=lambda details: self.line_of(details["loc"]))
             raise FileMistakes(*(self.mistake(one["loc"], _explain(one, model)) for one in found)) from None
@@ -113,8 +116,11 @@ class Document:
     def mistake(self, place: Place, problem: str) -> str:
         return f"{self.path}:{self.line_of(place)}: {problem}"
 
+    def messages(self, findings: Iterable[tuple[Place, str]]) -> tuple[str, ...]:
+        return tuple(self.mistake(place, text) for place, text in findings)
+
     def line_of(self, place: Place) -> int:
-        """The line of the value or, if it is not written there, of the nearest thing that holds it."""
+        """Return the line of a value. For a missing value, return the line of the section around it."""
         node, line = self.data, 0
         for step in place:
             positions = getattr(getattr(node, "lc", None), "data", None) or {}
@@ -167,14 +173,14 @@ def _explain(details: ErrorDetails, model: type[Section]) -> str:
         return f"{name} cannot be {details['input']!r}. {suggest(str(details['input']), choices)}"
     if kind == "value_error":
         return f"{name}: {details['ctx']['error']}"
-    return f"{name} {SHAPES.get(kind) or details['msg'].removeprefix('Input ') + '.'}"
+    return f"{name} {TYPE_ADVICE.get(kind) or details['msg'].removeprefix('Input ') + '.'}"
 
 
 def _unknown_key(keys: tuple[str, ...], model: type[Section]) -> str:
     sections, key = dict(_sections(model)), keys[-1]
-    homes = [".".join(place) for place, section in sections.items() if key in section.model_fields]
-    if homes:
-        where = " or ".join(f'under "{home}:"' if home else "at the top level" for home in homes)
+    parents = [".".join(place) for place, section in sections.items() if key in section.model_fields]
+    if parents:
+        where = " or ".join(f'under "{parent}:"' if parent else "at the top level" for parent in parents)
         return f"the key {key!r} does not belong here. It goes {where}."
     return f"unknown key {key!r}. {suggest(key, sections[keys[:-1]].model_fields)}"
 

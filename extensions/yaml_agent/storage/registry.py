@@ -1,4 +1,4 @@
-"""The store of the tools that agents have made. Nothing here runs their code."""
+"""Stores the registered tools. This module never runs their code."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -15,19 +15,23 @@ from functions.errors import ToolError
 from functions.text import digest, write_atomically
 from runtime.runs.files import lock, make_private_folder
 
-LOCK_PATIENCE = 30  # seconds
+LOCK_TIMEOUT = 30  # seconds
 
 
 class Registered(Section):
     name: Text
     description: Text
     file: Text  # relative to the registry
-    input_schema: InputSchema
+    input_schema: InputSchema = None
+    function: Text | None = None  # by default, the function has the tool's name
+    created_by: Text | None = None
+    registered_at: Text | None = None  # AgentForge's registry has this key
 
     @property
     def declaration(self) -> types.FunctionDeclaration:
+        schema = self.input_schema or {"type": "object"}
         return types.FunctionDeclaration(
-            name=self.name, description=self.description, parameters_json_schema=self.input_schema
+            name=self.name, description=self.description, parameters_json_schema=schema
         )
 
 
@@ -43,7 +47,7 @@ class Registry:
         self._parsed: tuple[bytes, dict[str, Registered]] | None = None  # parsing YAML is slow
 
     def tools(self) -> dict[str, Registered]:
-        """Read afresh each time, so that a running server sees what another process registers."""
+        """We read the file every time, so that a running server sees what another process registers."""
         if not self.manifest.exists():
             return {}
         stored, parsed = self.manifest.read_bytes(), self._parsed
@@ -56,26 +60,34 @@ class Registry:
         return {name: tool.declaration for name, tool in self.tools().items()}
 
     def add(
-        self, name: str, description: str, schema: Json, module: str, files: Mapping[str, bytes]
+        self,
+        name: str,
+        description: str,
+        schema: Json,
+        module: str,
+        files: Mapping[str, bytes],
+        **more: str | None,
     ) -> Registered:
-        """Each version has a folder of its own, so the one step that counts is the manifest's rename."""
+        """Each version gets its own folder, so the old version works until the manifest is replaced."""
         version = f"{name}-{digest(repr(sorted(files.items())).encode())[:12]}"
-        tool = Registered(name=name, description=description, file=f"{version}/{module}", input_schema=schema)
+        tool = Registered(
+            name=name, description=description, file=f"{version}/{module}", input_schema=schema, **more
+        )
         make_private_folder(self.folder / version)
         for file_name, data in files.items():
             write_atomically(self.folder / version / file_name, data)
         with self._locked():
             manifest = Manifest(tools=list((self.tools() | {name: tool}).values()))
-            write_atomically(self.manifest, to_yaml(manifest.model_dump()).encode())
+            write_atomically(self.manifest, to_yaml(manifest.model_dump(exclude_none=True)).encode())
         return tool
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        deadline = time.monotonic() + LOCK_PATIENCE
-        with ExitStack() as held:
+        deadline = time.monotonic() + LOCK_TIMEOUT
+        with ExitStack() as cleanup:
             while True:
                 try:
-                    held.enter_context(lock(self.folder))
+                    cleanup.enter_context(lock(self.folder))
                     break
                 except BlockingIOError:
                     if time.monotonic() > deadline:

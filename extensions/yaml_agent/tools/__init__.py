@@ -1,1 +1,1 @@
-"""The tools that an agent.yaml can name: the built-in ones, and those that agents register."""
+"""The tools that an agent.yaml can name: the built-in ones, and the registered ones."""

@@ -1,4 +1,4 @@
-"""What the model is told of each built-in tool. toolbox.py has a method of the same name for each."""
+"""What the model is told about each built-in tool. For each, Toolbox has a method of the same name."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -21,18 +21,25 @@ def _declare(name: str, description: str, /, **arguments: str) -> types.Function
 
 
 _DECLARATIONS = [
-    _declare("collect_system_health", "Measure this machine's CPU, memory, disk and GPU use, now."),
+    _declare(
+        "collect_system_health",
+        "Measure this machine's CPU, memory, disks, GPUs, uptime and busiest processes, and list any alerts.",
+    ),
     _declare(
         "read_log_tail",
         "Read the last lines of a log file.",
-        path="string: The log file.",
+        path="string?: The log file. Default: syslog.",
         lines="integer?: How many. Default: 50.",
+        filter="string?: Search the whole log, and return only lines with this text, in any letter case.",
+        log_path="string?: Another name for path.",
     ),
     _declare(
         "scan_directory",
         "List a folder with sizes or, given `containing`, search its files at any depth.",
         path="string?: Default: every folder that you can read.",
         containing="string?: Exact text to find.",
+        max_files="integer?: List at most this many entries.",
+        directory="string?: Another name for path.",
     ),
     _declare(
         "read_file",
@@ -52,12 +59,20 @@ _DECLARATIONS = [
         "Run a bash command in your working folder. It has python and pytest, but no network and no input.",
         command="string: The command.",
     ),
-    _declare("http_get", "Fetch a URL, and get its status and text.", url="string: An http or https URL."),
+    _declare(
+        "http_get",
+        "Fetch a URL, and get its status and text.",
+        url="string: An http or https URL.",
+        headers="object?: Request headers.",
+    ),
     _declare(
         "send_telegram",
         "Send a notification to a Telegram chat.",
         text="string: The message.",
         chat_id="integer?: Default: the first of your chats.",
+    ),
+    _declare(
+        "send_claudio", "Send a notification to your first Telegram chat.", message="string: The message."
     ),
     _declare(
         "search_memory",
@@ -72,12 +87,14 @@ _DECLARATIONS = [
     ),
     _declare(
         "register_tool_file",
-        "Make a Python function a tool for all agents, if its pytest tests pass. The file must stand "
-        "alone. The function's annotated parameters become the tool's arguments.",
-        name="string: The function's name, which becomes the tool's.",
+        "Make a Python function a tool for all agents, if its pytest tests pass. The file cannot import "
+        "your other files. The function's annotated parameters become the tool's arguments.",
+        name="string: The tool's name.",
         path="string: The .py file that defines it.",
-        test_path="string: Its test_*.py file.",
+        test_path="string?: Its test file. Default: test_ and the name of the file.",
         description="string: What the tool does, for the agents that will use it.",
+        function_name="string?: Default: the tool's name.",
+        created_by="string?: Your name, for the registry.",
     ),
     _declare(
         "run_agent",
@@ -94,27 +111,49 @@ NEEDS = {  # the key that says what a tool may reach
     **dict.fromkeys(("read_log_tail", "scan_directory", "read_file"), "access.read or access.workdir"),
     **dict.fromkeys(("write_file", "run_bash", "register_tool_file"), "access.workdir"),
     "http_get": "access.hosts",
-    "send_telegram": "access.chats",
+    **dict.fromkeys(("send_telegram", "send_claudio"), "access.chats"),
     "run_agent": "workflow.agents",
 }
+# AgentForge's names for arguments, and ours. We ignore input_schema, because annotations give the schema.
+OTHER_NAMES: dict[str, dict[str, str | None]] = {
+    "read_log_tail": {"log_path": "path"},
+    "scan_directory": {"directory": "path"},
+    "register_tool_file": {"source_path": "path", "tool_name": "name", "input_schema": None},
+}
+
+
+def with_our_names(tool: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    renamed: dict[str, Any] = {}
+    for name, value in arguments.items():
+        ours = OTHER_NAMES.get(tool, {}).get(name, name)
+        if ours and not renamed.get(ours):  # a small model may send both names, and leave one empty
+            renamed[ours] = value
+    return renamed
 
 
 def declarations_for(
     spec: AgentSpec, registered: Mapping[str, types.FunctionDeclaration]
 ) -> list[types.FunctionDeclaration]:
-    """The file's tools; run_agent if it has workers; and for a maker of tools, all that are registered."""
+    """Return the file's tools. Workers add run_agent, and register_tool_file adds every registered tool."""
     uses = {use.name: use for use in spec.tools}
     implied = ["run_agent"] if spec.workflow.agents else []
     implied += list(registered) if "register_tool_file" in uses else []
     uses |= {name: ToolUse(name=name) for name in implied if name not in uses}
     known = {**registered, **BUILT_IN}
-    return [_as_used(known[name], use, spec) for name, use in uses.items() if name in known]
+    return [_with_changes(known[name], use, spec) for name, use in uses.items() if name in known]
 
 
-def _as_used(own: types.FunctionDeclaration, use: ToolUse, spec: AgentSpec) -> types.FunctionDeclaration:
+def _with_changes(own: types.FunctionDeclaration, use: ToolUse, spec: AgentSpec) -> types.FunctionDeclaration:
+    """Apply the description, the hints and the schema that the file gives for this tool."""
+    hints = {
+        "When to use": use.when_to_use,
+        "When not to use": use.when_not_to_use,
+        "Returns": use.output_schema,
+        "Category": use.category,
+        "Status": use.status,
+    }
     lines = [use.description or own.description or ""]
-    lines += [f"When to use: {use.when_to_use}"] if use.when_to_use else []
-    lines += [f"When not to use: {use.when_not_to_use}"] if use.when_not_to_use else []
+    lines += [f"{label}: {hint}" for label, hint in hints.items() if hint]
     schema: Any = use.input_schema or own.parameters_json_schema
     if use.name == "run_agent":
         workers = spec.workflow.agents

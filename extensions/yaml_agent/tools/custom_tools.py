@@ -1,4 +1,4 @@
-"""Testing and running the tools that agents write. Their code runs only in the sandbox."""
+"""Tests, registers and runs the tools that agents or users write. Their code runs only in the sandbox."""
 
 import ast
 import json
@@ -21,13 +21,13 @@ from sandbox.process import Completed
 
 RUNNER = Path(__file__).resolve().with_name("runner.py")
 COMMAND_TIMEOUT = 120  # seconds, for a shell command or a tool's tests
-# A file of one of these names would stand in for a module that the tests or the runner rely on.
+# A file with one of these names would hide a module that the tests or the runner need.
 TAKEN_MODULES = {*sys.stdlib_module_names, "pytest", "_pytest", "pluggy", "conftest", "pydantic"}
 
 
 @contextmanager
-def confined(folder: Path | None, cancel: Event) -> Iterator[Sandbox]:
-    """A sandbox on the folder, or on an empty one. Its Python is ours, whatever .venv an agent makes."""
+def open_sandbox(folder: Path | None, cancel: Event) -> Iterator[Sandbox]:
+    """Open a sandbox in the folder, or in an empty one. It uses our Python, and never an agent's .venv."""
     with (
         tempfile.TemporaryDirectory(prefix="agent-smith-", ignore_cleanup_errors=True) as empty,
         Sandbox(folder or empty, python=Path(sys.executable), cancel=cancel) as sandbox,
@@ -38,7 +38,14 @@ def confined(folder: Path | None, cancel: Event) -> Iterator[Sandbox]:
 
 
 def register(
-    registry: Registry, name: str, description: str, source: Path, tests: Path, cancel: Event
+    registry: Registry,
+    name: str,
+    description: str,
+    source: Path,
+    tests: Path,
+    cancel: Event,
+    function: str | None = None,
+    created_by: str | None = None,
 ) -> Registered:
     _check_names(name, source, tests)
     if not description.strip():
@@ -47,8 +54,8 @@ def register(
     if source.stem not in _imports_in(tests.name, files[tests.name]):
         raise ToolError(f"{tests.name} does not import {source.stem}, so it cannot be testing it")
 
-    # The two files are tried alone, as they will be stored: no conftest.py or helper can prop them up.
-    with confined(None, cancel) as sandbox:
+    # We store only these two files, so we test them without any conftest.py or helper module.
+    with open_sandbox(None, cancel) as sandbox:
         for file_name, data in files.items():
             (sandbox.folder / file_name).write_bytes(data)
         tested = run_tests(sandbox, [f"./{tests.name}", "--disable-plugin-autoload"], COMMAND_TIMEOUT)
@@ -56,17 +63,22 @@ def register(
             raise ToolError(f"not registered: the tests did not pass.\n{tested.describe('the tests')}")
         if (sandbox.folder / source.name).read_bytes() != files[source.name]:
             raise ToolError(f"not registered: the tests changed {source.name} as they ran")
-        described = _run(sandbox, [str(sandbox.folder / source.name), name], [], output_limit=100_000)
+        described = _run(
+            sandbox, [str(sandbox.folder / source.name), function or name], [], output_limit=100_000
+        )
     if not described.succeeded:
-        raise ToolError(f"not registered: {name} cannot serve as a tool.\n{described.describe(name)}")
-    return registry.add(name, description, json.loads(described.stdout), source.name, files)
+        raise ToolError(f"not registered: {name} cannot be used as a tool.\n{described.describe(name)}")
+    schema = json.loads(described.stdout)
+    return registry.add(
+        name, description, schema, source.name, files, function=function, created_by=created_by
+    )
 
 
 def _check_names(name: str, source: Path, tests: Path) -> None:
     if name.lower() in BUILT_IN:
         raise ToolError(f'"{name}" is a built-in tool, which cannot be replaced. Choose another name.')
     if not re.fullmatch(r"[A-Za-z_]\w{0,63}", name, re.ASCII):
-        raise ToolError("name must be the function's name: up to 64 letters, digits and underscores")
+        raise ToolError("name must be up to 64 letters, digits and underscores, like a function's name")
     if source.suffix != ".py" or not source.stem.isidentifier() or source.stem in TAKEN_MODULES:
         raise ToolError(f'"{source.name}" cannot be imported as a module of its own. Try {name}_tool.py.')
     if not is_test_file(tests) or tests.name == source.name:
@@ -85,9 +97,9 @@ def _imports_in(file_name: str, source: bytes) -> set[str | None]:
 
 
 def call_registered(sandbox: Sandbox, file: Path, name: str, args: Json, readable: Sequence[Path]) -> str:
-    """The tool reaches what the calling agent's run_bash would, and no more."""
+    """The tool can reach the same folders as the calling agent's run_bash, and nothing else."""
     with tempfile.NamedTemporaryFile("w", prefix="agent-smith-", suffix=".json") as arguments:
-        json.dump(args, arguments)  # in a file, since a command line is short and others can see it
+        json.dump(args, arguments)  # a command line would be too short, and other users can see it
         arguments.flush()
         given = Path(arguments.name).resolve()
         done = _run(sandbox, [str(file), name, str(given)], [file.parent, given, *readable])

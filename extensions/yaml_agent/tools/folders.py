@@ -4,20 +4,20 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-import config
+from extensions.yaml_agent.tools import logs
 from functions.errors import ToolError
 from functions.get_files_info import get_files_info
 from functions.paths import resolve_for_reading
 
-TAIL_LINES = 50
+TAIL_LINES, DEFAULT_LOG = 50, "syslog"
 
 
 @dataclass(frozen=True)
 class Folders:
-    """Every path here is a real path."""
+    """Every path here is a real path: it is absolute, and has no links in it."""
 
-    origins: tuple[Path, ...]  # where the names in `read` start from. They grant nothing themselves.
-    read: dict[str, Path]  # by the name that the model is told
+    origins: tuple[Path, ...]  # the names in `read` are relative to these folders, which are not readable
+    read: dict[str, Path]  # the keys are the names that the model is told
     workdir: Path | None = None
 
     @property
@@ -25,7 +25,7 @@ class Folders:
         return {".": self.workdir, **self.read} if self.workdir else self.read
 
     def locate(self, given: str) -> tuple[Path, str]:
-        """The permitted folder that holds a path, and the path within it. "logs/a" and "a" both work."""
+        """Return the permitted folder that holds a path, and the path inside it. "logs/a" and "a" work."""
         if "\0" in given:
             raise ToolError("a path cannot have a NUL character in it")
         roots = [*filter(None, [self.workdir]), *self.read.values()]
@@ -38,28 +38,28 @@ class Folders:
         root, path = next((found for found in inside if os.path.exists(found[1])), inside[0])
         return root, str(path.relative_to(root))
 
-    def scan(self, path: str = "", containing: str = "") -> str:
-        if path:
-            root, inside = self.locate(path)
-            if not (root / inside).is_dir():
-                raise ToolError(f'"{path}" is not a directory')
-            return get_files_info(root, inside, containing)
-        listings = [f"{name}:\n{get_files_info(root, '.', containing)}" for name, root in self.named.items()]
-        return "\n\n".join(listings)
+    def scan(self, path: str = "", containing: str = "", max_files: int | None = None) -> str:
+        if not path:
+            results = [
+                f"{name}:\n{self.scan(str(root), containing, max_files)}" for name, root in self.named.items()
+            ]
+            return "\n\n".join(results)
+        root, inside = self.locate(path)
+        is_folder = (root / inside).is_dir()
+        if containing and "\n" not in containing:  # only the core's search can match across lines
+            return logs.search(
+                root, root / inside if is_folder else resolve_for_reading(root, inside), containing
+            )
+        if not is_folder:
+            raise ToolError(f'"{path}" is not a directory')
+        entries = get_files_info(root, inside, containing).split("\n")
+        if max_files and 0 < max_files < len(entries):
+            entries[max_files:] = [f"[...Only the first {max_files} entries are shown.]"]
+        return "\n".join(entries)
 
-    def tail(self, path: str, lines: int = TAIL_LINES) -> str:
-        """Only the end is read, so a log of any size is quick."""
-        if lines < 1:
-            raise ToolError("lines must be 1 or more")
-        with resolve_for_reading(*self.locate(path)).open("rb") as file:
-            start = file.seek(max(0, file.seek(0, os.SEEK_END) - config.MAX_CHARS))
-            data = file.read(config.MAX_CHARS)
-        if b"\0" in data:
-            raise ToolError(f'"{path}" is binary, compressed or not UTF-8 text')
-        found = data.splitlines()
-        if start and len(found) > 1:
-            del found[0]  # it was cut in the middle
-        text = b"\n".join(found[-lines:]).decode("utf-8-sig", errors="replace")
-        if start and (len(found) < lines or b"\n" not in data.rstrip()):
-            return f"[...only the last {config.MAX_CHARS} bytes are shown]\n{text}"
-        return text or f'"{path}" is empty.'
+    def tail(self, path: str = "", lines: int = TAIL_LINES, containing: str = "") -> str:
+        root, inside = self.locate(path or DEFAULT_LOG)
+        if not (root / inside).is_file():  # an agent may have no other tool to learn the names of its logs
+            listing = self.scan(str(root / inside) if (root / inside).is_dir() else "", max_files=100)
+            raise ToolError(f'there is no file "{path or DEFAULT_LOG}". Choose from these:\n{listing}')
+        return logs.tail(resolve_for_reading(root, inside), lines, containing)

@@ -1,4 +1,4 @@
-"""Runs inside the sandbox: the only place where a registered tool's code is ever imported.
+"""This program runs inside the sandbox. It is the only place that imports a registered tool's code.
 
 Usage: runner.py FILE FUNCTION [ARGUMENTS.json]
 It prints the function's result or, without arguments, the JSON Schema of its parameters.
@@ -24,7 +24,7 @@ def describe(function: Any) -> Any:
 
 
 def call(function: Any, arguments: dict[str, Any]) -> Any:
-    result = validate_call(function)(**arguments)  # a parameter marked as a date gets one, not JSON's text
+    result = validate_call(function)(**arguments)  # it converts JSON values, such as text to a date
     return asyncio.run(result) if inspect.iscoroutine(result) else result
 
 

@@ -1,4 +1,4 @@
-"""Telegram's Bot API, for the channel and for send_telegram. The token is in every URL, so none is shown."""
+"""Telegram's Bot API, for the bot and for send_telegram. Every URL holds the token, so we never show one."""
 
 import logging
 import re
@@ -20,11 +20,11 @@ TRIES = 5
 
 
 class TelegramError(AgentError):
-    """Telegram refused, and would refuse again."""
+    """Telegram refused the request. Sending it again would not help."""
 
 
 class OutageError(TelegramError):
-    """Telegram could not be reached, or failed. That tends to pass."""
+    """A temporary error: Telegram could not be reached, or its server failed."""
 
 
 class BotApi:
@@ -39,7 +39,7 @@ class BotApi:
             )
         if not re.fullmatch(r"https?://[\w.-]+(:\d{1,5})?(/[\w./-]*)?", self.address, re.ASCII):
             raise UsageError(f"TELEGRAM_API_URL must be an address such as {ADDRESS}.")
-        logging.getLogger("httpx2").setLevel(logging.WARNING)  # below that, it logs each URL
+        logging.getLogger("httpx2").setLevel(logging.WARNING)  # at lower levels it logs each URL
         self.client = httpx2.Client(timeout=POLL_SECONDS + 15, trust_env=not is_loopback(self.address))
 
     def __enter__(self) -> Self:
@@ -49,7 +49,7 @@ class BotApi:
         self.client.close()
 
     def call(self, method: str, cancel: Event, tries: int = TRIES, **arguments: Any) -> Any:
-        """A 429 is waited out for as long as Telegram asks, and does not count as a try."""
+        """After a 429 we wait for as long as Telegram asks. That does not count as a try."""
         failures = 0
         while True:
             status, body = self._post(method, arguments)
@@ -73,17 +73,17 @@ class BotApi:
         try:
             response = self.client.post(f"{self.address}/bot{self.token}/{method}", json=arguments)
             return response.status_code, dict(response.json())
-        except (httpx2.HTTPError, ValueError, TypeError, RuntimeError) as error:  # the last: we have closed
+        except (httpx2.HTTPError, ValueError, TypeError, RuntimeError) as error:  # RuntimeError: we closed it
             return 503, {"description": type(error).__name__}
 
     def send(self, chat: int, text: str, cancel: Event, **arguments: Any) -> None:
-        """With no parse_mode, so that whatever a model writes stays text."""
+        """We send no parse_mode, so whatever a model writes stays plain text."""
         for piece in split(text):
             self.call("sendMessage", cancel, chat_id=chat, text=piece, **arguments)
 
 
 def split(text: str) -> Iterator[str]:
-    """Pieces that each fit in a message, cut after a line or a word where there is one."""
+    """Yield pieces that each fit in one message. We cut after a line or a word if we can."""
     while text:
         fits = text[:LONGEST_MESSAGE].encode("utf-16-le")[: 2 * LONGEST_MESSAGE]
         piece = fits.decode("utf-16-le", errors="ignore")

@@ -1,4 +1,4 @@
-"""One agent's tools for one request, bound to what its file lets it reach."""
+"""One agent's tools for one request. They reach only what the agent's file allows."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -8,12 +8,18 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
-from extensions.yaml_agent.agent.loading import Definition
+from extensions.yaml_agent.spec.agent_file import AgentSpec, Json
 from extensions.yaml_agent.storage.memory import Memory
 from extensions.yaml_agent.storage.registry import Registered, Registry
 from extensions.yaml_agent.tools import custom_tools
-from extensions.yaml_agent.tools.catalog import BUILT_IN, READ_ONLY, declarations_for
-from extensions.yaml_agent.tools.folders import TAIL_LINES
+from extensions.yaml_agent.tools.catalog import (
+    BUILT_IN,
+    OTHER_NAMES,
+    READ_ONLY,
+    declarations_for,
+    with_our_names,
+)
+from extensions.yaml_agent.tools.folders import TAIL_LINES, Folders
 from extensions.yaml_agent.tools.health import system_health
 from extensions.yaml_agent.tools.telegram_api import BotApi
 from extensions.yaml_agent.tools.web import fetch
@@ -40,62 +46,73 @@ class Shared:
     registry: Registry
 
     def clean(self, text: str) -> str:
-        """Text that is fit to store or to send out."""
+        """Return the text with its keys hidden, so that it is safe to store or to send."""
         return hide(encodable(text), self.secrets)
 
 
 @dataclass
 class Toolbox:
-    agent: Definition
+    spec: AgentSpec
+    folders: Folders
     shared: Shared
     cancel: Event
     delegate: Callable[[str, str], str | Result]
-    held: ExitStack  # closes the sandbox, if one was needed
-    tools: list[Tool] = field(default_factory=list)  # the loop reads this very list at every turn
+    cleanup: ExitStack  # closes the sandbox, if one was needed
+    tools: list[Tool] = field(default_factory=list)  # the loop reads this same list again at every turn
 
-    def fill(self) -> list[Tool]:
-        names = {use.name for use in self.agent.spec.tools}
+    def refresh(self) -> list[Tool]:
+        names = {use.name for use in self.spec.tools}
         needs_registry = "register_tool_file" in names or not names <= BUILT_IN.keys()
         registered = self.shared.registry.tools() if needs_registry else {}
         self.tools.clear()
-        for declared in declarations_for(self.agent.spec, {n: t.declaration for n, t in registered.items()}):
+        for declared in declarations_for(self.spec, {n: t.declaration for n, t in registered.items()}):
             name = declared.name or ""
-            function = getattr(self, name) if name in BUILT_IN else partial(self._call, registered[name])
-            self.tools.append(Tool(declared, function, name in READ_ONLY))
+            self.tools.append(Tool(declared, self._function_for(name, registered), name in READ_ONLY))
         return self.tools
+
+    def _function_for(self, name: str, registered: dict[str, Registered]) -> Callable[..., str | Result]:
+        if name not in BUILT_IN:
+            return partial(self._call_registered, registered[name])
+        method: Callable[..., str | Result] = getattr(self, name)
+        return (lambda **args: method(**with_our_names(name, args))) if name in OTHER_NAMES else method
 
     @cached_property
     def _sandbox(self) -> Sandbox:
-        return self.held.enter_context(custom_tools.confined(self.agent.folders.workdir, self.cancel))
+        return self.cleanup.enter_context(custom_tools.open_sandbox(self.folders.workdir, self.cancel))
 
     @property
     def _workdir(self) -> Path:
-        assert self.agent.folders.workdir, "loading refuses a file that has such a tool and no workdir"
-        return self.agent.folders.workdir
+        assert self.folders.workdir, "loading refuses a file that has such a tool and no workdir"
+        return self.folders.workdir
 
     @property
     def _readable(self) -> list[Path]:
-        return list(self.agent.folders.read.values())
+        return list(self.folders.read.values())
 
-    def _call(self, tool: Registered, /, **args: Any) -> str:
+    def _call_registered(self, tool: Registered, /, **args: Any) -> str:
         file = self.shared.registry.folder / tool.file
-        return custom_tools.call_registered(self._sandbox, file, tool.name, args, self._readable)
+        return custom_tools.call_registered(
+            self._sandbox, file, tool.function or tool.name, args, self._readable
+        )
 
     # The built-in tools. The model sets all of their parameters, except `announce`.
 
     def collect_system_health(self) -> str:
         return system_health()
 
-    def read_log_tail(self, path: str, lines: int = TAIL_LINES) -> str:
-        return self.agent.folders.tail(path, lines)
+    def read_log_tail(self, path: str = "", lines: int = TAIL_LINES, filter: str = "") -> str:
+        # A tail is a shortened view of a file. It announces no Read, so it never allows an overwrite.
+        return self.folders.tail(path, lines, filter)
 
-    def scan_directory(self, path: str = "", containing: str = "") -> str:
-        return self.agent.folders.scan(path, containing)
+    def scan_directory(self, path: str = "", containing: str = "", max_files: int | None = None) -> str:
+        return self.folders.scan(path, containing, max_files)
 
     def read_file(self, path: str, offset: int = 0, *, announce: Announce) -> str:
-        return get_file_content(*self.agent.folders.locate(path), offset, announce=announce)
+        return get_file_content(*self.folders.locate(path), offset, announce=announce)
 
-    def write_file(self, path: str, content: str, old_content: str = "", *, announce: Announce) -> Result:
+    def write_file(
+        self, path: str, content: str, old_content: str | None = None, *, announce: Announce
+    ) -> Result:
         target = resolve_for_writing(self._workdir, path)
         before = fingerprint(target)
         text = write_file(self._workdir, path, content, old_content, announce=announce)
@@ -106,11 +123,13 @@ class Toolbox:
         env = pytest_environment(sandbox)
         return sandbox.run(words, custom_tools.COMMAND_TIMEOUT, readable=self._readable, env=env).describe()
 
-    def http_get(self, url: str) -> str:
-        return fetch(url, self.agent.spec.access.hosts, self.cancel)
+    def http_get(self, url: str, headers: Json | None = None) -> str:
+        return fetch(url, self.spec.access.hosts, self.cancel, headers or {})
 
     def send_telegram(self, text: str, chat_id: int | None = None) -> str:
-        chats = self.agent.spec.access.chats
+        chats = self.spec.access.chats
+        if not chats:
+            raise ToolError("there is no permitted chat. Tell the user to add access.chats to agent.yaml.")
         chat = chats[0] if chat_id is None else chat_id
         if chat not in chats:
             raise ToolError(f"chat {chat} is not among the permitted chats: {chats}")
@@ -123,6 +142,9 @@ class Toolbox:
             raise ToolError(f"the message was not sent. {error}") from None
         return f"Sent to chat {chat}."
 
+    def send_claudio(self, message: str) -> str:
+        return self.send_telegram(message)  # AgentForge's name for it
+
     def search_memory(self, query: str) -> str:
         notes = self.shared.memory.search(query)
         return "\n".join(f"{key}: {value}" for key, value in notes) or "No note matches."
@@ -131,11 +153,29 @@ class Toolbox:
         self.shared.memory.save(self.shared.clean(key), self.shared.clean(value))
         return f'Saved "{key}".'
 
-    def register_tool_file(self, name: str, path: str, test_path: str, description: str) -> Result:
+    def register_tool_file(
+        self,
+        name: str,
+        path: str,
+        description: str,
+        test_path: str = "",
+        function_name: str = "",
+        created_by: str = "",
+    ) -> Result:
+        test_path = test_path or str(Path(path).with_name(f"test_{Path(path).name}"))
         source, tests = (resolve_for_reading(self._workdir, given) for given in (path, test_path))
         before = self.shared.registry.tools().get(name)
-        tool = custom_tools.register(self.shared.registry, name, description, source, tests, self.cancel)
-        self.fill()
+        tool = custom_tools.register(
+            self.shared.registry,
+            name,
+            description,
+            source,
+            tests,
+            self.cancel,
+            function_name or None,
+            created_by or None,
+        )
+        self.refresh()
         return Result(
             f"The tests passed, and {name} is registered. You can call it now.", changed=tool != before
         )

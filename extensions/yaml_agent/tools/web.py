@@ -1,30 +1,23 @@
-"""http_get, which reaches only the hosts that an agent's file names, also after a redirect."""
+"""The http_get tool. It reaches only the hosts that an agent's file names, even after a redirect."""
 
-import re
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from threading import Event
 
 import httpx2
 
 import config
+from extensions.yaml_agent.spec.agent_file import HOST
 from functions.errors import ToolError
 from runtime.models.http_errors import is_loopback
 
-HOST = re.compile(r"(?P<name>(\*\.)?[\w-]+(\.[\w-]+)*|\[[0-9a-f:]+\])(:(?P<port>\d{1,5}))?")
 USUAL_PORTS = {"http": 80, "https": 443}
 MAX_REDIRECTS = 5
 
 
-def check_host(written: str) -> str:
-    if not HOST.fullmatch(written.lower()):
-        raise ValueError(f'"{written}" is not a host. Write example.com, *.example.com or localhost:8000.')
-    return written.lower()
-
-
 def is_permitted(url: httpx2.URL, hosts: Sequence[str]) -> bool:
-    """A host without a port stands for the usual ports alone, not for every service on that machine."""
+    """A host without a port allows only ports 80 and 443, and not every service on that machine."""
     if url.scheme not in USUAL_PORTS:
         return False
     usual = USUAL_PORTS[url.scheme]
@@ -35,16 +28,23 @@ def is_permitted(url: httpx2.URL, hosts: Sequence[str]) -> bool:
     )
 
 
-def fetch(address: str, hosts: Sequence[str], cancel: Event) -> str:
+def fetch(address: str, hosts: Sequence[str], cancel: Event, headers: Mapping[str, object]) -> str:
+    if not hosts:
+        raise ToolError("there is no permitted host. Tell the user to add access.hosts to agent.yaml.")
+    if "host" in map(str.lower, headers):  # it could name another site on the same server
+        raise ToolError("the Host header cannot be set. Leave it out.")
     deadline = time.monotonic() + config.TIMEOUT
     try:
-        url = httpx2.URL(address)
+        url = first = httpx2.URL(address)
         for _ in range(1 + MAX_REDIRECTS):
             if not is_permitted(url, hosts):
                 raise ToolError(f'"{url}" is not an http(s) URL on a permitted host: {", ".join(hosts)}')
+            sent = httpx2.Headers({"User-Agent": "agent-smith"})
+            if (url.scheme, url.netloc) == (first.scheme, first.netloc):  # a header may hold this site's key
+                sent.update({name: str(value) for name, value in headers.items()})
             with (
                 httpx2.Client(timeout=config.TIMEOUT, trust_env=not is_loopback(str(url))) as client,
-                client.stream("GET", url, headers={"User-Agent": "agent-smith"}) as response,
+                client.stream("GET", url, headers=sent) as response,
             ):
                 if not response.next_request:
                     return f"HTTP {response.status_code}\n{_text_of(response, deadline, cancel)}"
