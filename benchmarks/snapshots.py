@@ -1,58 +1,155 @@
-"""What undo costs: the snapshots around a script that changes one file, beside `cp -r` of the same tree."""
+"""What undo costs: snapshots beside `cp -r`, and recording a change beside `git diff --no-index`.
 
+All times are CPU times, and include those of child processes.
+"""
+
+import json
+import random
+import resource
 import statistics
 import subprocess
 import tempfile
 import time
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from benchmarks.confinement import seconds
 from runtime.runs.journal import Journal
+from runtime.runs.log import EventLog
+from runtime.runs.recorder import Recorder
 
 ROUNDS = 5
 
 
+def clock() -> float:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+def seconds_for(*command: str | Path) -> float:
+    start = clock()
+    assert subprocess.run(command, stdout=subprocess.DEVNULL).returncode <= 1  # 1 is git's "they differ"
+    return clock() - start
+
+
+def medians(one_round: Callable[..., tuple[float, ...]], *arguments: object) -> list[float]:
+    rounds = [one_round(*arguments) for _ in range(ROUNDS)]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as name:
+        yield Path(name).resolve()
+
+
+def put(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data)
+
+
 def make_tree(folder: Path, files: int) -> None:
     for number in range(files):
-        path = folder / f"package{number // 50}" / f"module{number}.py"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(f"value = {number:06}\n" * 270)  # 4 kB, and no two alike
-    time.sleep(0.1)  # a file written just now would be read again each time
+        data = f"value = {number:06}\n".encode() * 270  # 4 kB, and no two alike
+        put(folder / f"package{number // 50}/module{number}.py", data)
+    time.sleep(0.1)  # a file that was written just now would be read again each time
 
 
-def one_round(tree: Path) -> tuple[float, float, float]:
+def snapshot_round(tree: Path) -> tuple[float, float, float]:
     """Seconds for `cp -r`, for the first snapshot, and for a later one with its bookkeeping."""
-    with tempfile.TemporaryDirectory() as scratch:
-        copy = seconds(partial(subprocess.run, ["cp", "-r", str(tree), f"{scratch}/copy"], check=True))
-        journal = Journal(Path(scratch) / "run", tree)
-        start = time.perf_counter()
+    with scratch_folder() as scratch:
+        copy = seconds_for("cp", "-r", tree, scratch / "copy")
+        journal = Journal(scratch / "run", tree)
+        start = clock()
         with journal.watch():
-            first = time.perf_counter() - start
-        start = time.perf_counter()
+            first = clock() - start
+        start = clock()
         with journal.watch() as changes:
-            (tree / "package0/module0.py").write_text(scratch)
-        later = (time.perf_counter() - start) / 2  # there is one before the script and one after
+            (tree / "package0/module0.py").write_text(str(scratch))
+        later = (clock() - start) / 2  # there is one before the script and one after
         assert len(changes) == 1
     return copy, first, later
 
 
-def main() -> None:
+def snapshots() -> None:
     per_file = []
     for files in (1_000, 10_000):
-        with tempfile.TemporaryDirectory() as name:
-            make_tree(tree := Path(name).resolve(), files)
-            copy, first, later = map(
-                statistics.median, zip(*(one_round(tree) for _ in range(ROUNDS)), strict=True)
-            )
+        with scratch_folder() as tree:
+            make_tree(tree, files)
+            copy, first, later = medians(snapshot_round, tree)
         print(f"{files:,} files: the first snapshot takes {first:.2f} s, {first / copy:.1f}x cp -r.")
         print(f"  A later one takes {later / first:.2f} of the first (target 0.25).")
         per_file.append((first / files, later / files))
-    first_growth, later_growth = (large / small for small, large in zip(*per_file, strict=True))
-    print(
-        f"Time per file on the larger tree: first {first_growth:.2f}x, later {later_growth:.2f}x (target 2)."
-    )
+    first, later = (large / small for small, large in zip(*per_file, strict=True))
+    print(f"Time per file on the larger tree: first {first:.2f}x, later {later:.2f}x (target 2).")
+
+
+def first_snapshots(*trees: Path) -> tuple[float, ...]:
+    times = []
+    with scratch_folder() as scratch:
+        for tree in trees:
+            start = clock()
+            with Journal(scratch / tree.name, tree).watch():
+                times.append(clock() - start)
+    return tuple(times)
+
+
+def repository() -> None:
+    with scratch_folder() as scratch:
+        for name in ("plain", "repository"):
+            make_tree(scratch / name, 10_000)
+        for command in (["init", "--quiet"], ["add", "."]):  # this makes one loose object for each file
+            subprocess.run(["git", *command], cwd=scratch / "repository", check=True)
+        plain, with_git = medians(first_snapshots, scratch / "plain", scratch / "repository")
+    print(f"10,000 loose objects add {with_git / plain - 1:.2f} to the first snapshot (target 0.25).")
+
+
+def versions(scale: int) -> dict[str, tuple[str, str]]:
+    """Pairs of an old and a new text. At scale 100, each is about 0.7 MB."""
+    rows = [
+        {"id": n, "active": True, "city": f"city {n * 7 % 150}", "price": n * 3} for n in range(80 * scale)
+    ]
+    prices = json.dumps(rows, indent=2)
+    raised = json.dumps([row | {"price": n * 3 + 1} for n, row in enumerate(rows)], indent=2)
+    lines = [f"{n},customer {n * 7919 % 10007},{n * n % 9973},paid\n" for n in range(230 * scale)]
+    table, shuffled = "".join(lines), random.Random(0).sample(lines, len(lines))
+    return {
+        "every record of a JSON file": (prices, raised),
+        "one line of a JSON file": (prices, prices.replace('"id": 40,', '"id": -1,')),
+        "the first and last lines of a CSV file": (table, f"header\n{table}total\n"),
+        "every line of a CSV file": (table, table.replace("paid", "due")),
+        "the order of a CSV file": (table, "".join(shuffled)),
+    }
+
+
+def recording_round(old: str, new: str) -> tuple[float, float]:
+    """Seconds for git's diff, and for all that we do around a script: two snapshots, the copies, the diff."""
+    with scratch_folder() as scratch:
+        for name, text in (("old", old), ("new", new), ("work/data", old)):
+            put(scratch / name, text.encode())
+        git = seconds_for("git", "diff", "--no-index", scratch / "old", scratch / "new")
+        recorder = Recorder(scratch / "work", EventLog(scratch / "run", [], [], ()))
+        start = clock()
+        with recorder.changing() as changes:
+            script_start = clock()
+            (scratch / "work/data").write_text(new)
+            script = clock() - script_start
+        ours = clock() - start - script
+        recorder.close()
+        assert len(changes) == 1
+    return git, ours
+
+
+def recording() -> None:
+    print("Recording a change, against git diff (target: 5x, or 50 ms) at 7 kB, 0.7 MB and 7 MB:")
+    sizes = [versions(scale) for scale in (1, 100, 1000)]
+    for name in sizes[0]:
+        times = [medians(recording_round, *size[name]) for size in sizes]
+        figures = ", ".join(f"{ours * 1000:.0f} ms ({ours / git:.1f}x)" for git, ours in times)
+        print(f"  {name}: {figures}. Ten times the size takes {times[2][1] / times[1][1]:.1f}x as long.")
 
 
 if __name__ == "__main__":
-    main()
+    recording()
+    snapshots()
+    repository()

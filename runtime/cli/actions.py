@@ -1,8 +1,8 @@
-"""The flags that do something in place of a run: --list-runs, --diff, --undo and the like."""
+"""The flags that start no run: --list-runs, --diff, --undo and the like."""
 
 import json
 import shlex
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,12 +12,14 @@ from runtime.cli.model_test import try_model
 from runtime.cli.options import Options
 from runtime.cli.prepare import named_folder
 from runtime.cli.report import write_report
+from runtime.diffs import short_list
 from runtime.models.connect import choose, connect
 from runtime.outcome import AgentError
 from runtime.places import require_platform, working_folder
 from runtime.runs import store
 from runtime.runs.files import is_locked, lock_for_changes
 from runtime.runs.journal import Journal
+from runtime.runs.review import FileDiff, diffs, summary
 from runtime.runs.transcript import SavedRun, load
 from runtime.runs.undo import Undo
 from runtime.settings import Settings
@@ -27,7 +29,7 @@ from sandbox.own_files import state_folder
 def perform_action(options: Options, console: Console) -> int:
     """Do what `options.action` names, and return the exit code."""
     require_platform()
-    with suppress(AgentError):  # a broken .env must not stand between a person and their --undo
+    with suppress(AgentError):  # --undo must work even if the agent's .env is broken
         console.secrets = Settings.load().secrets
     if options.action == "test_model":
         return test_model(options, console)
@@ -56,7 +58,7 @@ def test_model(options: Options, console: Console) -> int:
 
 
 def list_runs(options: Options, console: Console) -> int:
-    """Every folder's runs, the newest first, unless --working-dir names one."""
+    """List the runs of every folder, or only of --working-dir. The newest run comes first."""
     by_folder: dict[str | None, list[dict[str, str]]] = {}
     for path in store.transcripts(store.runs_folder()):
         try:
@@ -94,7 +96,7 @@ def _summary(saved: SavedRun) -> dict[str, str]:
 def replay(saved: SavedRun, console: Console) -> None:
     console.err(f"Replay of run {saved.start.run_id} (model: {saved.start.model}). Nothing is run.", "yellow")
     for event in saved.events:
-        # Commands to paste are not passed on from a file that may be somebody else's.
+        # The file may be somebody else's, so we do not show the commands that it suggests.
         console.show(replace(event, commands={}) if isinstance(event, events.Finished) else event)
     console.spinner.stop()
     if not isinstance(saved.events[-1], events.Finished):
@@ -104,17 +106,17 @@ def replay(saved: SavedRun, console: Console) -> None:
 def show_diff(saved: SavedRun, console: Console) -> None:
     if store.is_own(saved, store.runs_folder()) and saved.start.folder:
         journal = Journal(saved.path.parent, Path(saved.start.folder))
-        diff = "".join(journal.diffs(journal.changes(even_if_undone=True)))
+        files = list(diffs(journal.changes(even_if_undone=True), journal.copies))
         if journal.is_undone:
             console.err("These changes have been undone.", "yellow")
-    else:  # a file alone has no copies, only each step's diff
-        diff = "".join(change.diff for change in saved.of_type(events.Changed))
+    else:  # a transcript alone has no copies of files, but it has each step's diff
+        files = [FileDiff(short_list(step.paths), step.diff) for step in saved.of_type(events.Changed)]
+    console.err(summary(files) if files else f"Run {saved.start.run_id} changed no file.")
+    diff = "".join(file.text for file in files)
     if console.json:
         console.json_line(json.dumps({"type": "diff", "diff": diff}))
     elif diff:
         console.diff(diff)
-    else:
-        console.err(f"Run {saved.start.run_id} changed no file.")
 
 
 def undo(saved: SavedRun, options: Options, console: Console) -> int:
@@ -126,13 +128,13 @@ def undo(saved: SavedRun, options: Options, console: Console) -> int:
         raise AgentError(f"Run {run_id} worked in another folder. To undo it there, pass {flag}")
     if is_locked(saved.path.parent):
         raise AgentError(f"Run {run_id} is still going. Stop it, or wait until it ends.")
-    with lock_for_changes(folder):
-        journal = Journal(saved.path.parent, folder)
-        if journal.is_undone or not journal.changes():
+    # If the run was killed, its journal was never closed, and it still has a copy of every file.
+    with lock_for_changes(folder), closing(Journal(saved.path.parent, folder)) as journal:
+        if not journal.changes():
             reason = "was already undone" if journal.is_undone else "changed no file"
             console.err(f"Nothing to undo: run {run_id} {reason}. For another, see --list-runs and --run.")
             return 0
-        # Outside the saved_in, since pruning must never take the only copy of anything.
+        # This is outside the run's folder, because removing old runs must never take an only copy.
         undoing = Undo(journal, state_folder() / "undone" / store.new_run_id())
         try:
             undoing.perform()
@@ -146,10 +148,14 @@ def _report_undo(undoing: Undo, console: Console) -> None:
         console.out(f"{action} {path}")
     for path, reason in sorted(undoing.left.items()):
         console.out(f"left {path}: {reason}", "yellow")
-    if (undoing.kept / "replaced").exists():
-        console.out(f"Copies of all that was replaced or removed are in {undoing.kept / 'replaced'}")
-    if (undoing.kept / "original").exists():
-        console.out(f"What was left is in {undoing.kept / 'original'} as it was before the run.")
+    for kept in (undoing.kept_secrets, undoing.kept):
+        if (kept / "replaced").exists():
+            console.out(f"Copies of what was replaced or removed are in {kept / 'replaced'}")
+        if (kept / "original").exists():
+            console.out(f"What was left is in {kept / 'original'} as it was before the run.")
+    if not undoing.is_finished:
+        where = f"The run's copies stay in {undoing.copies.folder}"
+        console.err(f"The undo is not finished. It is safe to run it again. {where}", "red")
     if console.json:
-        summary = {"type": "undo", "done": undoing.done, "left": undoing.left, "copies": str(undoing.kept)}
-        console.json_line(json.dumps(summary))
+        result = {"type": "undo", "done": undoing.done, "left": undoing.left, "copies": str(undoing.kept)}
+        console.json_line(json.dumps(result))

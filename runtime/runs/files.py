@@ -1,7 +1,9 @@
-"""What saved runs are made of: private folders, append-only JSON Lines, and locks."""
+"""File operations for saved runs: private folders, JSON Lines files, temporary files and locks."""
 
 import json
 import os
+import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -21,6 +23,28 @@ def private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
+def link_or_copy(source: str | Path, target: str | Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # for example, the two are on different file systems
+        shutil.copy2(source, f"{target}.part")
+        os.replace(f"{target}.part", target)
+
+
+def draft_beside(path: Path) -> Path:
+    """A temporary name, like those that `write_atomically` uses."""
+    return path.with_name(f".agent-smith-{secrets.token_hex(4)}.tmp")
+
+
+def remove_drafts(folder: Path) -> None:
+    """A kill can leave our temporary files in the user's folder."""
+    for draft in folder.glob(".agent-smith-????????.tmp"):
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        else:
+            draft.unlink()
+
+
 def append_line(path: Path, line: str) -> None:
     with open(path, "a+b", opener=private) as file:
         if file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n":  # a kill cut the last line
@@ -34,7 +58,7 @@ def append_line(path: Path, line: str) -> None:
 
 
 def read_lines(path: Path) -> Iterator[Any]:
-    """Each line's value. A last line that was cut short is left out; any other bad one is a ValueError."""
+    """Yield each line's value. We skip a last line that was cut short. Other bad lines raise ValueError."""
     with path.open(encoding="utf-8-sig") as file:
         for line in filter(str.strip, file):
             try:
@@ -46,8 +70,8 @@ def read_lines(path: Path) -> Iterator[Any]:
 
 @contextmanager
 def lock(folder: Path, *, shared: bool = False) -> Iterator[None]:
-    """Raises BlockingIOError if it is held. The system frees it however the holder ends."""
-    import fcntl  # absent on Windows, where importing us must still work
+    """Raise BlockingIOError if another process has the lock. The system frees it when that process ends."""
+    import fcntl  # Windows does not have it, and importing this module must still work there
 
     descriptor = os.open(folder, os.O_RDONLY)
     try:
@@ -72,7 +96,7 @@ def is_locked(folder: Path) -> bool:
 
 @contextmanager
 def lock_for_changes(folder: Path) -> Iterator[None]:
-    """One changing run at a time, or each would take the other's changes for its own."""
+    """Only one run may change a folder at a time. Otherwise each would record the other's changes."""
     with ExitStack() as locks:
         try:
             locks.enter_context(lock(folder))

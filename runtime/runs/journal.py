@@ -1,117 +1,134 @@
-"""The record of what a run changed in its folder, from which --diff and --undo work."""
+"""The record of what a run changed in its folder. --diff and --undo work from it.
+
+A step goes through four stages. Each leaves enough on the disk for a later command to do the rest:
+
+1. We copy what the step may change, and list it in pending.json.
+2. The step acts.
+3. We rename pending.json to ended.json. That works even on a full disk, and it records the time.
+4. We take a second snapshot, append the differences to changes.jsonl, and remove ended.json.
+"""
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+import secrets
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from functions.actions import Write
 from functions.text import digest, write_atomically
-from runtime.diffs import unified_diff
 from runtime.outcome import AgentError
-from runtime.runs.files import append_line, make_private_folder, read_lines
-from runtime.runs.snapshot import Entry, Snapshots, Tree
+from runtime.runs.files import append_line, make_private_folder, read_lines, remove_drafts
+from runtime.runs.snapshots.copies import Entry, as_tree
+from runtime.runs.snapshots.snapshot import Snapshots
+from runtime.runs.snapshots.step import KILLED, MIXED, Change, Step
 
-VERSION = 1
-# Reasons to doubt that a change is the run's alone, or that taking it back would lose nothing.
-KILLED, MIXED, MOVED_IN = "killed", "mixed", "moved_in"
+__all__ = ["KILLED", "Change", "Journal"]
 
-
-@dataclass(frozen=True)
-class Change:
-    path: str
-    before: Entry | None
-    after: Entry | None
-    by_script: bool = False
-    doubt: str = ""
-
-    @property
-    def is_folder(self) -> bool:
-        return all(entry.kind == "folder" for entry in (self.before, self.after) if entry)
-
-    def then(self, later: "Change") -> "Change":
-        """The two as one change."""
-        if self.before == self.after and not self.doubt:
-            return later
-        if (self.before, self.after) == (later.before, later.after):
-            return self  # made again after the user took it back, or recorded twice around a kill
-        doubt = self.doubt or later.doubt or (MIXED if self.after != later.before else "")
-        return Change(self.path, self.before, later.after, self.by_script or later.by_script, doubt)
+VERSION = 2
 
 
 class Journal:
     def __init__(self, run_folder: Path, folder: Path) -> None:
-        self.folder = folder
+        self.run_folder, self.folder = run_folder, folder
         self.path = run_folder / "changes.jsonl"
-        self.pending = run_folder / "pending.json"  # exists while a step is under way, or after a kill
+        self.pending, self.ended = run_folder / "pending.json", run_folder / "ended.json"
         self.snapshots = Snapshots(folder, run_folder / "copies")
+        self.copies = self.snapshots.copies
+        self._running: Step | None = None  # the step that this process has begun
 
     @contextmanager
     def watch(self, write: Write | None = None) -> Iterator[list[Change]]:
         """Record what happens inside the block: to one file for a write, otherwise to the whole folder."""
-        make_private_folder(self.snapshots.copies)
-        self.settle()
+        make_private_folder(self.copies.folder)
+        self.finish_step()
+        changes: list[Change] = []
+        try:
+            self._begin_step(write)
+            yield changes
+        finally:
+            changes += self.finish_step()
+
+    def _begin_step(self, write: Write | None) -> None:
         names = None
         if write:
             touched = [write.path, *(parent for parent in write.path.parents if not parent.exists())]
             names = [str(path.relative_to(self.folder)) for path in touched]
-        before = self.snapshots.take(names)
-        step = {
-            "version": VERSION,
-            "names": names,
-            "before": before,
-            "expected": write and digest(write.data),
-        }
-        write_atomically(self.pending, json.dumps(step).encode(), mode=0o600)
-        changes: list[Change] = []
-        began = self.pending.stat().st_mtime_ns  # files' own clock, which runs a little behind time.time()
-        try:
-            yield changes
-        finally:
-            changes += _compare(before, self.snapshots.take(names), by_script=write is None)
-            if write is None:
-                contents = {entry.content for entry in before.values()} if changes else set()
-                changes[:] = [self._doubt_if_moved_in(change, contents, began) for change in changes]
-            self._record(changes)
+        before = self.snapshots.take(names, keep=True)
+        os.utime(self.copies.folder)  # we read the files' own clock, which is a little behind time.time()
+        began = self.copies.folder.stat().st_mtime_ns
+        expected = digest(write.data) if write else None
+        step = Step(VERSION, names, before, expected, secrets.token_hex(8), began, self.snapshots.inodes)
+        self._running = step
+        write_atomically(self.pending, json.dumps(vars(step)).encode(), mode=0o600)
 
-    def _doubt_if_moved_in(self, change: Change, contents: set[str], began: int) -> Change:
-        """A file that is new to us, yet older than the script, came from where snapshots do not look."""
-        is_new = change.after and change.after.kind == "file" and change.after.content not in contents
-        with suppress(FileNotFoundError):
-            written = os.lstat(self.folder / change.path).st_mtime_ns if is_new else began
-            rounding = 0 if written % 1_000_000_000 else 2_000_000_000  # some disks keep whole seconds only
-            if written + rounding < began:
-                return replace(change, doubt=MOVED_IN)
-        return change
+    def finish_step(self) -> list[Change]:
+        """Do stages 3 and 4 for the step that is open, if one is. It is safe to call this again."""
+        changes = []
+        if self._running and self.pending.exists():
+            os.utime(self.pending)
+            self.pending.rename(self.ended)
+        step, self._running = self._running, None
+        if self.pending.exists() or self.ended.exists():
+            if step:
+                changes = self._mark_secrets(step, step.find_changes(self.snapshots))
+            else:
+                step = self._saved_step()
+                for name in step.names or []:
+                    remove_drafts((self.folder / name).parent)
+                changes = self._recover(step)
+            if changes:
+                self._append(step=step.id, changes=list(map(vars, changes)))
+            self.pending.unlink(missing_ok=True)
+            self.ended.unlink(missing_ok=True)
+            self._copy_new_versions(changes)
+        if any(name.endswith(".secret") for name in self.copies.names):
+            self.copies.remove_all_but(self._originals(), suffix=".secret")
+        return changes
 
-    def settle(self) -> None:
-        """Close the step that a kill left open."""
-        if self.pending.exists():
-            self._record(self._unsettled())
+    def _saved_step(self) -> Step:
+        (saved,) = self._read(self.ended if self.ended.exists() else self.pending)
+        return Step(before=as_tree(saved.pop("before")), **saved)
 
-    def _unsettled(self) -> list[Change]:
-        if not self.pending.exists():
+    def _recover(self, step: Step) -> list[Change]:
+        """The changes of a step that was cut off. The user may have changed files since then."""
+        if any(record.get("step") == step.id != "" for record in self._read(self.path)):
             return []
-        (step,) = self._read(self.pending)
-        before = {name: Entry(*entry) for name, entry in step["before"].items()}
-        changes = _compare(before, self.snapshots.take(step["names"]), by_script=step["names"] is None)
+        ended = self.ended.stat().st_mtime_ns if self.ended.exists() else None
+        return [
+            change if step.is_cause_of(change, self.folder, ended) else replace(change, doubt=KILLED)
+            for change in self._mark_secrets(step, step.find_changes(self.snapshots))
+        ]
 
-        def is_ours(change: Change) -> bool:  # of a write we know what was to come; of a script, nothing
-            is_expected = change.after and change.after.content == step["expected"]
-            return not change.by_script and (change.is_folder or bool(is_expected))
+    def _mark_secrets(self, step: Step, changes: list[Change]) -> list[Change]:
+        """A script may copy or rename a .env, so we know a secret by its content and not by its name."""
+        if not changes:
+            return []
+        entries = [*step.before.values(), *(change.after for change in changes if change.after)]
+        hidden = {entry.content for entry in entries if entry.kind == "secret"}
+        earlier = (change for change in chain(*self._recorded()) if change.secret)
+        hidden |= {entry.content for change in earlier for entry in change.entries}
+        hidden -= {"", digest(b"")}
+        return [
+            replace(change, secret=True) if any(e.content in hidden for e in change.entries) else change
+            for change in changes
+        ]
 
-        return [change if is_ours(change) else replace(change, doubt=KILLED) for change in changes]
-
-    def _record(self, changes: list[Change]) -> None:
-        if changes:
-            append_line(self.path, json.dumps({"version": VERSION, "changes": list(map(vars, changes))}))
-        self.pending.unlink()
+    def _copy_new_versions(self, changes: list[Change]) -> None:
+        """Only --diff needs these copies, so a full disk does no harm here."""
+        with suppress(OSError):
+            for change in changes:
+                if change.shown_after:
+                    self.snapshots.describe(change.path, keep=True)
 
     def mark_undone(self) -> None:
-        append_line(self.path, json.dumps({"version": VERSION, "undone": True}))
+        self._append(undone=True)
+
+    def _append(self, **record: object) -> None:
+        append_line(self.path, json.dumps({"version": VERSION, **record}))
 
     def _read(self, path: Path) -> list[dict[str, Any]]:
         try:
@@ -119,11 +136,11 @@ class Journal:
             if any(record["version"] > VERSION for record in records):
                 raise AgentError(f"{path} was saved by a newer Agent Smith. Upgrade to open it.")
         except (ValueError, TypeError, KeyError):
-            raise AgentError(f"{path} is damaged. The run's copies are in {self.snapshots.copies}.") from None
+            raise AgentError(f"{path} is damaged. The run's copies are in {self.copies.folder}.") from None
         return records
 
-    def _rounds(self) -> list[list[Change]]:
-        """The changes in order. Each undo ends a round; a resumed run may add to the next."""
+    def _recorded(self) -> list[list[Change]]:
+        """The changes in order, in rounds. Each undo ends a round, and a resumed run may add to the next."""
         rounds: list[list[Change]] = [[]]
         for record in self._read(self.path):
             if record.get("undone"):
@@ -131,7 +148,15 @@ class Journal:
             for saved in record.get("changes", []):
                 entries = {side: saved[side] and Entry(*saved[side]) for side in ("before", "after")}
                 rounds[-1].append(Change(**saved | entries))
-        rounds[-1] += self._unsettled()
+        return rounds
+
+    def _rounds(self) -> list[list[Change]]:
+        """The recorded changes, and those of a step that is still open."""
+        rounds = self._recorded()
+        if self.pending.exists() or self.ended.exists():
+            changes = self._recover(self._saved_step())
+            self._copy_new_versions(changes)
+            rounds[-1] += changes
         return rounds
 
     @property
@@ -150,34 +175,12 @@ class Journal:
             if change.before != change.after or change.doubt == MIXED
         ]
 
-    def diffs(self, changes: Iterable[Change]) -> Iterator[str]:
-        for change in changes:
-            before, after = change.before, change.after
-            old, new = (self.snapshots.read(e) if e and e.kind == "file" else None for e in (before, after))
-            kinds, modes = ({getattr(e, name) for e in (before, after) if e} for name in ("kind", "mode"))
-            if kinds != {"file"} or len(modes) > 1:  # more happened than a diff can show
-                yield f"{change.path}: {_summary(before)} -> {_summary(after)}\n"
-            if old != new and "skipped" not in kinds:
-                yield unified_diff(change.path, old, new)
+    def _originals(self) -> list[Entry]:
+        return [change.before for change in chain(*self._recorded()) if change.before]
 
-    def drop_unused_copies(self) -> None:
+    def close(self) -> None:
         """A script's snapshot copies the whole project, but only what changed is needed afterwards."""
-        if self.snapshots.copies.exists() and not self.pending.exists():
-            changes = [change for changes in self._rounds() for change in changes]
-            used = {entry.content for change in changes for entry in (change.before, change.after) if entry}
-            for name in set(os.listdir(self.snapshots.copies)) - used:
-                (self.snapshots.copies / name).unlink()
-            self.snapshots.known.clear()
-
-
-def _compare(before: Tree, after: Tree, by_script: bool) -> list[Change]:
-    paths = {path for path, _ in before.items() ^ after.items()}
-    return [Change(path, before.get(path), after.get(path), by_script) for path in sorted(paths)]
-
-
-def _summary(entry: Entry | None) -> str:
-    if entry is None:
-        return "absent"
-    if entry.kind == "link":
-        return f"link to {entry.content}"
-    return "not copied" if entry.kind == "skipped" else f"{entry.kind} with mode {entry.mode:o}"
+        with suppress(OSError, AgentError):  # then all the copies stay, and a later command tries again
+            self.finish_step()
+            shown = [entry for change in chain(*self._recorded()) if (entry := change.shown_after)]
+            self.copies.remove_all_but([*self._originals(), *shown])

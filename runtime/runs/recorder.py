@@ -7,10 +7,13 @@ from pathlib import Path
 
 from functions.actions import Action, Write
 from runtime import events
+from runtime.diffs import short_list
 from runtime.outcome import AgentError
 from runtime.runs.files import lock_for_changes
-from runtime.runs.journal import Change, Journal
+from runtime.runs.journal import Journal
 from runtime.runs.log import EventLog
+from runtime.runs.review import diffs
+from runtime.runs.snapshots.step import Change
 from runtime.settings import hide
 from runtime.tools import RefusedError, Result
 from runtime.turn import Call, Guard
@@ -23,6 +26,7 @@ class Recorder:
         self.folder, self.log = folder, log
         self.journal = Journal(log.directory, folder)
         self._folder_lock: ExitStack | None = None  # taken at the first change
+        self._warned_about: set[str] = set()
 
     @contextmanager
     def changing(self, write: Write | None = None) -> Iterator[list[Change]]:
@@ -36,21 +40,33 @@ class Recorder:
                 with self.journal.watch(write) as changes:
                     yield changes
                 self._report(changes)
+                self._warn_of_skipped(changes)
                 return
             except OSError as error:
                 self.log.stop_saving(error)
         advice = "Free some space, or set XDG_STATE_HOME."
-        raise AgentError(f"{self.log.problem}, so changes could not be undone. {advice}", status="unsaved")
+        raise AgentError(f"{self.log.problem}, so it may change no more files. {advice}", status="unsaved")
 
     def _report(self, changes: list[Change]) -> None:
         diff = ""
-        for piece in self.journal.diffs(changes):
-            diff += piece
+        for file in diffs(changes, self.journal.copies):
+            diff += file.text
             if len(diff) > LONGEST_SAVED_DIFF:
                 diff = hide(diff, self.log.secrets)[:LONGEST_SAVED_DIFF] + "\n[...--diff shows the rest]\n"
                 break
         if changes:
             self.log.emit(events.Changed([change.path for change in changes], diff))
+
+    def _warn_of_skipped(self, changes: list[Change]) -> None:
+        still_there = {change.after for change in changes}  # undo can move back what was only renamed
+        skipped = [change for change in changes if change.before and change.before.is_skipped]
+        paths = {change.path for change in skipped if change.before not in still_there} - self._warned_about
+        if paths:
+            self._warned_about |= paths
+            names = short_list(sorted(paths))
+            self.log.emit(
+                events.Notice(f"--undo cannot restore what just changed in {names}: it has no copy.")
+            )
 
     def changed_files(self) -> list[str]:
         with suppress(OSError, AgentError):  # an error here must not hide how the run ended
@@ -59,8 +75,8 @@ class Recorder:
 
     def close(self) -> None:
         if self._folder_lock is not None:
-            with self._folder_lock, suppress(OSError, AgentError):
-                self.journal.drop_unused_copies()
+            with self._folder_lock:
+                self.journal.close()
 
 
 class SnapshotGuard(Guard):

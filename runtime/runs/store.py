@@ -1,4 +1,4 @@
-"""The saved_in of saved runs: one folder each, named by the run's id."""
+"""Finds saved runs, and removes old ones. Each run has a folder that is named by its id."""
 
 import os
 import secrets
@@ -17,7 +17,7 @@ KEPT_RUNS = 200
 
 
 def runs_folder(name: str = "cli") -> Path:
-    """Each saved_in is pruned by itself, so a server's traffic never costs a person their --undo."""
+    """Each command has its own folder, so a busy server never pushes out a run that someone may undo."""
     return state_folder() / "runs" / name
 
 
@@ -26,7 +26,7 @@ def new_run_id() -> str:
 
 
 def transcripts(saved_in: Path) -> list[Path]:
-    """The most recently used first."""
+    """The transcripts of all saved runs, with the most recently used one first."""
     used = {}
     for name in os.listdir(saved_in) if os.path.isdir(saved_in) else []:
         with suppress(OSError):  # a stray file, or a run that another process is pruning
@@ -36,17 +36,23 @@ def transcripts(saved_in: Path) -> list[Path]:
 
 
 def prune(saved_in: Path) -> None:
-    """In batches, and one pruner at a time, or a busy server would spend its time on this."""
+    """Remove old runs. We do it in batches, one process at a time, to keep a busy server fast."""
     with suppress(OSError):
         if len(os.listdir(saved_in)) > KEPT_RUNS * 1.1:
             with lock(saved_in):
                 for path in transcripts(saved_in)[KEPT_RUNS:]:
                     if not is_locked(path.parent):
-                        shutil.rmtree(path.parent, ignore_errors=True)
+                        _remove_run(path.parent)
+
+
+def _remove_run(run_folder: Path) -> None:
+    """The copies go first. Without its transcript, a half-removed run would never be found again."""
+    for folder in (run_folder / "copies", run_folder / "undone", run_folder):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def find_run(saved_in: Path, wanted: str | None, folder: Path) -> SavedRun:
-    """The run with this id or in this file, or else the folder's latest."""
+    """Load the run that has this id or is in this file. If none is named, load the folder's latest run."""
     if wanted:
         named = Path(os.path.expanduser(wanted))
         for path in (saved_in / wanted / TRANSCRIPT, named / TRANSCRIPT, named):
@@ -64,5 +70,5 @@ def find_run(saved_in: Path, wanted: str | None, folder: Path) -> SavedRun:
 
 
 def is_own(saved: SavedRun, saved_in: Path) -> bool:
-    """A file from anywhere else may be somebody else's, and is trusted with nothing."""
+    """A transcript from any other place may be somebody else's, so we do not trust it."""
     return saved.path == Path(os.path.realpath(saved_in)) / saved.path.parent.name / TRANSCRIPT

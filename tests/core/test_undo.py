@@ -1,8 +1,8 @@
+import json
 import os
 import re
 import shutil
 import signal
-import stat
 import subprocess
 import tempfile
 from contextlib import suppress
@@ -16,21 +16,14 @@ import config
 from runtime.cli.console import Console
 from runtime.models.script import say
 from runtime.models.server import ScriptedServer
-from runtime.runs import snapshot, store
+from runtime.runs import store
 from runtime.runs.journal import Journal
+from runtime.runs.review import diffs
+from runtime.runs.snapshots import snapshot
 from runtime.runs.undo import Undo
 from sandbox import process
 
-from helpers import execute, needs_sandbox, put, read, wait_until, write
-
-
-def tree(folder):
-    found = {}
-    for parent, folders, files in os.walk(folder):
-        for path in (Path(parent, name) for name in folders + files):
-            content = os.readlink(path) if path.is_symlink() else path.is_file() and path.read_bytes()
-            found[str(path.relative_to(folder))] = (stat.filemode(path.lstat().st_mode), content)
-    return found
+from helpers import execute, needs_sandbox, put, read, tree, wait_until, write
 
 
 @pytest.fixture
@@ -62,7 +55,7 @@ os.makedirs("new/locked"); open("new/locked/f", "w"); os.chmod("new/locked", 0o5
     for line in [
         "-edit\n+edited",
         "--- a/delete",
-        "+++ b/renamed",
+        "rename from rename\nrename to renamed",
         "mode 700",
         "Binary file dir",
         "link to mode",
@@ -100,10 +93,8 @@ def test_what_the_user_wrote_between_two_steps_is_left(cli, work):
 @pytest.mark.parametrize(
     ("skipped", "source"),
     [
-        (".env", "os.rename('.env', 'copy')"),
-        (".env", "shutil.copyfile('.env', 'copy'); open('.env', 'w')"),
         ("big", "open('copy', 'wb').write(open('big', 'rb').read(7)); os.remove('big')"),
-        ("big", "os.rename('big', 'copy')"),
+        ("big", "open('copy', 'wb').write(open('big', 'rb').read(7)); open('big', 'w')"),
         ("node_modules/x", "os.rename('node_modules/x', 'copy')"),
         (".git/x", "os.rename('.git/x', 'copy')"),
     ],
@@ -114,6 +105,95 @@ def test_what_may_be_the_only_copy_is_left(cli, work, script, skipped, source):
     ran = cli("--undo")
     assert ran.code == 1 and "left copy: it may be the only copy" in ran.out
     assert (work / "copy").read_text().startswith("private")
+
+
+@needs_sandbox
+@pytest.mark.parametrize(
+    ("skipped", "source"),
+    [
+        ("big", "open('big', 'a').write('a line')"),
+        ("big", "os.remove('big')"),
+        ("node_modules", "os.remove('node_modules/deep/x')"),
+        ("node_modules", "open('node_modules/deep/x', 'w').write('spoilt')"),
+    ],
+)
+def test_a_change_to_what_has_no_copy_is_named_and_blocks_nothing_else(cli, work, script, skipped, source):
+    os.truncate(put(work, "big"), config.MAX_FILE_BYTES + 1)
+    put(work, "node_modules/deep/x", "x"), put(work, "a", "old")
+    script(f"{source}; open('a', 'w').write('new'); open('made', 'w').write('made')")
+    assert f"--undo cannot restore what just changed in {skipped}:" in cli("--replay").err
+    ran = cli("--undo")
+    assert ran.code == 1 and f"left {skipped}: " in ran.out and (work / "a").read_text() == "old"
+    assert (work / "made").exists() == ("os.remove" in source)  # it may have been made from what is gone
+
+
+@needs_sandbox
+def test_what_has_no_copy_is_moved_back_or_put_aside(cli, work, script):
+    os.truncate(put(work, "app/big"), config.MAX_FILE_BYTES + 1)
+    put(work, "app/node_modules/x", "x")
+    before = script("os.rename('app', 'src'); open('output', 'w').truncate(11_000_000)")
+    ran = cli("--undo")
+    assert ran.code == 0 and tree(work) == before and "cannot restore" not in cli("--replay").err
+    assert Path(ran.out.split()[-1], "output").stat().st_size == 11_000_000
+
+
+@needs_sandbox
+def test_hard_links_stay_in_step_and_a_new_one_spoils_nothing(cli, work, script):
+    os.link(put(work, "shared", "old"), outside := work.parent / "outside")
+    put(work, "a", "a"), put(work, "b", "b")
+    before = script("open('shared', 'w').write('new'); os.remove('b'); os.link('a', 'b')")
+    assert cli("--undo").code == 0 and tree(work) == before and outside.read_text() == "old"
+
+
+def saved_with(text):
+    state = store.runs_folder().parents[1]
+    return [path for path in state.rglob("*") if path.is_file() and text.encode() in path.read_bytes()]
+
+
+@needs_sandbox
+@pytest.mark.parametrize(
+    "source",
+    [
+        "os.remove('.env')",
+        "open('.env', 'a').write('DEBUG=1')",
+        "os.rename('.env', 'copy')",
+        "shutil.copyfile('.env', 'copy'); open('.env', 'w')",
+    ],
+)
+def test_an_env_file_is_restored_never_shown_and_removed_with_the_run(cli, work, script, source):
+    put(work, ".env", "PASSWORD=plum\n").chmod(0o640)
+    before = script(source)
+    ran = [cli("--diff"), cli("--replay", "--json"), cli("--report", work.parent / "run.html"), cli("--undo")]
+    assert ran[-1].code == 0 and tree(work) == before and ".env: " in ran[0].out
+    assert "plum" not in "".join(r.out + r.err for r in ran) + (work.parent / "run.html").read_text()
+    assert saved_with("plum")
+    for copy in saved_with("plum"):
+        assert copy.is_relative_to(store.runs_folder()) and copy.stat().st_mode & 0o777 == 0o600
+
+
+@needs_sandbox
+def test_an_env_file_that_no_script_changed_has_no_copy_once_the_script_ends(cli, work):
+    put(work, ".env", "PASSWORD=plum\n"), put(work, "s.py", "open('made', 'w')")
+    assert cli("go", script=[execute("s.py"), lambda _: say(f"{saved_with('plum')}")]).out.endswith("[]\n")
+
+
+def test_the_text_of_an_env_file_stays_hidden_as_scripts_pass_it_on(work, tmp_path):
+    put(work, ".env", "PASSWORD=plum\n")
+    for step in (lambda: (work / ".env").rename(work / "copy"), lambda: put(work, "copy", "plum\nmore\n")):
+        journal = Journal(tmp_path / "run", work)
+        with journal.watch() as changes:
+            step()
+        assert changes and "plum" not in str([*diffs(changes + journal.changes(), journal.copies)])
+
+
+def test_a_step_that_version_1_left_open_is_undone(work, tmp_path):
+    put(work, ".git/HEAD", "main"), put(work, ".env", "A=1"), put(work, ".venv/x"), put(work, "made", "x")
+    skipped = {".git": ["skipped", 0o755, ""], ".venv": ["skipped", 0o755, ""], ".env": ["skipped", 0, "3:1"]}
+    step = {"version": 1, "names": None, "before": skipped, "expected": None}
+    put(tmp_path, "run/pending.json", json.dumps(step))
+    undo = Undo(Journal(tmp_path / "run", work), tmp_path / "kept")
+    undo.perform()
+    assert list(undo.left) == ["made"] and undo.is_finished
 
 
 def test_undo_never_acts_through_a_link(cli, work):
@@ -178,13 +258,12 @@ def test_a_later_snapshot_reads_only_what_changed(work, tmp_path, monkeypatch):
     times = edited.stat()
     edited.write_text("new")
     os.utime(edited, ns=(times.st_atime_ns, times.st_mtime_ns))
-    monkeypatch.setattr(snapshot, "digest", lambda data: reads.append(data) or "digest")
+    monkeypatch.setattr(snapshot, "content_of", lambda _, data: reads.append(data) or "digest")
     assert snapshots.take()[same.name] == first[same.name] and reads == [b"new"]
 
 
-NAMES = st.sampled_from(
-    ["a", "b", "a/a", "a/b", "b/a", "a/a/a", "a-b", ".env", "node_modules", "node_modules/a"]
-)
+SPECIAL_NAMES = [".env", "node_modules", "node_modules/a"]
+NAMES = st.sampled_from(["a", "b", "a/a", "a/b", "b/a", "a/a/a", "a-b", *SPECIAL_NAMES])
 OPERATIONS = st.lists(
     st.tuples(
         st.sampled_from(["write", "write", "delete", "mkdir", "rename", "link", "chmod"]), NAMES, NAMES
@@ -231,7 +310,7 @@ def test_undo_restores_the_tree_or_names_what_it_left(start, steps, since):
         before_undo = tree(work)
         undo = Undo(Journal(scratch / "run", work), scratch / "kept")
         undo.perform()
-        now, kept = tree(work), tree(scratch / "kept/replaced")
+        now, kept = tree(work), tree(undo.kept / "replaced") | tree(undo.kept_secrets / "replaced")
 
     for path in before.keys() | before_undo.keys() | now.keys():
         if before_undo.get(path) != after_run.get(path) and path in before_undo:
@@ -239,8 +318,11 @@ def test_undo_restores_the_tree_or_names_what_it_left(start, steps, since):
         elif not path.startswith("node_modules/") and before_undo.get(path) == after_run.get(path):
             assert now.get(path) == before.get(path) or path in undo.left
         if before_undo.get(path, ("", False))[1]:
-            assert before_undo[path] in (now.get(path), kept.get(path)), "no content is lost"
-    uses_skipped = any(".env" in op or "node_modules" in "".join(op) for ops in (start, *steps) for op in ops)
+            content = before_undo[path][1]
+            was_moved_back = content in [found for name, (_, found) in now.items() if "node_modules" in name]
+            is_kept = content in [side[path][1] for side in (now, kept) if path in side]
+            assert is_kept or was_moved_back, "no content is lost"
+    uses_skipped = any("node_modules" in "".join(op) for ops in (start, *steps) for op in ops)
     assert uses_skipped or since or (now == before and not undo.left)
 
 

@@ -1,0 +1,138 @@
+"""Turns a run's changes into the text that --diff shows."""
+
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from os.path import basename, dirname
+from typing import NamedTuple
+
+from runtime.diffs import unified_diff
+from runtime.runs.snapshots.copies import Copies, Entry
+from runtime.runs.snapshots.step import Change
+
+MOST_SUMMARY_LINES = 20
+SIMILAR_ENOUGH = 0.5  # the share of equal lines that makes a deleted and a new file a rename
+KIND_NAMES = {
+    "repository": "git repository",
+    "secret": "file of secrets (not shown)",
+    "skipped": "file that is not copied",
+    "packages": "folder that is not copied",
+}
+
+
+class FileDiff(NamedTuple):
+    name: str  # a path, or "old -> new" for a rename
+    text: str
+
+
+def diffs(changes: Sequence[Change], copies: Copies) -> Iterator[FileDiff]:
+    """Renames come last, because `git apply` would take a plain diff after one for a part of it."""
+    renames = _find_renames(changes, copies)
+    moved = {change.path for pair in renames for change in pair}
+    parents = {dirname(change.path) for change in changes}
+    for change in changes:
+        is_implied = change.is_folder and len(change.entries) == 1 and change.path in parents
+        if change.path not in moved and not is_implied:
+            yield FileDiff(change.path, _describe(change, copies))
+    for gone, made in renames:
+        old, new = gone.path, made.path
+        text = f"diff --git a/{old} b/{new}\n"
+        if gone.entries[0].mode != made.entries[0].mode:
+            text += f"old mode 100{gone.entries[0].mode:03o}\nnew mode 100{made.entries[0].mode:03o}\n"
+        text += f"rename from {old}\nrename to {new}\n"
+        if gone.entries[0].content != made.entries[0].content:
+            text += _contents(Change(new, gone.before, made.after), copies, old_name=old)
+        yield FileDiff(f"{old} -> {new}", text)
+
+
+def _describe(change: Change, copies: Copies) -> str:
+    before, after = _in_words(change.before), _in_words(change.after)
+    line = (
+        f"{change.path}: {before}, changed\n" if before == after else f"{change.path}: {before} -> {after}\n"
+    )
+    if change.kinds & KIND_NAMES.keys() or "file" not in change.kinds:
+        return line
+    if change.secret:
+        return f"{line.rstrip()} (not shown, since it holds the text of a .env)\n"
+    if len({entry.content for entry in change.entries}) < len(change.entries):
+        return line  # only the mode changed
+    is_plain = change.kinds == {"file"} and len({entry.mode for entry in change.entries}) == 1
+    return _contents(change, copies) if is_plain else line + _contents(change, copies)
+
+
+def _in_words(entry: Entry | None) -> str:
+    if entry is None:
+        return "absent"
+    if entry.kind == "link":
+        return f"link to {entry.content}"
+    return KIND_NAMES.get(entry.kind, f"{entry.kind} with mode {entry.mode:o}")
+
+
+def _contents(change: Change, copies: Copies, old_name: str = "") -> str:
+    try:
+        old, new = (copies.read(e) if e and e.kind == "file" else None for e in (change.before, change.after))
+    except OSError:
+        return f"{change.path}: changed, but a copy is missing or damaged, so it cannot be shown\n"
+    return unified_diff(change.path, old, new, old_name=old_name)
+
+
+def _find_renames(changes: Sequence[Change], copies: Copies) -> list[tuple[Change, Change]]:
+    """Pair deleted files with new ones: first those that are equal, then those that are similar."""
+    files = [change for change in changes if change.kinds == {"file"} and not change.secret]
+    gone = {change.path: change for change in files if not change.after}
+    made = {change.path: change for change in files if not change.before}
+    renames = []
+    for by_name in (True, False):  # among equal files, such as empty ones, the name decides
+        equal: dict[tuple[str, str], list[str]] = {}
+        for path, change in reversed(gone.items()):
+            equal.setdefault((change.entries[0].content, basename(path) * by_name), []).append(path)
+        for path, change in list(made.items()):
+            if sources := equal.get((change.entries[0].content, basename(path) * by_name)):
+                renames.append((gone.pop(sources.pop()), made.pop(path)))
+    if gone and made:
+        old, new = ({path: _lines(change, copies) for path, change in side.items()} for side in (gone, made))
+        renames += [(gone[source], made[path]) for source, path in _similar_files(old, new)]
+    return sorted(renames, key=lambda pair: pair[1].path)
+
+
+def _lines(change: Change, copies: Copies) -> set[bytes]:
+    try:
+        return set(io.BytesIO(copies.read(change.entries[0])))
+    except OSError:
+        return set()
+
+
+def _similar_files(old: dict[str, set[bytes]], new: dict[str, set[bytes]]) -> Iterator[tuple[str, str]]:
+    """To compare each pair would be slow. Instead, each line that only one old file has votes for it."""
+    files_with = Counter(line for lines in old.values() for line in lines)
+    owners = {line: path for path, lines in old.items() for line in lines if files_with[line] == 1}
+    same_name = {basename(path): path for path in old}
+    for path, lines in new.items():
+        votes = Counter(owners[line] for line in lines if line in owners)
+        for source in [*(source for source, _ in votes.most_common(1)), same_name.get(basename(path))]:
+            if source in old and len(lines & old[source]) > SIMILAR_ENOUGH * max(
+                len(lines), len(old[source])
+            ):
+                del old[source]
+                yield source, path
+                break
+
+
+def summary(files: Sequence[FileDiff]) -> str:
+    """The totals, and then a line for each file, like `git diff --stat`."""
+    counts = [_count_lines(file.text) for file in files]
+    renamed = sum(file.text.startswith("diff --git") for file in files)
+    total = f"{len(files):,} {'path' if len(files) == 1 else 'paths'} changed"
+    total += f" ({renamed:,} renamed)" if renamed else ""
+    lines = [f"{total}, +{sum(added for added, _ in counts):,} -{sum(removed for _, removed in counts):,}"]
+    for file, (added, removed) in zip(files[:MOST_SUMMARY_LINES], counts, strict=False):
+        lines.append(f"  {file.name}" + (f"  +{added:,} -{removed:,}" if added or removed else ""))
+    if len(files) > MOST_SUMMARY_LINES:
+        lines.append(f"  and {len(files) - MOST_SUMMARY_LINES:,} more")
+    return "\n".join(lines)
+
+
+def _count_lines(diff: str) -> tuple[int, int]:
+    headers = len(re.findall(r"(?m)^--- .*\n\+\+\+ .*\n@@ ", diff))
+    return f"\n{diff}".count("\n+") - headers, f"\n{diff}".count("\n-") - headers

@@ -1,0 +1,153 @@
+"""A snapshot lists all that is in a folder. It can also save a copy of each file, for --undo."""
+
+import json
+import os
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import config
+from functions.paths import CACHES, is_secret, is_vendored
+from functions.text import digest
+from runtime.runs.snapshots.copies import Copies, Entry, Tree, content_of
+from runtime.runs.snapshots.repository import OBJECT, TEMPORARY, is_in_repository
+
+UNREACHABLE = (FileNotFoundError, NotADirectoryError, PermissionError)
+
+
+class Snapshots:
+    def __init__(self, folder: Path, copies: Path) -> None:
+        self.folder, self.copies = folder, Copies(copies)
+        self.known: dict[str, tuple[tuple[int, ...], Entry]] = {}  # so an unchanged file is not read again
+        self.inodes: dict[str, int] = {}  # of the files that have several hard links
+
+    def read(self, entry: Entry) -> bytes:
+        return self.copies.read(entry)
+
+    def take(self, names: list[str] | None = None, *, keep: bool = False) -> Tree:
+        """Describe the whole folder, or only these paths. With `keep`, save the copies too."""
+        self.inodes = {}
+        if names is not None:
+            return {name: entry for name in names if (entry := self.describe(name, keep=keep))}
+        tree: Tree = {}
+        waiting = [""]
+        while waiting:
+            parent = waiting.pop()
+            children: list[str] = []
+            with suppress(*UNREACHABLE):
+                children = os.listdir(f"{self.folder}/{parent}")
+            for name in (parent + child for child in children if child not in CACHES):
+                if entry := self.describe(name, keep=keep, find_packages=True):
+                    tree[name] = entry
+                    if entry.kind == "folder":
+                        waiting.append(f"{name}/")
+        return tree
+
+    def describe(self, name: str, *, keep: bool = False, find_packages: bool = False) -> Entry | None:
+        path = f"{self.folder}/{name}"
+        try:
+            status = os.lstat(path)
+        except UNREACHABLE:
+            return None
+        mode = stat.S_IMODE(status.st_mode)
+        if stat.S_ISLNK(status.st_mode):
+            return Entry("link", content=os.readlink(path))
+        if not stat.S_ISDIR(status.st_mode):
+            return self._describe_file(name, status, keep)
+        if os.path.basename(name) == ".git" and not is_in_repository(name):
+            return self._describe_repository(name, mode, keep)
+        if find_packages and is_vendored(path):
+            return Entry("packages", mode, _sizes_and_times(path))
+        return Entry("folder", mode)
+
+    def _describe_file(self, name: str, status: os.stat_result, keep: bool) -> Entry:
+        if status.st_nlink > 1:
+            self.inodes[name] = status.st_ino
+        stamp = (status.st_ino, status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        known = self.known.get(name)
+        if known and known[0] == stamp and not (keep and self.copies.lacks(known[1])):
+            return known[1]
+        is_settled = _has_settled(status)
+        kind, mode = _kind_of_file(name, status), stat.S_IMODE(status.st_mode)
+        entry = Entry("skipped", mode, f"{status.st_size}:{status.st_mtime_ns}")
+        if kind != "skipped" and (data := _read(f"{self.folder}/{name}")) is not None:
+            entry = Entry(kind, mode, content_of(kind, data))
+            if keep:
+                self.copies.save(entry, data)
+        if is_settled:
+            self.known[name] = (stamp, entry)
+        return entry
+
+    def _describe_repository(self, top: str, mode: int, keep: bool) -> Entry:
+        """One entry stands for all of it, so that undo restores either the whole repository or none of it."""
+        inside: Tree = {}
+        for name, item in _walk(f"{self.folder}/{top}"):
+            if OBJECT.search(name) and item.is_file(follow_symlinks=False):
+                inside[name] = self._describe_object(name, item, keep)
+            elif not name.endswith(TEMPORARY) and (entry := self.describe(f"{top}/{name}", keep=keep)):
+                inside[name] = entry
+        if any(entry.kind == "skipped" for entry in inside.values()):
+            return Entry("packages", mode, _sizes_and_times(f"{self.folder}/{top}"))
+        listing = json.dumps(inside, sort_keys=True).encode()
+        repository = Entry("repository", mode, digest(listing))
+        if keep:
+            self.copies.save(repository, listing)
+        return repository
+
+    def _describe_object(self, name: str, item: os.DirEntry[str], keep: bool) -> Entry:
+        try:
+            status = item.stat()
+            content = f"{status.st_size}-{digest(os.fsencode(name))}"
+            entry = Entry("object", stat.S_IMODE(status.st_mode), content)
+            if keep:
+                self.copies.link(entry, item.path)
+        except UNREACHABLE:
+            return Entry("skipped")
+        return entry
+
+
+def _kind_of_file(name: str, status: os.stat_result) -> str:
+    if not stat.S_ISREG(status.st_mode):
+        return "skipped"
+    if is_in_repository(name):
+        return "index" if name.endswith("/index") else "file"
+    if status.st_size > config.MAX_FILE_BYTES:
+        return "skipped"
+    return "secret" if is_secret(os.path.basename(name)) else "file"
+
+
+def _read(path: str) -> bytes | None:
+    with suppress(*UNREACHABLE), open(path, "rb") as file:
+        return file.read()
+    return None
+
+
+def _walk(top: str, leave_out: frozenset[str] = frozenset()) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """All that is under `top`, each with its path from there. No link is followed."""
+    waiting = [""]
+    while waiting:
+        parent = waiting.pop()
+        for item in list(os.scandir(f"{top}/{parent}")):
+            if item.name not in leave_out:
+                yield parent + item.name, item
+                if item.is_dir(follow_symlinks=False):
+                    waiting.append(f"{parent}{item.name}/")
+
+
+def _sizes_and_times(folder: str) -> str:
+    """This reads no file. It is enough to tell the user that a script changed the folder."""
+    files = []
+    for name, item in _walk(folder):
+        if "__pycache__/" not in name and not item.is_dir(follow_symlinks=False):
+            with suppress(*UNREACHABLE):
+                status = item.stat(follow_symlinks=False)
+                files.append((name, status.st_size, status.st_mtime_ns))
+    return f"{sum(size for _, size, _ in files)}:{digest(json.dumps(sorted(files)).encode())}"
+
+
+def _has_settled(status: os.stat_result) -> bool:
+    """A file that changed within this tick of the clock could change again and keep its times."""
+    tick = 20_000_000 if status.st_ctime_ns % 1_000_000_000 else 2_000_000_000
+    return time.time_ns() - status.st_ctime_ns > tick

@@ -1,0 +1,111 @@
+"""One step of a run is a write or a script. We find its changes by comparing two snapshots."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from runtime.runs.snapshots.copies import Entry, Tree
+from runtime.runs.snapshots.snapshot import Snapshots
+
+# Reasons to doubt that undoing a change is safe.
+KILLED = "killed"  # the run was killed, so the user may have made the change afterwards
+MIXED = "mixed"  # the user changed the path between two steps
+MOVED_IN = "moved_in"  # the file came from a place that snapshots do not cover
+
+
+@dataclass(frozen=True)
+class Change:
+    path: str
+    before: Entry | None
+    after: Entry | None
+    by_script: bool = False
+    doubt: str = ""
+    secret: bool = False  # it is a .env or a copy of one, so its text is never shown
+    inode: int = 0  # before the change, if the file had several hard links
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [entry for entry in (self.before, self.after) if entry]
+
+    @property
+    def kinds(self) -> set[str]:
+        return {entry.kind for entry in self.entries}
+
+    @property
+    def is_folder(self) -> bool:
+        return self.kinds <= {"folder"}
+
+    @property
+    def shown_after(self) -> Entry | None:
+        """The new version, if it is one whose text --diff shows."""
+        return self.after if self.after and self.after.kind == "file" and not self.secret else None
+
+    def then(self, later: "Change") -> "Change":
+        """Combine this change and a later one to the same path."""
+        if self.before == self.after and not self.doubt:
+            return later
+        if (self.before, self.after) == (later.before, later.after):
+            return self
+        if self.before == later.before and not self.doubt:  # the user or an undo took the first one back
+            return later
+        return replace(
+            self,
+            after=later.after,
+            by_script=self.by_script or later.by_script,
+            doubt=self.doubt or later.doubt or (MIXED if self.after != later.before else ""),
+            secret=self.secret or later.secret,
+        )
+
+
+@dataclass(frozen=True)
+class Step:
+    """What we know before a step acts. It is saved, so that it is not lost in a kill."""
+
+    version: int
+    names: list[str] | None  # the paths that a write touches; None for a script, which may touch any
+    before: Tree
+    expected: str | None  # the digest of the bytes that a write is about to save
+    id: str = ""
+    began: int = 0  # in nanoseconds, by the clock that gives files their times
+    inodes: dict[str, int] = field(default_factory=dict)
+
+    def find_changes(self, snapshots: Snapshots) -> list[Change]:
+        before, after = self.before, snapshots.take(self.names)
+        if self.version == 1:  # it had no entries for these, so we cannot tell whether they changed
+            uncovered = (
+                name for name, now in after.items() if now.kind in ("repository", "secret", "packages")
+            )
+            after |= {name: before[name] for name in uncovered if name in before and before[name].is_skipped}
+        paths = {path for path, _ in before.items() ^ after.items()}
+        contents = {entry.content for entry in before.values()} if paths else set()
+        by_script, changes = self.names is None, []
+        for path in sorted(paths):
+            new = after.get(path)
+            is_new_file = new and new.kind in ("file", "secret", "skipped") and new.content not in contents
+            doubt = MOVED_IN if by_script and is_new_file and self._is_older(snapshots.folder / path) else ""
+            changes.append(
+                Change(path, before.get(path), new, by_script, doubt, inode=self.inodes.get(path, 0))
+            )
+        return changes
+
+    def _is_older(self, path: Path) -> bool:
+        """If a file is new to us but older than the script, the script has moved it here."""
+        with suppress(FileNotFoundError):
+            written = os.lstat(path).st_mtime_ns
+            rounding = 0 if written % 1_000_000_000 else 2_000_000_000  # some disks keep whole seconds only
+            return written + rounding < self.began
+        return False
+
+    def is_cause_of(self, change: Change, folder: Path, ended: int | None) -> bool:
+        """After a kill or a full disk: can we be sure that this step made the change, and not the user?"""
+        if ended is not None:
+            return change.after is None or _last_changed(folder / change.path, change.after) <= ended
+        is_expected = change.after is not None and change.after.content == self.expected
+        return not change.by_script and (change.is_folder or is_expected)
+
+
+def _last_changed(path: Path, entry: Entry) -> int:
+    # Git changes a file by renaming a new one over it, and that changes the folder's time.
+    places = [parent for parent, _, _ in os.walk(path)] if entry.kind == "repository" else []
+    return max(os.lstat(place).st_ctime_ns for place in (str(path), *places))
