@@ -12,7 +12,7 @@ import tempfile
 import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, closing, contextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, closing, contextmanager
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import repeat
@@ -44,6 +44,7 @@ Ratio = tuple[str, float, float]  # what, as measured, and the most that it may 
 GITHUB = "node/node_modules/@octokit/openapi/generated/api.github.com.json"
 AGGREGATE = "SELECT city, sum(amount) AS amount FROM t GROUP BY city ORDER BY city"
 CALLERS = 16
+PAGES, PAGE_SIZE = 1000, 20
 
 
 async def medians(rounds: int, *jobs: Job) -> list[float]:
@@ -78,9 +79,8 @@ async def caller(url: str, document: str, more: dict[str, str]) -> AsyncIterator
         yield client
 
 
-@contextmanager
-def target(document: bytes) -> Iterator[str]:
-    """Serves the document, and at /mine a row that says who asked which server."""
+def target(document: bytes) -> AbstractContextManager[str]:
+    """Serve the document. At /mine, serve a row that says which caller asked which server."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
@@ -90,9 +90,14 @@ def target(document: bytes) -> Iterator[str]:
             self.wfile.write(json.dumps(mark).encode() if self.path == "/mine" else document)
 
         def log_message(self, *_: Any, **__: Any) -> None:
-            """Quiet."""
+            """Print nothing."""
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    return running(Handler)
+
+
+@contextmanager
+def running(handler: type[BaseHTTPRequestHandler]) -> Iterator[str]:
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
@@ -123,12 +128,68 @@ async def recipe(scratch: Path) -> list[Ratio]:
     return [(f"a recipe / its calls and SQL ({ours * 1000:.0f} / {theirs * 1000:.0f} ms)", ours / theirs, 2)]
 
 
+class PagedOrders(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"  # keeps the connection open, as real APIs do
+    wbufsize = -1  # sends the headers and the body together
+
+    def do_GET(self) -> None:
+        number = int(self.path.partition("page=")[2] or 1)
+        rows = [made_up_row(number * PAGE_SIZE + index) for index in range(PAGE_SIZE)]
+        body = json.dumps(shop.DOCUMENT if self.path == "/openapi.json" else rows).encode()
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        if number < PAGES:
+            self.send_header("Link", f'<http://{self.headers["Host"]}/orders?page={number + 1}>; rel="next"')
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_: Any, **__: Any) -> None:
+        """Print nothing."""
+
+
+async def paging(scratch: Path) -> list[Ratio]:
+    """A whole question through MCP, against a loop that only fetches the pages and parses them."""
+    model_calls = []
+
+    def step(request: ScriptedRequest) -> Step:
+        if len(request.history) == 1:
+            return call("rest_call", path="/orders", table="orders")
+        model_calls.append(len(request.history) // 2)
+        return say("Done.")
+
+    async def as_question() -> object:
+        return (await client.call_tool("api_query", {"question": "How many?"})).structured_content[
+            "row_count"
+        ]
+
+    async def bare_loop() -> object:
+        rows, address = [], f"{site}/orders"
+        while address:
+            response = http.get(address)
+            rows += response.json()
+            address = response.links.get("next", {}).get("url", "")
+        return len(rows)
+
+    with (
+        our_server(ScriptedModel(repeat(step)), scratch, Options(enable_recipes=False)) as (url, _),
+        running(PagedOrders) as site,
+        httpx2.Client(trust_env=False) as http,
+    ):
+        async with caller(url, f"{site}/openapi.json", {}) as client:
+            ours, theirs = await medians(5, as_question, bare_loop)
+    return [
+        (f"{PAGES:,} pages / a bare HTTP loop ({ours:.2f} / {theirs:.2f} s)", ours / theirs, 1.5),
+        (f"model turns to fetch {PAGES:,} pages", max(model_calls), 1),
+    ]
+
+
 async def loading(scratch: Path) -> list[Ratio]:
     """From the response's bytes to the aggregate, against DuckDB with the file already on disk."""
 
     async def with_tables(body: bytes) -> object:
         with closing(Tables(processes, threading.Event())) as tables:
-            tables.add("t", body, Layout())
+            tables.add("t", [body], Layout())
             tables.query(AGGREGATE)
             return [tuple(row.values()) for row in as_json(tables, RESULT, 32_000)["rows"]]
 
@@ -226,7 +287,7 @@ async def main() -> int:
     if not github.is_file():
         parser.error(f"{github} is missing. Run .ci/run once, or name a copy with --github.")
     missed = False
-    for part in (recipe, loading, partial(large_schema, file=github), crowd):
+    for part in (recipe, paging, loading, partial(large_schema, file=github), crowd):
         with tempfile.TemporaryDirectory() as scratch:
             for what, measured, most in await part(Path(scratch)):
                 print(f"{measured:5.2f}  (target: at most {most:g})  {what}", flush=True)

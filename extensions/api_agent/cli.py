@@ -8,7 +8,7 @@ from contextlib import closing
 from extensions.api_agent.network.target import read_target
 from extensions.api_agent.options import PREFIX, Options
 from extensions.api_agent.service import Service
-from extensions.api_agent.sql.views import show_trail
+from extensions.api_agent.sql.views import show_report
 from extensions.common.serving import add_server_options, is_local, listen, require_key_beyond_loopback, serve
 from extensions.common.workers import Workers
 from functions.errors import ToolError
@@ -119,7 +119,7 @@ def _ask(parsed: argparse.Namespace, settings: Settings, service: Service, conso
     except ToolError as error:
         raise AgentError(_with_flags(error)) from None
     if not console.json:
-        show_trail(answer, console)
+        show_report(answer, console)
 
 
 def _target_headers(lines: list[str]) -> str:

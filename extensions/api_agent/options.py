@@ -23,6 +23,7 @@ class Options:
     max_workers: int = 32
     max_tool_response_chars: int = 32_000
     max_response_mb: int = 100
+    max_pages: int = 2000
     http_timeout: float = 60.0
     schema_ttl: float = 300.0
     sql_timeout: float = 30.0

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from extensions.api_agent.answering import prompts
-from extensions.api_agent.answering.session import Session, Step, tidy
+from extensions.api_agent.answering.session import Session
 from extensions.api_agent.answering.tools import make_tools
 from extensions.api_agent.apis.schema_cache import Api, Schemas
 from extensions.api_agent.network.client import Client, Connections
@@ -100,11 +100,11 @@ class Service:
                     extractor = replace(agent, emit=run.emitter("recipe"), guards=run.guards("recipe"))
                     recipe = Extraction(session, self.recipes).run(extractor, question)
                     found |= {"recipe": recipe.name} if recipe else {}
-                run.emit(events.Custom("api_answer", session.trail | found))
+                run.emit(events.Custom("api_answer", session.report | found))
                 run.finish(outcome)
         ending = {"status": outcome.status, "answer": outcome.answer}
         ending |= {} if outcome.answered else {"error": hide(outcome.problem, secrets)}
-        return ending | session.trail | found | {"run_id": run.id}
+        return ending | session.report | found | {"run_id": run.id}
 
     def execute(self, target: Target, request: Json, cancel: threading.Event) -> Json:
         """The API's answer as it is or, if that is too long, as the rows that fit."""
@@ -113,16 +113,23 @@ class Service:
             self._tracing.span("execute_tool", f"{target.prefix}_execute"),
             self.session(target, cancel) as session,
         ):
-            response = session.fetch(Step("execute", tidy(request)))
+            response = session.call_once(request)
             answer: Json = {"status": response.status}
             if session.warnings:
                 answer["warnings"] = session.warnings
-            if len(text := response.body.decode()) <= session.limit:
+            if response.headers:
+                answer["headers"] = response.headers
+            text = response.body.decode()
+            if not response.is_json:
+                left_out = len(text) - session.limit
+                answer["data"] = text[: session.limit] or None
+                return answer | ({"characters_left_out": left_out} if left_out > 0 else {})
+            if len(text) <= session.limit:
                 with suppress(ValueError, RecursionError):
                     data = json.loads(text, parse_constant=str)
                     return answer | {"data": data["data"] if target.kind == "graphql" else data}
                 return answer | {"data": text or None}
-            session.tables.add("data", response.body, Layout())
+            session.tables.add("data", [response.body], Layout())
             answer |= views.as_json(session.tables, "data", session.limit * 7 // 8)
             if rest := session.tables.rest_of("data"):
                 answer["rest"] = next(
@@ -146,14 +153,11 @@ class Service:
                 with self._tracing.span("execute_tool", step.tool):
                     session.perform(step)
             if not arguments.get(AS_CSV):
-                return views.as_json(session.tables, steps[-1].table, session.limit) | session.trail
+                return views.as_json(session.tables, steps[-1].table, session.limit) | session.report
             text, left_out = views.as_csv(session.tables, steps[-1].table)
-            cut = (
-                [f"{left_out:,} rows were left out, as the CSV is too long for one message."]
-                if left_out
-                else []
-            )
-            return Csv(text, session.warnings + cut)
+            if left_out:
+                session.warnings.append(f"{left_out:,} rows were left out, because the CSV is too long.")
+            return Csv(text, session.report.get("warnings", []))
 
     def _keep_our_key_from(self, arguments: Json) -> None:
         if hide(text := json.dumps(arguments), [self.options.key]) != text:

@@ -217,7 +217,7 @@ def test_version_one_still_runs(serve, site, tmp_path):
 
 
 def test_a_newer_or_damaged_file_is_named_and_left_alone(serve, site, tmp_path):
-    files = [stored(tmp_path, site, NAME, version=2), stored(tmp_path, site, "r_bad", steps=[])]
+    files = [stored(tmp_path, site, NAME, version=3), stored(tmp_path, site, "r_bad", steps=[])]
     before = [file.read_text() for file in files]
     server = serve(*LEARNING, recipe_cache_size=1)
     assert "newer Agent Smith" in server.refusal(site.headers(), NAME)

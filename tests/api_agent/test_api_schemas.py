@@ -4,12 +4,16 @@ import json
 import re
 import threading
 from contextlib import closing
+from email import message_from_bytes
+from urllib.parse import parse_qsl
 
 import pytest
 from api_agent.api_helpers import document, installed
 
+from extensions.api_agent.answering.session import Session
 from extensions.api_agent.apis.graphql_api import read_introspection
 from extensions.api_agent.apis.openapi import read_openapi
+from extensions.api_agent.apis.parameter_styles import Parameter
 from extensions.api_agent.apis.schema_summary import search, summarise
 from extensions.api_agent.network.target import read_target
 from extensions.api_agent.options import Options
@@ -48,6 +52,11 @@ def swagger(paths, **more):
         ("query", {"style": "pipeDelimited", "explode": True}, COLOURS, "?c=blue&c=black"),
         ("query", {"style": "deepObject", "explode": True}, MIX, "?c[R]=100&c[G]=200"),
         ("query", {"style": "deepObject"}, {"age": {"gt": 3}}, "?c[age][gt]=3"),
+        ("query", {"style": "deepObject"}, {"id": [1, 2], "no": None}, "?c[id][]=1&c[id][]=2"),
+        ("query", {"style": "deepObject"}, ["a"], "?c[]=a"),
+        ("query", {"style": "deepObject"}, [{"a": 1}, {"a": 2}], "?c[0][a]=1&c[1][a]=2"),
+        ("query", {"content": {"application/json": {}}}, "a", "?c=%22a%22"),
+        ("query", {"content": {"text/plain": {}}}, "a", "?c=a"),
         ("query", {"allowReserved": True}, "a/b:c&d", "?c=a/b:c%26d"),
         ("query", {"content": {"application/json": {}}}, {"a": 1}, "?c=%7B%22a%22%3A1%7D"),
         ("path", {}, "a/b?c", "/a%2Fb%3Fc"),
@@ -88,8 +97,139 @@ def test_declared_headers_and_cookies_go_but_never_over_the_callers(open_api, si
         api.prepare("/x", header_params={"X-Other": "1"})
 
 
-def taking(kind):
-    return document({"/x": {"post": {"requestBody": {"content": {kind: {}}}}}})
+# OpenAPI 3.1's table of styles. The columns are "", "blue", COLOURS and MIX. None marks an undefined cell.
+STYLE_TABLE = {
+    ("path", "matrix", False): (";c", ";c=blue", ";c=blue,black", ";c=R,100,G,200"),
+    ("path", "matrix", True): (";c", ";c=blue", ";c=blue;c=black", ";R=100;G=200"),
+    ("path", "label", False): (".", ".blue", ".blue,black", ".R,100,G,200"),
+    ("path", "label", True): (".", ".blue", ".blue.black", ".R=100.G=200"),
+    ("path", "simple", False): ("", "blue", "blue,black", "R,100,G,200"),
+    ("header", "simple", True): ("", "blue", "blue,black", "R=100,G=200"),
+    ("query", "form", False): ("c=", "c=blue", "c=blue,black", "c=R,100,G,200"),
+    ("query", "form", True): ("c=", "c=blue", "c=blue&c=black", "R=100&G=200"),
+    ("cookie", "form", False): ("c=", "c=blue", "c=blue,black", "c=R,100,G,200"),
+    ("cookie", "form", True): ("c=", "c=blue", "c=blue; c=black", "R=100; G=200"),
+    ("query", "spaceDelimited", False): (None, None, "c=blue%20black", "c=R%20100%20G%20200"),
+    ("query", "pipeDelimited", False): (None, None, "c=blue%7Cblack", "c=R%7C100%7CG%7C200"),
+    ("query", "deepObject", True): (None, None, None, "c[R]=100&c[G]=200"),
+}
+
+
+@pytest.mark.parametrize("row", STYLE_TABLE)
+def test_each_row_of_the_table_of_styles(row):
+    for value, written in zip(("", "blue", COLOURS, MIX), STYLE_TABLE[row], strict=True):
+        assert written is None or Parameter("c", *row).write(value) == written
+
+
+def taking(*kinds, **media):
+    operation = {"requestBody": {"content": dict.fromkeys(kinds, media)}}
+    return document({"/x": {"post": operation, "patch": operation}})
+
+
+JSON, FORM, MULTIPART = "application/json", "application/x-www-form-urlencoded", "multipart/form-data"
+JSON_PATCH, MERGE_PATCH = "application/json-patch+json", "application/merge-patch+json"
+OPERATIONS = [{"op": "remove", "path": "/a"}]
+
+
+@pytest.mark.parametrize(
+    ("offered", "body", "requested", "kind", "sent"),
+    [
+        ([JSON_PATCH, MERGE_PATCH], {"a": 1}, None, MERGE_PATCH, '{"a": 1}'),
+        ([JSON, MERGE_PATCH, JSON_PATCH], OPERATIONS, None, JSON_PATCH, json.dumps(OPERATIONS)),
+        ([JSON_PATCH, "text/json", JSON], [1], None, JSON, "[1]"),
+        ([JSON, MERGE_PATCH], {"a": 1}, MERGE_PATCH, MERGE_PATCH, '{"a": 1}'),
+        ([JSON, FORM], {"a": 1}, FORM, FORM, "a=1"),
+        (["application/xml", FORM], {"a": 1}, None, FORM, "a=1"),
+        ([JSON, "application/xml"], "<a/>", None, "application/xml", "<a/>"),
+        ([JSON, "text/plain"], '{"a":1}', None, JSON, '{"a": 1}'),
+        (["text/plain"], "[1,2]", None, "text/plain", "[1,2]"),
+        ([JSON], "a", None, JSON, '"a"'),
+        (["*/*"], {"a": 1}, None, JSON, '{"a": 1}'),
+        (["text/*"], "a,b", "text/csv", "text/csv", "a,b"),
+        (["application/octet-stream"], "é", None, "application/octet-stream", "é"),
+        (["application/x-ndjson"], [{"a": 1}, {}], None, "application/x-ndjson", '{"a": 1}\n{}\n'),
+        (["application/yaml"], {"a": 1}, None, "application/yaml", '{"a": 1}'),
+    ],
+)
+def test_the_content_type_fits_the_body(open_api, site, offered, body, requested, kind, sent):
+    api = open_api(taking(*offered), {"Content-Type": JSON}, Allow_Unsafe_Paths=["/x"])
+    headers = {"Content-Type": requested} if requested else {}
+    Session(api, None).call_once({"path": "/x", "method": "PATCH", "body": body, "header_params": headers})
+    assert (site.seen[-1].headers["content-type"], site.seen[-1].body.decode()) == (kind, sent)
+
+
+@pytest.mark.parametrize(
+    ("offered", "request_", "message"),
+    [
+        (JSON_PATCH, {"body": {"a": 1}}, "takes a JSON Patch"),
+        ("application/xml", {"body": {"a": 1}}, "as a string"),
+        (FORM, {"body": [1]}, "as an object"),
+        (FORM, {"body": {"_method": "DELETE"}}, "overrides the method"),
+        (JSON, {"body": "a", "header_params": {"Content-Type": FORM}}, f"It takes: {JSON}"),
+    ],
+)
+def test_a_body_that_does_not_fit_is_not_sent(open_api, offered, request_, message):
+    with pytest.raises(ToolError, match=message):
+        open_api(taking(offered)).prepare("/x", "PATCH", **request_)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "value", "pairs"),
+    [
+        ({}, MIX, [("c", '{"R":100,"G":200}')]),
+        ({}, COLOURS, [("c", "blue"), ("c", "black")]),
+        ({}, [{"a": 1}, {"a": 2}], [("c", '{"a":1}'), ("c", '{"a":2}')]),
+        ({}, True, [("c", "true")]),
+        ({}, None, []),
+        ({"contentType": JSON}, "a", [("c", '"a"')]),
+        ({"explode": False}, COLOURS, [("c", "blue,black")]),
+        ({"style": "form"}, MIX, [("R", "100"), ("G", "200")]),
+        ({"style": "spaceDelimited"}, COLOURS, [("c", "blue black")]),
+        ({"style": "pipeDelimited"}, COLOURS, [("c", "blue|black")]),
+        ({"style": "deepObject"}, {"z": "a&b", "d": [1]}, [("c[z]", "a&b"), ("c[d][]", "1")]),
+        ({"allowReserved": True}, "a/b&c", [("c", "a/b&c")]),
+    ],
+)
+def test_the_encoding_of_a_field_in_both_kinds_of_form(open_api, encoding, value, pairs):
+    api = open_api(taking(FORM, MULTIPART, encoding={"c": encoding}))
+    body, expected = {"c": value, "z": "last"}, [*pairs, ("z", "last")]
+    assert parse_qsl(api.prepare("/x", "POST", body=body).body.decode()) == expected
+    call = api.prepare("/x", "POST", body=body, header_params={"Content-Type": MULTIPART})
+    assert [(name, text) for name, _, _, text in parts_of(call)] == expected
+
+
+def parts_of(call):
+    message = message_from_bytes(f"Content-Type: {call.headers['content-type']}\n\n".encode() + call.body)
+    return [
+        (
+            part.get_param("name", header="content-disposition"),
+            part.get_filename(),
+            part["content-type"],
+            part.get_payload(),
+        )
+        for part in message.get_payload()
+    ]
+
+
+def test_a_multipart_body_names_its_files_and_content_types(open_api):
+    files = {"a": {"items": {"format": "binary"}}, "b": {"contentMediaType": "text/csv"}}
+    encoding = {"d": {"contentType": "application/xml, text/xml"}}
+    api = open_api(taking(MULTIPART, schema={"allOf": [{"properties": files}]}, encoding=encoding))
+    assert parts_of(api.prepare("/x", "POST", body={"a": ["1"], "b": "2", "c": {}, "d": "<d/>"})) == [
+        ("a", "a", "application/octet-stream", "1"),
+        ("b", "b", "text/csv", "2"),
+        ("c", None, JSON, "{}"),
+        ("d", None, "application/xml", "<d/>"),
+    ]
+    fields = [
+        {"name": "a", "in": "formData", "type": "file"},
+        {"name": "b", "in": "formData", "type": "array"},
+    ]
+    api = open_api(swagger({"/x": {"post": {"parameters": fields}}}))
+    assert parts_of(api.prepare("/x", "POST", body={"a": "1", "b": [2, 3]})) == [
+        ("a", "a", "application/octet-stream", "1"),
+        ("b", None, None, "2,3"),
+    ]
 
 
 @pytest.mark.parametrize(

@@ -87,6 +87,34 @@ def test_a_direct_call_that_is_too_long_gives_whole_rows(serve, site):
     assert server.ok(site.headers(), "api_execute", path="/none") == {"status": 204, "data": None}
 
 
+def test_text_is_text_and_a_long_one_shows_its_start(serve, site):
+    log, plain = "[2026-01-02] worker is ready\n" * 4000, {"Content-Type": "text/plain"}
+    site.routes |= {"/log": (200, log.encode(), plain), "/list": (200, [1, 2], plain)}
+    steps = [get("/log", "log"), get("/list", "as_text"), get("/list", "as_json", rows=".")]
+    server = serve(*answering(*steps), proposal("logs", *steps))
+    answer = server.ok(site.headers(), "api_execute", path="/log")
+    assert (answer["data"], answer["characters_left_out"]) == (log[:32_000], len(log) - 32_000)
+    assert server.ok(site.headers(), "api_execute", path="/list")["data"] == "[1, 2]"
+    server.ask(site.headers())
+    assert log[:30_000] in server.results[0] and len(server.results[0]) <= 32_000
+    assert '{"text":"[1, 2]"}' in server.results[1]
+    assert server.ok(site.headers(), "r_logs")["rows"] == [{"value": 1}, {"value": 2}]
+
+
+def test_the_model_may_put_any_keys_in_a_free_form_object(serve, site):
+    def objects(schema):
+        if schema.get("type") == "object" and "properties" not in schema:
+            yield schema
+        for child in [*schema.get("properties", {}).values(), *filter(None, [schema.get("items")])]:
+            yield from objects(child)
+
+    server = serve(*answering(get("/x", "t")), NO_RECIPE)
+    server.ask(site.headers())
+    declared = [tool for request in server.model.requests[-2:] for tool in declarations_in(request)]
+    found = [schema for tool in declared for schema in objects(tool["parameters_json_schema"])]
+    assert [schema["additionalProperties"] for schema in found] == [True] * 4
+
+
 def polling(path, **more):
     until = {"done_field": "trips.0.isCompleted", "done_value": "True"}
     return "poll_until_done", {"path": path, "method": "POST", "table": "trips", **until, **more}

@@ -29,7 +29,7 @@ def tables():
 def load(tables, *pages, rows=None):
     tables.sources.clear()
     for page in pages:
-        tables.add("t", page if isinstance(page, bytes) else json.dumps(page).encode(), Layout(rows), True)
+        tables.add("t", [page if isinstance(page, bytes) else json.dumps(page).encode()], Layout(rows), True)
     return views.as_json(tables, "t", 32_000)["rows"]
 
 

@@ -15,7 +15,7 @@ POINTER_NAME = re.compile(r"(?:\b|_|uu)(?i:ids?)$|Ids?$|IDs?$|(?i:cursor|after|t
 GRAPHQL_ARGUMENT = re.compile(r'(\w+)\s*:\s*\[?\s*"?([^\s",()\[\]{}$]+)')
 
 
-def borrowed(request: dict[str, Any], api: Api, earlier: list[bytes]) -> set[str]:
+def copied_ids(request: dict[str, Any], api: Api, earlier: list[bytes]) -> set[str]:
     """The request's ids and cursors that stand, as values, in these responses."""
 
     def was_read(value: str) -> bool:
@@ -28,10 +28,10 @@ def borrowed(request: dict[str, Any], api: Api, earlier: list[bytes]) -> set[str
 def _pointers(request: dict[str, Any], api: Api) -> Iterator[str]:
     named = [*_leaves("", request), *GRAPHQL_ARGUMENT.findall(request.get("query", ""))]
     if isinstance(api, RestApi):
-        path, _, query = request["path"].partition("?")
+        path, _, query = api.relative(request["path"]).partition("?")
         named += parse_qsl(query)
         yield from (value for _, value in _leaves("", request.get("path_params")))
-        template = api.schema.find(request.get("method", "GET").upper(), path).path
+        template = api.operation_of(request).path
         for expected, given in zip(template.strip("/").split("/"), path.strip("/").split("/"), strict=True):
             if "{" in expected or given.isdecimal():
                 yield given

@@ -5,16 +5,20 @@ from typing import Any
 
 from google.genai import types
 
-from extensions.api_agent.answering.session import POLL, SQL, Session
+from extensions.api_agent.answering.model_steps import perform_for_model
+from extensions.api_agent.answering.session import Session
+from extensions.api_agent.answering.steps import POLL, SQL
 from extensions.api_agent.apis import schema_summary
 from extensions.api_agent.apis.graphql_api import GraphApi
 from runtime.tools import Tool
 
 Json = dict[str, Any]
+ANY_KEYS = {"additionalProperties": True}
 
 
 def argument(kind: str, description: str) -> Json:
-    return {"type": kind, "description": description}
+    # Without additionalProperties, a server that enforces the schema lets the model write only {}.
+    return {"type": kind, "description": description} | (ANY_KEYS if kind == "object" else {})
 
 
 def declare(name: str, description: str, arguments: Json, *required: str) -> types.FunctionDeclaration:
@@ -32,8 +36,11 @@ REST_REQUEST = {
     "path": argument("string", "As the schema has it, such as /pets/{petId}."),
     "path_params": argument("object", "A value for each {name} in the path."),
     "query_params": argument("object", "By name. Give lists and objects as they are, not encoded."),
-    "header_params": argument("object", "Only headers and cookies that the operation lists."),
-    "body": {"description": "The request's body: a JSON value, or a form's fields as an object."},
+    "header_params": argument(
+        "object", "Accept, Content-Type, and the headers and cookies that the operation lists."
+    ),
+    "body": {"description": "The request's body: a JSON value, a form's fields as an object, or text."}
+    | ANY_KEYS,
 }
 GRAPHQL_REQUEST = {
     "query": argument("string", "One GraphQL query. Mutations are refused."),
@@ -41,11 +48,23 @@ GRAPHQL_REQUEST = {
 }
 INTO_TABLE = {
     "table": argument("string", "A name for the table that the response becomes."),
-    "append": argument("boolean", "True adds this page to the table, in place of replacing it."),
+    "append": argument("boolean", "True adds the rows to the table, instead of replacing it."),
     "rows": argument(
         "string",
-        'The dot path to the list of rows, if the wrong one was taken. "." keeps the response whole.',
+        'The dot path to the list of rows, if the wrong one was taken. "." keeps the response whole. '
+        "Give it also for JSON that the API labels as text.",
     ),
+}
+PAGING = {
+    "all_pages": argument(
+        "boolean",
+        "True fetches every page into the table. False fetches one. "
+        "The default is true for a read that names no page, cursor or page size.",
+    ),
+    "page_parameter": argument("string", "The page number's parameter, only if paging did not find it."),
+    "offset_parameter": argument("string", "The offset's parameter, only if paging did not find it."),
+    "cursor_parameter": argument("string", "The cursor's parameter, only if paging did not find it."),
+    "cursor_field": argument("string", "The dot path to the next cursor, only if paging did not find it."),
 }
 UNTIL_DONE = {
     "done_field": argument("string", "A dot path into the response, such as status or trips.0.isCompleted."),
@@ -54,12 +73,16 @@ UNTIL_DONE = {
 }
 
 REST_CALL = declare(
-    "rest_call", "Call the API, and keep the response as a table.", REST_REQUEST | INTO_TABLE, "path", "table"
+    "rest_call",
+    "Call the API, and keep the response as a table.",
+    REST_REQUEST | INTO_TABLE | PAGING,
+    "path",
+    "table",
 )
 GRAPHQL_QUERY = declare(
     "graphql_query",
     "Query the API, and keep the data as a table.",
-    GRAPHQL_REQUEST | INTO_TABLE,
+    GRAPHQL_REQUEST | INTO_TABLE | PAGING,
     "query",
     "table",
 )
@@ -94,7 +117,7 @@ def make_tools(session: Session) -> list[Tool]:
     else:
         calling = [REST_CALL, POLL_UNTIL_DONE] if api.client.target.poll_paths else [REST_CALL]
     return [
-        *(Tool(tool, partial(session.perform_for_model, tool.name or "")) for tool in [*calling, SQL_QUERY]),
+        *(Tool(tool, partial(perform_for_model, session, tool.name or "")) for tool in [*calling, SQL_QUERY]),
         Tool(
             SEARCH_SCHEMA, partial(schema_summary.search, api.schema.entries, session.limit), read_only=True
         ),

@@ -1,7 +1,7 @@
 """A GraphQL API: its schema by introspection, and queries that are parsed and validated before they go."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import graphql
@@ -50,8 +50,7 @@ class GraphApi:
         return _post(self.client.target.url, graphql.print_ast(document), variables or {})
 
     def send(self, call: Call) -> Response:
-        response = _send(self.client, call)
-        return replace(response, body=self.client.credentials.out_of_body(response.body))
+        return _send(self.client, call)
 
 
 def parse(query: str) -> graphql.DocumentNode:
@@ -80,8 +79,8 @@ def errors_in(response: Response) -> str:
 
 def introspect(client: Client) -> Response:
     response = _send(client, _post(client.target.url, graphql.get_introspection_query(), {}))
-    if b'"__schema"' not in response.body or b'"queryType"' not in response.body:
-        detail = useful_part(client.credentials.out_of_body(response.body))
+    if b'"__schema"' not in response.raw_body or b'"queryType"' not in response.raw_body:
+        detail = useful_part(response.body)
         raise ToolError(f"It must be a GraphQL endpoint that allows introspection, but it answered: {detail}")
     return response
 

@@ -18,6 +18,7 @@ from functions.errors import ToolError
 from functions.text import digest, encodable
 
 Json = dict[str, Any]
+Fields = dict[str, Parameter]  # how the fields of a form are written, by name
 FORM, MULTIPART, JSON = "application/x-www-form-urlencoded", "multipart/form-data", "application/json"
 COLLECTION_STYLES = {"ssv": "spaceDelimited", "pipes": "pipeDelimited", "tsv": "tabDelimited"}
 NAMED_TYPE = re.compile(r"#/(?:components/schemas|definitions)/([^/]+)")
@@ -29,7 +30,7 @@ class Operation:
     method: str
     path: str
     parameters: dict[tuple[str, str], Parameter] = field(default_factory=dict)  # by place and name
-    body_type: str = JSON
+    bodies: dict[str, Fields] = field(default_factory=dict)  # by each content type that it takes
 
 
 @dataclass(frozen=True)
@@ -174,20 +175,52 @@ class Document:
             lines.append(f"  {description}")
         lines += [f"  {self.parameter_line(parameter)}" for parameter in declared]
 
+        parameters = [self.parameter(p) for p in declared if "name" in p and "in" in p]
         content = _object(self.follow(node.get("requestBody")).get("content"))
-        offered = list(content) or _array(node.get("consumes") or self.root.get("consumes"))
-        if any(parameter.get("in") == "formData" for parameter in declared):
-            offered = [kind for kind in offered if kind in (FORM, MULTIPART)] or [FORM]
-        body_type = _preferred(offered)
+        bodies = {kind: self.form_fields(kind, _object(media)) for kind, media in content.items()}
+        if self.is_swagger and any(p.place in ("body", "formData") for p in parameters):
+            bodies = self.swagger_bodies(node, parameters)
         if content:
-            lines.append(f"  body: {self.type_text(_object(content.get(body_type)).get('schema'))}")
+            lines.append(
+                f"  body: {self.type_text(_object(content[_preferred(list(content))]).get('schema'))}"
+            )
+        if bodies.keys() - {JSON}:
+            lines.append(f"  body types: {', '.join(bodies)}")
         if returns := self.returned(_object(node.get("responses"))):
             lines.append(f"  returns: {self.type_text(returns)}")
 
-        parameters = [self.parameter(p) for p in declared if "name" in p and "in" in p]
-        operation = Operation(method, path, {(p.place, p.name): p for p in parameters}, body_type)
+        operation = Operation(method, path, {(p.place, p.name): p for p in parameters}, bodies)
         group = next(iter(_array(node.get("tags"))), None) or path.strip("/").partition("/")[0] or "/"
         return operation, Entry(name, "\n".join(lines), str(group))
+
+    def swagger_bodies(self, node: Json, parameters: list[Parameter]) -> dict[str, Fields]:
+        offered = [str(kind) for kind in _array(node.get("consumes") or self.root.get("consumes"))]
+        fields = {parameter.name: parameter for parameter in parameters if parameter.place == "formData"}
+        if any(parameter.is_file for parameter in fields.values()):
+            offered = [MULTIPART]
+        elif fields:
+            offered = [kind for kind in offered if kind.startswith((FORM, MULTIPART))] or [FORM]
+        return dict.fromkeys(offered, fields)
+
+    def form_fields(self, content_type: str, media: Json) -> Fields:
+        if not content_type.startswith((FORM, MULTIPART)):
+            return {}
+        schema, encodings = self.follow(media.get("schema")), _object(media.get("encoding"))
+        properties: Json = {}
+        for part in (schema, *map(self.follow, _array(schema.get("allOf")))):
+            properties |= _object(part.get("properties"))
+        fields = {}
+        for name in properties | encodings:
+            encoding, value = _object(encodings.get(name)), self.follow(properties.get(name))
+            if encoding.keys() & {"style", "explode", "allowReserved"}:
+                fields[name] = self.parameter(encoding | {"name": name, "in": "formData"})
+                continue
+            value = self.follow(value.get("items", value))
+            is_file = value.get("format") == "binary" or "contentMediaType" in value
+            kinds = str(encoding.get("contentType") or value.get("contentMediaType") or "")
+            first_kind = kinds.partition(",")[0]
+            fields[name] = Parameter(name, "formData", style="", content_type=first_kind, is_file=is_file)
+        return fields
 
     def returned(self, responses: Json) -> Any:
         status = next((status for status in sorted(responses) if status.startswith("2")), "default")
@@ -198,10 +231,14 @@ class Document:
     def parameter(self, node: Json) -> Parameter:
         name, place = str(node["name"]), str(node["in"])
         style = "simple" if place in ("path", "header") else "form"
+        if node.get("type") == "file":
+            return Parameter(name, place, style="", is_file=True)
         if self.is_swagger:
             form = str(node.get("collectionFormat", "csv"))
             return Parameter(name, place, COLLECTION_STYLES.get(form, style), form == "multi")
-        style = "json" if "content" in node else str(node.get("style", style))
+        if content := _object(node.get("content")):
+            return Parameter(name, place, style="", content_type=next(iter(content)))
+        style = str(node.get("style", style))
         explode = bool(node.get("explode", style == "form"))
         return Parameter(name, place, style, explode, bool(node.get("allowReserved")))
 

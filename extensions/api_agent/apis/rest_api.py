@@ -2,26 +2,30 @@
 
 import json
 import re
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
 import httpx2
 from httpx2 import URL
 
-from extensions.api_agent.apis.openapi import FORM, JSON, MULTIPART, Operation, RestSchema
+from extensions.api_agent.apis.openapi import Operation, RestSchema
 from extensions.api_agent.apis.parameter_styles import Parameter, as_text
+from extensions.api_agent.apis.request_bodies import choose_type, encode_body, takes_json_value
 from extensions.api_agent.network.addresses import normalise, parse_url, path_under, same_origin, shown
 from extensions.api_agent.network.client import Call, Client, Response, clip
 from extensions.api_agent.network.credentials import has_credentials
 from extensions.api_agent.network.target import METHODS, TRANSPORT_HEADERS, matches, require_allowed
 from functions.errors import ToolError
-from functions.text import digest
 
 Json = dict[str, Any]
 # With these, some frameworks take a GET for a DELETE.
 METHOD_OVERRIDE = re.compile(r"_method|(x-)?(http-)?method-override|x-http-method", re.IGNORECASE)
+
+# OpenAPI describes these two with `content`, so an operation does not list them as parameters.
+ALWAYS_ALLOWED_HEADERS = {name: Parameter(name, "header", "simple") for name in ("accept", "content-type")}
 
 
 @dataclass(frozen=True)
@@ -42,31 +46,43 @@ class RestApi:
         method = method.upper()
         if method not in METHODS:
             raise ToolError(f"The method must be one of {', '.join(METHODS)}.")
-        if re.match(r"\w+://|//", path):  # such as the API's own link to the next page
-            root = shown(self.base).rstrip("/")
-            if not path.startswith(f"{root}/"):
-                raise ToolError(f"Calls must stay under {shown(self.base)}. Give a path, such as /items.")
-            path = path.removeprefix(root)
-        path, _, written_query = path.partition("?")
+        path, _, written_query = self.relative(path).partition("?")
         operation = self.schema.find(method, path)
         path = normalise(_fill(path, path_params or {}, operation))
-        query = [quote(written_query, safe="%&=+,:/@[]$"), _pairs("query", query_params or {}, operation)]
+        query = [quote(written_query, safe="%&=+,:/@[]$"), _query(query_params or {}, operation)]
         url = shown(self.base).rstrip("/") + f"{path}?{'&'.join(filter(None, query))}".rstrip("?")
-        call = Call(
-            method, parse_url(url, "The path, with its query,"), _headers(header_params or {}, operation)
-        )
-        return call if body is None else _with_body(call, body, operation)
+        headers, data = _headers(header_params or {}, operation), None
+        if isinstance(body, dict):
+            _refuse_method_override(body)
+        if body is not None:
+            content_type = choose_type(operation, body, headers.get("content-type", ""))
+            headers["content-type"], data = encode_body(operation, body, content_type)
+        return Call(method, parse_url(url, "The path, with its query,"), headers, data)
+
+    def relative(self, path: str) -> str:
+        """A path may be a full address, as in a Location header. Return its part below the base URL."""
+        root = shown(self.base).rstrip("/")
+        if re.match(r"\w+://|//", path) and not path.startswith(f"{root}/"):
+            raise ToolError(f"Calls must stay under {shown(self.base)}. Give a path, such as /items.")
+        return path.removeprefix(root)
+
+    def operation_of(self, request: Json) -> Operation:
+        path = self.relative(request["path"]).partition("?")[0]
+        return self.schema.find(request.get("method", "GET").upper(), path)
+
+    def takes_json_body(self, request: Json) -> bool:
+        operation = self.operation_of(request)
+        requested = _headers(request.get("header_params") or {}, operation).get("content-type", "")
+        return takes_json_value(choose_type(operation, request["body"], requested))
 
     def send(self, call: Call) -> Response:
-        response = self.client.send(call, self._check)
-        return replace(response, body=self.client.credentials.out_of_body(response.body))
+        return self.client.send(call, self._check)
 
     def _check(self, call: Call) -> None:
         path = path_under(call.url, self.base)
         if path is None:
             raise ToolError(f"Calls must stay under {shown(self.base)}, and {shown(call.url)} may not.")
-        if any(map(METHOD_OVERRIDE.fullmatch, [*call.url.params, *call.headers])):
-            raise ToolError("A parameter that overrides the method is refused. Give the method itself.")
+        _refuse_method_override([*call.url.params, *call.headers])
         self.client.target.check_method(call.method, normalise(path))
 
     def poll(self, done_field: str, done_value: Any, delay: float | None = None, **request: Any) -> Response:
@@ -111,6 +127,11 @@ def base_url(client: Client, schema: RestSchema, document_url: URL) -> URL:
     return base
 
 
+def _refuse_method_override(names: Iterable[str]) -> None:
+    if any(map(METHOD_OVERRIDE.fullmatch, names)):
+        raise ToolError("A parameter that overrides the method is refused. Give the method itself.")
+
+
 def _fill(path: str, values: Json, operation: Operation) -> str:
     names = re.findall(r"\{([^{}/]+)\}", path)
     if set(names) != {name for name, value in values.items() if value is not None}:
@@ -124,9 +145,9 @@ def _fill(path: str, values: Json, operation: Operation) -> str:
     return path
 
 
-def _pairs(place: str, values: Json, operation: Operation) -> str:
+def _query(values: Json, operation: Operation) -> str:
     written = (
-        operation.parameters.get((place, name), Parameter(name, "query")).write(value)
+        operation.parameters.get(("query", name), Parameter(name, "query")).write(value)
         for name, value in sorted(values.items())
         if value is not None
     )
@@ -141,7 +162,7 @@ def _headers(values: Json, operation: Operation) -> dict[str, str]:
     }
     headers: dict[str, str] = {}
     for name, value in values.items():
-        if not (parameter := declared.get(name.lower())):
+        if not (parameter := (ALWAYS_ALLOWED_HEADERS | declared).get(name.lower())):
             raise ToolError(f"This operation has no header {name}. It has: {', '.join(declared) or 'none'}.")
         text = parameter.write(value)
         if not re.fullmatch(r"[ -~]*", text):
@@ -150,22 +171,6 @@ def _headers(values: Json, operation: Operation) -> dict[str, str]:
             name, text = "cookie", "; ".join(filter(None, [headers.get("cookie"), text]))
         headers[name.lower()] = text.strip()
     return headers
-
-
-def _with_body(call: Call, body: Any, operation: Operation) -> Call:
-    kind = JSON if "*" in operation.body_type else operation.body_type
-    if isinstance(body, dict) and kind.startswith(FORM):
-        data = _pairs("formData", body, operation).encode()
-    elif isinstance(body, dict) and kind.startswith(MULTIPART):
-        # A boundary that follows from the body makes equal calls equal, which a recipe's check relies on.
-        kind = f"{MULTIPART}; boundary={digest(json.dumps(body, sort_keys=True).encode())}"
-        fields = [(name, (None, as_text(value))) for name, value in sorted(body.items())]
-        data = httpx2.Request("POST", call.url, files=fields, headers={"content-type": kind}).read()
-    elif isinstance(body, str) and "json" not in kind:
-        data = body.encode()
-    else:
-        kind, data = (kind if "json" in kind else JSON), json.dumps(body).encode()
-    return replace(call, headers=call.headers | {"content-type": kind}, body=data)
 
 
 def _field(body: bytes, dot_path: str) -> Any:

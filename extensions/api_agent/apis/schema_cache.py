@@ -5,6 +5,8 @@ import time
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from httpx2 import URL
+
 from extensions.api_agent.apis import graphql_api
 from extensions.api_agent.apis.graphql_api import GraphApi, GraphSchema
 from extensions.api_agent.apis.openapi import RestSchema, read_openapi
@@ -23,7 +25,7 @@ class Slot:
     """Its lock makes one caller's requests share one fetch, and holds up nobody else."""
 
     lock: threading.Lock = field(default_factory=threading.Lock)
-    loaded: tuple[RestSchema | GraphSchema, Response] | None = None
+    loaded: tuple[RestSchema | GraphSchema, URL] | None = None  # the schema, and where it was found
     expires: float = 0
 
 
@@ -45,13 +47,13 @@ class Schemas:
         with slot.lock:
             if slot.loaded is None or time.monotonic() >= slot.expires:
                 response = _fetch(client)
-                document = hide(response.body.decode(), client.credentials.long).encode()
-                slot.loaded = self._parse(client.target.kind, document), Response(200, response.url, b"")
+                document = hide(response.raw_body.decode(), client.credentials.long).encode()
+                slot.loaded = self._parse(client.target.kind, document), response.url
                 slot.expires = time.monotonic() + client.options.schema_ttl
-            schema, source = slot.loaded
+            schema, document_url = slot.loaded
         if isinstance(schema, GraphSchema):
             return GraphApi(client, schema)
-        return RestApi(client, schema, base_url(client, schema, source.url))
+        return RestApi(client, schema, base_url(client, schema, document_url))
 
 
 def _parse(kind: str, document: bytes) -> RestSchema | GraphSchema:

@@ -16,7 +16,7 @@ from extensions.api_agent.demo.shop import open_shop
 from extensions.api_agent.options import Options
 from extensions.api_agent.server import ApiServer
 from extensions.api_agent.service import Service
-from extensions.api_agent.sql.views import show_trail
+from extensions.api_agent.sql.views import show_report
 from extensions.common.serving import listen, serving
 from extensions.common.workers import Workers
 from runtime.cli.console import Console
@@ -100,7 +100,7 @@ async def _visit(address: str, document: str, console: Console) -> list[CallTool
         if asked.is_error:
             return [asked]
         console.out(f"Answer (scripted): {asked.structured_content['answer']}")
-        show_trail(asked.structured_content, console)
+        show_report(asked.structured_content, console)
         await show_tools()
         console.out('\nr_top_customers(city="Oslo", return_directly=true), with no model', "bold")
         rerun = await client.call_tool("r_top_customers", {"city": "Oslo", "return_directly": True})

@@ -6,7 +6,7 @@ import re
 import threading
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from http.cookiejar import CookieJar, DefaultCookiePolicy
@@ -24,7 +24,12 @@ from runtime.models.http_errors import is_loopback
 
 MAX_REDIRECTS = 5
 LONGEST_ERROR = 2000
+LONGEST_HEADER = 2000
 NOISE = re.compile(r"stack|trace|exception|debug", re.IGNORECASE)
+USEFUL_HEADERS = re.compile(
+    r"^link$|location|total|count$|page|next|cursor|continuation|has-more|content-range|"
+    r"etag|last-modified|retry-after|ratelimit-remaining|deprecation|sunset|^warning$"
+)
 DEFAULT_HEADERS = {
     "accept": "application/json, */*;q=0.5",
     "accept-encoding": "gzip",
@@ -44,7 +49,18 @@ class Call:
 class Response:
     status: int
     url: URL  # after any redirects
-    body: bytes
+    body: bytes  # in UTF-8, with any credentials hidden
+    headers: dict[str, str]  # only the USEFUL_HEADERS, with any credentials hidden
+    is_json: bool
+    # These two may hold a credential. They must not be shown or saved.
+    raw_body: bytes = field(repr=False)
+    next_link: str = field(repr=False)  # from the Link header
+
+
+class HttpError(ToolError):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 class Connections:
@@ -84,9 +100,9 @@ class Client:
             require_allowed(call.url, self.options)
             reply, body = self._exchange(call)
             if reply.is_success:
-                return Response(reply.status_code, call.url, body)
+                return self._response(reply, call.url, body)
             if not reply.next_request:
-                raise ToolError(self._failure(reply, body))
+                raise HttpError(reply.status_code, self._failure(reply, body))
             method, url = reply.next_request.method, reply.next_request.url
             call = replace(call, url=url) if method == call.method else Call(method, url)
             try:
@@ -98,9 +114,24 @@ class Client:
                 ) from None
         raise ToolError(f"The API redirected more than {MAX_REDIRECTS} times.")
 
+    def _response(self, reply: httpx2.Response, url: URL, body: bytes) -> Response:
+        headers = {name: value for name, value in reply.headers.items() if USEFUL_HEADERS.search(name)}
+        if "location" in headers:  # a relative address would be mistaken for a path under the base URL
+            with suppress(httpx2.InvalidURL, ValueError):
+                headers["location"] = str(url.join(headers["location"]))
+        headers = {
+            name: clip(self.credentials.out_of_text(value), LONGEST_HEADER) for name, value in headers.items()
+        }
+        links = [link["url"] for rel, link in reply.links.items() if "next" in str(rel).lower().split()]
+        is_json = self.target.kind == "graphql" or _is_json(reply.headers.get("content-type", ""), body)
+        hidden = self.credentials.out_of_body(body)
+        return Response(reply.status_code, url, hidden, headers, is_json, body, links[0] if links else "")
+
     def _exchange(self, call: Call) -> tuple[httpx2.Response, bytes]:
         seconds, most = self.options.http_timeout, self.options.max_response_mb
         headers = DEFAULT_HEADERS | call.headers | self.target.headers_for(call.url)
+        if call.headers.get("content-type", "application/json") != "application/json":
+            headers["content-type"] = call.headers["content-type"]  # the caller's would mislabel this body
         timeout = {"timeout": httpx2.Timeout(seconds).as_dict()}
         request = httpx2.Request(
             call.method, call.url, headers=headers, content=call.body, extensions=timeout
@@ -134,6 +165,17 @@ class Client:
             problem += f" (Retry-After: {wait})"
         detail = useful_part(self.credentials.out_of_body(body))
         return self.credentials.out_of_text(f"{problem}: {detail}" if detail else f"{problem}.")
+
+
+def _is_json(content_type: str, body: bytes) -> bool:
+    """We trust the content type. We look at the body only if the type says nothing."""
+    if content_type and not content_type.startswith("application/octet-stream"):
+        return "json" in content_type.lower()
+    try:
+        json.JSONDecoder().raw_decode(body.decode().lstrip())
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def _as_utf8(body: bytes, encoding: str) -> bytes:

@@ -2,17 +2,22 @@
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from extensions.api_agent.answering.prompts import EXTRACTING
-from extensions.api_agent.answering.session import SQL, Session, Step, tidy
+from extensions.api_agent.answering.session import Session
+from extensions.api_agent.answering.steps import POLL_ARGUMENTS, SQL, Step, whole_numbers, without_paging
 from extensions.api_agent.answering.tools import argument, declare, make_tools
+from extensions.api_agent.apis.parameter_styles import as_text
+from extensions.api_agent.apis.schema_cache import Api
 from extensions.api_agent.apis.schema_summary import brief
 from extensions.api_agent.recipes.store import AS_CSV, Parameter, Recipe, RecipeStore
 from extensions.api_agent.recipes.templates import parameters_in
+from extensions.api_agent.sql.sql_text import normal_form
 from functions.errors import ToolError
 from main import run_agent
 from runtime.agent import Agent, Turns
@@ -43,7 +48,11 @@ SAVE_RECIPE = declare(
             value={"description": "The original value."},
             description=argument("string", "What it means."),
         ),
-        "steps": _list_of("Every step, in order.", tool={"type": "string"}, arguments={"type": "object"}),
+        "steps": _list_of(
+            "Every step, in order.",
+            tool={"type": "string"},
+            arguments=argument("object", "The tool's arguments."),
+        ),
     },
     *("name", "description", "steps"),
 )
@@ -75,7 +84,7 @@ class Extraction:
             return bool(re.search(rf"(?<!\w){re.escape(value)}(?!\w)", question, re.IGNORECASE))
 
         has_calls = any(step.tool != SQL for step in self.session.steps)
-        return has_calls and all(map(is_asked, self.session.borrowed))
+        return has_calls and all(map(is_asked, self.session.copied_ids))
 
     def save(
         self, name: str, description: str, steps: list[Json], parameters: list[Json] | None = None
@@ -108,10 +117,12 @@ class Extraction:
         if [step.get("tool") for step in proposed] != [step.tool for step in taken]:
             raise ToolError(f"give all the steps, in order: {', '.join(step.tool for step in taken)}.")
         declarations = {tool.name: tool.declaration for tool in make_tools(self.session)}
-        return [
-            replace(real, arguments=tidy(check_arguments(declarations[real.tool], step.get("arguments", {}))))
-            for real, step in zip(taken, proposed, strict=True)
-        ]
+        steps = []
+        for real, step in zip(taken, proposed, strict=True):
+            arguments = check_arguments(declarations[real.tool], step.get("arguments", {}))
+            # The layout and the paging come from the real step, so the model cannot get them wrong.
+            steps.append(replace(real, arguments=without_paging(self.session.tidy(arguments))))
+        return steps
 
     def _fault_in(self, recipe: Recipe) -> str:
         session = self.session
@@ -120,7 +131,7 @@ class Extraction:
         try:
             pairs = zip(recipe.rendered({}, session.api), session.steps, strict=True)
             for number, (step, real) in enumerate(pairs, 1):
-                if session.effect(step) != session.effect(real) or step.layout.rows != real.layout.rows:
+                if _effect(session.api, step) != _effect(session.api, real):
                     gives, was = json.dumps(step.arguments), json.dumps(real.arguments)
                     return f"With the original values, step {number} gives {gives}, but it was {was}."
         except ToolError as error:
@@ -128,9 +139,22 @@ class Extraction:
         return ""
 
 
+def _effect(api: Api, step: Step) -> object:
+    """What a step would do, in a form that is equal for two steps that do the same."""
+    if step.tool == SQL:
+        return normal_form(step.arguments["sql"])
+    call = api.prepare(**step.request)
+    body: object = call.body
+    with suppress(ValueError):  # in JSON, the order of the keys makes no difference
+        body = json.dumps(json.loads(call.body or b""), sort_keys=True)
+    until = [as_text(step.arguments.get(name)) for name in POLL_ARGUMENTS[:2]]
+    into = (step.table, bool(step.arguments.get("append")), step.layout.rows)
+    return step.tool, replace(call, body=None), body, until, into, step.paging
+
+
 def _parameters(proposed: list[Json]) -> list[Parameter]:
     try:
-        parameters = PARAMETERS.validate_python([tidy(parameter) for parameter in proposed])
+        parameters = PARAMETERS.validate_python(whole_numbers(proposed))
     except ValidationError:
         raise ToolError("each parameter needs a name, one of the listed types, and its value.") from None
     names = [parameter.name for parameter in parameters]

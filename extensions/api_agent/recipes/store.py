@@ -15,7 +15,7 @@ from typing import Any, Literal
 from google.genai import types
 from pydantic import TypeAdapter
 
-from extensions.api_agent.answering.session import Step
+from extensions.api_agent.answering.steps import Step
 from extensions.api_agent.answering.tools import argument, declare
 from extensions.api_agent.apis.schema_cache import Api
 from extensions.api_agent.network.target import slug
@@ -23,7 +23,7 @@ from extensions.api_agent.recipes.templates import parameters_in, pattern_of, re
 from functions.errors import ToolError
 from runtime.runs.files import make_private_folder
 
-FORMAT, FORMAT_VERSION = "agent-smith-recipe", 1
+FORMAT, FORMAT_VERSION = "agent-smith-recipe", 2  # version 1 has no `paging` in its steps
 LONGEST_NAME = 60
 AS_CSV = "return_directly"
 RESERVED_NAMES = ("r_query", "r_execute")  # the fixed tools of an API that is named "r"
@@ -48,7 +48,7 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Recipe:
-    """A stored format (docs/api.md), as are the Parameter, Step and Layout in it: add, but change nothing."""
+    """This is a stored format (docs/api.md), with all the classes in it. Add fields, but change none."""
 
     name: str
     description: str

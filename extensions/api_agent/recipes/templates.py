@@ -8,7 +8,7 @@ from typing import Any
 
 import graphql
 
-from extensions.api_agent.answering.session import Step
+from extensions.api_agent.answering.steps import Step
 from extensions.api_agent.apis import graphql_api
 from extensions.api_agent.apis.graphql_api import GraphApi
 from extensions.api_agent.apis.parameter_styles import as_text
@@ -43,7 +43,7 @@ def pattern_of(steps: list[Step]) -> str:
 
 
 def _as_text(steps: list[Step]) -> str:
-    return json.dumps([[step.tool, step.arguments] for step in steps], sort_keys=True)
+    return json.dumps([[step.tool, step.arguments, vars(step.paging)] for step in steps], sort_keys=True)
 
 
 def _bind(template: Any, values: Mapping[str, Any]) -> Any:

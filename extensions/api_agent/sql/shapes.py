@@ -98,7 +98,7 @@ def _lists_in(shape: Shape, path: list[str]) -> Iterator[list[str]]:
     if isinstance(shape, dict) and "id" not in shape:
         for name, child in shape.items():
             holds_records = isinstance(child, list) and (isinstance(child[0], dict) or child == ["JSON"])
-            if holds_records and name != "errors":
+            if (holds_records and name != "errors") or (isinstance(child, list) and name == "rows"):
                 yield [*path, name]
             yield from _lists_in(child, [*path, name])
 

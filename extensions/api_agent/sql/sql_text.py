@@ -28,7 +28,7 @@ def without_ending(sql: str) -> str:
     return "".join(" " if text.strip() == ";" else text for _, text in tokens(sql))
 
 
-def essence(sql: str) -> list[object]:
+def normal_form(sql: str) -> list[object]:
     """Equal for two statements that differ only in spacing, comments, or 10 for 10.0."""
     parts: list[object] = []
     for kind, text in tokens(without_ending(sql)):

@@ -16,10 +16,11 @@ from extensions.api_agent.sql.sql_text import without_ending
 from functions.errors import ToolError
 
 RESULT = "(result)"  # no table of the model's can have this name
+TEXT_SHAPE = {"text": "VARCHAR"}  # a response that is not JSON becomes one row with this column
 TABLE_FUNCTIONS = ("unnest", "range", "generate_series", "json_each", "json_tree")
 READING_NODES = ("SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE")
 # Look at every row before choosing a type, and keep a rare field as a column too.
-DETECTION = "sample_size = -1, maximum_sample_files = -1, field_appearance_threshold = 0, maximum_depth = 20"
+DETECTION = "sample_size = -1, field_appearance_threshold = 0, maximum_depth = 20"
 
 
 @dataclass(frozen=True)
@@ -57,18 +58,19 @@ class Tables:
         self._database.close()
         self._scratch.cleanup()
 
-    def add(self, name: str, body: bytes, layout: Layout, append: bool = False) -> None:
-        page = body.strip()
-        if not page.startswith((b"{", b"[")):
-            page = json.dumps({"text": page.decode()}).encode()
+    def add(self, name: str, bodies: list[bytes], layout: Layout, append: bool = False) -> None:
+        pages = [
+            body if body.startswith((b"{", b"[")) else text_page(body) for body in map(bytes.strip, bodies)
+        ]
         earlier = self.sources.get(name) if append else None
-        if earlier and earlier.pages[0][:1] != page[:1]:
+        pages = [*earlier.pages, *pages] if earlier else pages
+        if len({page[:1] for page in pages}) > 1:
             raise ToolError(
                 f"This response is not shaped like the rest of {name}. Give it a table of its own."
             )
         if earlier and not layout.rows:
             layout = replace(layout, rows=earlier.layout.rows)
-        self.sources[name] = Source([*(earlier.pages if earlier else []), page], layout)
+        self.sources[name] = Source(pages, layout)
 
     def rest_of(self, name: str) -> str | None:
         """The table of what surrounded the rows, such as a total or the next page's cursor."""
@@ -99,6 +101,14 @@ class Tables:
         )
         return Preview(columns, self.count(name), [line for (line,) in fitting.rows])
 
+    def start_of_text(self, name: str, room: int, offset: int) -> tuple[str, int]:
+        """Return the beginning of a text that is too long to show, and its whole length."""
+        sql = (
+            f"SELECT left(text, {max(room, 0)}), length(text) FROM {identifier(name)} LIMIT 1 OFFSET {offset}"
+        )
+        start, length = self._database.run(sql).rows[0]
+        return start, length
+
     def count(self, name: str) -> int:
         self.build()
         return int(self._database.run(f"SELECT count(*) FROM {identifier(name)}").rows[0][0])
@@ -124,12 +134,11 @@ class Tables:
 
     def _load_pages(self, name: str, pages: list[bytes], layout: Layout) -> Layout:
         """DuckDB reads the bytes as they came: parsing them here would take longer than all the rest."""
-        files = [self._folder / f"page{number}.json" for number in range(len(pages))]
-        for file, page in zip(files, pages, strict=True):
-            file.write_bytes(page)
-        is_array = pages[0].startswith(b"[")  # read a row at a time, so the shape is a row's
+        is_array = pages[0].startswith(b"[")  # an array is read row by row, so its shape is that of a row
+        file = self._folder / "pages.json"  # DuckDB reads one file much faster than a thousand small ones
+        file.write_bytes(_joined_arrays(pages) if is_array else b"\n".join(pages))
         reading = (
-            f"[{', '.join(literal(str(file)) for file in files)}], records = false, "
+            f"{literal(str(file))}, records = false, "
             f"hive_partitioning = false, format = '{'array' if is_array else 'unstructured'}', "
             f"maximum_object_size = {max(2**20, *map(len, pages)) + 1}"
         )
@@ -165,6 +174,17 @@ class Tables:
             f"CREATE OR REPLACE TABLE {identifier(name)} AS "
             f"SELECT {columns} FROM (SELECT {value} AS value FROM {pages})"
         )
+
+
+def text_page(text: bytes) -> bytes:
+    return json.dumps({"text": text.strip().decode()}).encode()
+
+
+def _joined_arrays(pages: list[bytes]) -> bytes:
+    if len(pages) == 1:
+        return pages[0]
+    items = (page[1:].removesuffix(b"]") for page in pages)
+    return b"[" + b",".join(text for text in items if text.strip()) + b"]"
 
 
 def table_name(given: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from extensions.api_agent.apis.schema_summary import NOTICE_ROOM, as_many_as_fit
 from extensions.api_agent.network.client import clip
 from extensions.api_agent.sql.shapes import Shape, sql_type
-from extensions.api_agent.sql.tables import RESULT, Tables
+from extensions.api_agent.sql.tables import RESULT, TEXT_SHAPE, Tables
 from runtime.cli.console import Console
 from runtime.spreadsheet import escape_cell
 
@@ -29,8 +29,12 @@ def for_model(tables: Tables, name: str, limit: int, offset: int = 0) -> str:
         path = ".".join(tables.sources[name].layout.rows or [])
         shown = around.rows[0] if around.rows else _columns(around.columns, limit // 8)
         lines.append(f'The rows are from "{path}". The rest of the response is in table {rest}: {shown}')
-    rows = as_many_as_fit(preview.rows, limit - len("\n".join(lines)) - NOTICE_ROOM)
-    if left_out := preview.count - offset - len(rows):
+    room = limit - len("\n".join(lines)) - NOTICE_ROOM
+    rows = as_many_as_fit(preview.rows, room)
+    if not rows and preview.count == offset + 1 and preview.columns == TEXT_SHAPE:
+        start, length = tables.start_of_text(name, room, offset)
+        rows = [start, f"[The text has {length:,} characters. Read or search the rest with sql_query.]"]
+    elif left_out := preview.count - offset - len(rows):
         advice = "Filter or aggregate" if rows else "A row is too large to show. Select parts of it"
         rows.append(f"[{left_out:,} rows left out. {advice} with sql_query.]")
     return "\n".join(lines + rows)
@@ -77,11 +81,12 @@ def _cell(value: Any) -> Any:
     return escape_cell(value) if isinstance(value, str) else value
 
 
-def show_trail(answer: dict[str, Any], console: Console) -> None:
+def show_report(answer: dict[str, Any], console: Console) -> None:
     for call in answer["calls"]:
         request = f"{call['method']} {call['url']}" if "url" in call else " ".join(call["query"].split())
         sent = call.get("body") or call.get("variables")
-        console.out(f"Call: {request} {json.dumps(sent) if sent else ''}".rstrip(), "dim")
+        pages = f"({call['pages']:,} pages)" if "pages" in call else ""
+        console.out(" ".join(filter(None, ["Call:", request, sent and json.dumps(sent), pages])), "dim")
     for sql in answer["sql"]:
         console.out(f"SQL: {sql}", "dim")
     for warning in answer.get("warnings", []):

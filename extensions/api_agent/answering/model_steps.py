@@ -1,0 +1,79 @@
+"""Performs a step that the model asked for, and describes the result to the model."""
+
+from dataclasses import replace
+from typing import Any
+
+from extensions.api_agent.answering.copied_ids import copied_ids
+from extensions.api_agent.answering.session import Session
+from extensions.api_agent.answering.steps import PAGING_ARGUMENTS, POLL, SQL, Step, without_paging
+from extensions.api_agent.paging.pager import Pager, missing_rows
+from extensions.api_agent.paging.parameters import SIZE, Paging, find
+from extensions.api_agent.sql import views
+from extensions.api_agent.sql.tables import Layout
+from functions.errors import ToolError
+from runtime.tools import Result
+
+
+def perform_for_model(session: Session, tool: str, /, **arguments: Any) -> Result:
+    """This is the function behind each of the model's tools, except search_schema."""
+    step, tables = _make_step(session, tool, session.tidy(arguments)), session.tables
+    name, old_sources, old_pagers = step.table, dict(tables.sources), dict(session.pagers)
+    old_rows = tables.count(name) if arguments.get("append") and name in old_sources else 0
+    old_calls, old_warnings = len(session.calls), len(session.warnings)
+    try:
+        session.perform(step)
+        notes = session.warnings[old_warnings:] + _notes(name, session.pagers.get(name, []))
+        view = views.for_model(tables, name, max(session.limit - len("".join(notes)), 1000), old_rows)
+    except ToolError as error:
+        tables.sources, session.pagers = old_sources, old_pagers
+        if len(session.calls) > old_calls:  # the model must not think that a write failed, and repeat it
+            raise ToolError(f"The call succeeded, but its response made no table. {error}") from None
+        raise
+
+    is_new = False
+    if tool != SQL:
+        earlier = [page for source in old_sources.values() for page in source.pages]
+        earlier += [_headers(pager).encode() for pagers in old_pagers.values() for pager in pagers]
+        session.copied_ids |= copied_ids(step.request, session.api, earlier)
+        source = tables.sources[name]
+        step = replace(step, layout=source.layout)
+        is_new = name not in old_sources or old_sources[name].pages != source.pages
+    session.steps.append(step)
+    return Result("\n".join([*notes, view]), changed=is_new)
+
+
+def _make_step(session: Session, tool: str, arguments: dict[str, Any]) -> Step:
+    rows = arguments.get("rows")
+    layout = Layout(list(filter(None, rows.split("."))) if rows else None)
+    paging = Paging(**{name: arguments[name] for name in PAGING_ARGUMENTS if name in arguments})
+    step = Step(tool, without_paging(arguments), layout, paging)
+    if tool in (SQL, POLL) or "all_pages" in arguments:
+        return step
+    # A read that names no page and no page size asks for the whole collection.
+    source = session.source(step)
+    asks_for_part = find(SIZE, source.given) or any(map(paging.is_position, source.given))
+    return replace(step, paging=replace(paging, all_pages=source.is_read_only and not asks_for_part))
+
+
+def _notes(table: str, pagers: list[Pager]) -> list[str]:
+    """What the model must know about a table's latest call, apart from its rows."""
+    if not pagers:
+        return []
+    latest = pagers[-1]
+    notes = [f"Headers: {_headers(latest)}"] if latest.last.response.headers else []
+    if warnings := missing_rows(table, pagers):
+        advice = (
+            "name the paging parameter, or filter more" if latest.paging.all_pages else "set all_pages=true"
+        )
+        return [
+            *notes,
+            *warnings,
+            f"If you need every row, {advice}. Otherwise say that the data is partial.",
+        ]
+    if len(latest.responses) > 1:
+        notes.append(f"All {len(latest.responses):,} pages were fetched.")
+    return notes
+
+
+def _headers(pager: Pager) -> str:
+    return "; ".join(f"{name}: {value}" for name, value in pager.last.response.headers.items())

@@ -1,0 +1,1 @@
+"""Fetches all the pages of a collection, or says that some are missing."""

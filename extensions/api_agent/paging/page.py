@@ -1,0 +1,133 @@
+"""One page of a collection: its rows, and what it says about the next page.
+
+APIs have no standard for this, so we look for the usual names. `plain` removes their differences in
+spelling: next_cursor, nextCursor and X-Next-Cursor all become "nextcursor".
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from typing import Any
+
+from extensions.api_agent.network.client import Response
+from extensions.api_agent.sql.shapes import USUAL_LISTS, at
+
+NEXT = re.compile(
+    r"(odata)?next(page|records)?(url|uri|link|href|cursor|token|after|key|marker|offset)?|continuation(token)?"
+)
+NEXT_OR_CURRENT = ("endcursor", "cursor", "after", "bookmark")  # some APIs use these for the current page
+HAS_MORE, IS_LAST = ("hasmore", "hasnext", "hasnextpage", "more"), ("islast", "islastpage", "last")
+TOTAL = re.compile(
+    r"(wp)?total(count|records|results|items|elements|size)?|odatacount|numbermatched|numfound"
+)
+
+
+@lru_cache(1000)
+def plain(name: str) -> str:
+    return re.sub(r"^x-|[^a-z]", "", name.lower())
+
+
+class Page:
+    def __init__(self, response: Response, rows_path: list[str] | None) -> None:
+        self.response = response
+        self._rows_path = rows_path  # None means that we must find the rows
+
+    @cached_property
+    def data(self) -> Any:
+        """This is read from the raw body, because hiding a credential could damage a link or a cursor."""
+        with suppress(ValueError, RecursionError):
+            if self.response.is_json or self._rows_path is not None:
+                return json.loads(self.response.raw_body)
+        return None
+
+    @property
+    def is_record(self) -> bool:
+        return isinstance(self.data, dict) and "id" in self.data
+
+    @property
+    def is_empty(self) -> bool:
+        """Some APIs send null, or nothing at all, in place of an empty list."""
+        has_place_for_rows = isinstance(self.data, dict) and self.rows_path and self.rows_path[0] in self.data
+        return bool(has_place_for_rows) or self.response.body.strip() in (b"", b"null", b"{}")
+
+    @cached_property
+    def rows_path(self) -> list[str] | None:
+        """The path to the list with a usual name, or else to the longest list."""
+        if self._rows_path or isinstance(self.data, list):
+            return self._rows_path or []
+        lists = {path: value for path, value in _leaves(self.data) if isinstance(value, list)}
+        paths = [path for path in lists if path[-1] in USUAL_LISTS]
+        if not paths and not self.is_record:
+            paths = [path for path in lists if plain(path[-1]) not in ("errors", "links")]
+        return list(max(paths, key=lambda path: len(lists[path]))) if paths else None
+
+    @cached_property
+    def rows(self) -> list[Any] | None:
+        """None if the response is not a collection."""
+        found = None if self.rows_path is None else at(self.data, self.rows_path)
+        return found if isinstance(found, list) else None
+
+    @cached_property
+    def fields(self) -> dict[str, Any]:
+        """The headers and the values around the rows, by their plain names."""
+        fields: dict[str, Any] = {plain(name): value for name, value in self.response.headers.items()}
+        for (*parents, name), value in _leaves(self.data):
+            if isinstance(value, list):
+                if plain(name) == "links":  # [{"rel": "next", "href": "..."}]
+                    fields.update(
+                        ("nextlink", at(link, ["href"])) for link in value if at(link, ["rel"]) == "next"
+                    )
+            elif parents and parents[-1] == "next":  # {"next": {"href": "..."}}
+                fields[f"next{plain(name)}"] = value
+            else:
+                fields.setdefault(plain(name), value)
+        return fields
+
+    @cached_property
+    def _next_fields(self) -> dict[str, Any]:
+        return {name: value for name, value in self.fields.items() if NEXT.fullmatch(name)}
+
+    @cached_property
+    def has_more(self) -> bool | None:
+        """None if the page does not say."""
+        if self.response.next_link:
+            return True
+        for name in (*HAS_MORE, *IS_LAST):
+            if isinstance(flag := self.fields.get(name), bool):
+                return flag == (name in HAS_MORE)
+        return any(self._next_fields.values()) if self._next_fields else None
+
+    @property
+    def next_link(self) -> str | None:
+        if self.response.next_link:
+            return self.response.next_link
+        for name, value in self._next_fields.items():
+            is_address = isinstance(value, str) and value.startswith(("http://", "https://", "/", "?"))
+            if is_address and not name.endswith(("cursor", "token")):
+                return str(value)
+        return None
+
+    @property
+    def next_cursor(self) -> str | int | None:
+        values = [*self._next_fields.values(), *map(self.fields.get, NEXT_OR_CURRENT)]
+        return next((value for value in values if value and type(value) in (str, int)), None)
+
+    @property
+    def total(self) -> int:
+        """How many rows the API says that the whole collection has, or 0."""
+        if self.is_record or self.rows is None:
+            return 0  # the total of a record, such as an order, is not a number of rows
+        totals = [str(value) for name, value in self.fields.items() if TOTAL.fullmatch(name)]
+        totals.append(str(self.fields.get("contentrange")).rpartition("/")[2])  # 0-24/319
+        return next((int(total) for total in totals if total.isdecimal()), 0)
+
+
+def _leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each value in nested objects, with its path. A list counts as one value."""
+    if isinstance(value, dict):
+        for name, child in value.items():
+            yield from _leaves(child, (*path, name))
+    elif path:
+        yield path, value
