@@ -1,4 +1,4 @@
-# A Telegram emulator that is not ours, for tests/yaml_agent. Sourced by .ci/run.
+# Installs a third-party Telegram emulator for tests/yaml_agent. .ci/run sources this file.
 export TELEGRAM_EMULATOR=$CI_TOOLS/yaml/node_modules/telegram-test-api
 
 apt_install npm nodejs npm

@@ -25,7 +25,7 @@ def wizard(project, *lines):
     return project.command("wizard", "--root", project.root)
 
 
-def test_the_wizard_asks_again_after_a_slip_and_writes_an_agent_that_runs(project):
+def test_the_wizard_asks_again_after_a_typo_and_writes_an_agent_that_runs(project):
     taken = project.agent(name="taken")
     said = wizard(
         project,
@@ -46,7 +46,7 @@ def test_the_wizard_asks_again_after_a_slip_and_writes_an_agent_that_runs(projec
     assert json.loads(ran.out)["output"] == "[mock] Hi"
 
 
-def test_a_wizard_that_is_left_writes_nothing(project):
+def test_an_interrupted_wizard_writes_nothing(project):
     assert wizard(project, "half").code == 130
     assert not list(project.root.iterdir())
 

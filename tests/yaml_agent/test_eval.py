@@ -1,4 +1,4 @@
-"""eval."""
+"""The eval command."""
 
 import json
 import os
@@ -153,7 +153,7 @@ def test_version_1_of_datasets_still_opens_and_of_results_keeps_its_fields(proje
 
 
 @pytest.mark.parametrize("name", sorted(path.parent.name for path in EXAMPLES.glob("*/agent.yaml")))
-def test_each_example_runs_its_dataset_which_idle_talk_does_not_pass(project, name):
+def test_each_example_runs_its_dataset_which_fails_without_tool_calls(project, name):
     folder = shutil.copytree(EXAMPLES, project.root / "agents", ignore=shutil.ignore_patterns("work")) / name
     project.script(forever=say('{"violations": [], "scores": [100, 100]}'))
     ran = project.command("eval", "--agent-dir", folder)

@@ -1,4 +1,4 @@
-"""agent.yaml: what is accepted, and what is said of a mistake."""
+"""agent.yaml: which files are accepted, and how mistakes are reported."""
 
 import json
 from pathlib import Path
@@ -16,7 +16,7 @@ from runtime.settings import Settings
 from helpers import put
 
 LAB_OPS = (EXAMPLES / "lab-ops/agent.yaml").read_text()
-# Every key and form that AgentForge's own examples use.
+# Every key and form that the examples in AgentForge's README use.
 AGENTFORGE = """
 # agent.yaml
 tools:
@@ -128,7 +128,7 @@ def test_an_agent_cannot_be_given_its_workers_file_to_change(project):
     assert "could rewrite an agent.yaml" in project.command("validate-agent", "--path", folder).err
 
 
-def test_all_mistakes_of_shape_come_at_once_in_order(project):
+def test_all_format_mistakes_are_reported_together_in_order(project):
     said = project.command(
         "validate-agent", "--path", project.agent("toolz: []\nmemory: {max_turns: x}\nnme: a")
     )

@@ -1,4 +1,4 @@
-"""serve."""
+"""The HTTP channel."""
 
 import json
 import socket
@@ -21,8 +21,8 @@ from helpers import wait_until
 def serve(project, text="name: served", cap=32):
     workers = Workers(cap)
     gate = AgentGate(make_app(project.service(project.agent(text)), workers))
-    url = project.held.enter_context(serving(gate, listen("127.0.0.1", 0), workers))
-    return project.held.enter_context(httpx2.Client(base_url=url, trust_env=False, timeout=60))
+    url = project.cleanup.enter_context(serving(gate, listen("127.0.0.1", 0), workers))
+    return project.cleanup.enter_context(httpx2.Client(base_url=url, trust_env=False, timeout=60))
 
 
 def test_it_remembers_only_under_a_conversation_id(project):
@@ -84,7 +84,7 @@ def test_a_models_failure_is_a_502(project):
     assert response.status_code == 502 and "out of order" in response.json()["error"]
 
 
-def test_32_run_at_once_unmixed_and_the_next_is_told_busy(project):
+def test_32_requests_run_at_once_and_the_next_gets_busy(project):
     all_in, release = Barrier(33), Event()
     project.script(forever=lambda request: (all_in.wait(60), release.wait(60), echo(request))[-1])
     client = serve(project)
@@ -124,7 +124,7 @@ def test_another_address_needs_a_key(project):
 
 def test_the_command_asks_for_its_key_and_stops_without_waiting_for_the_model(project, clone):
     release = Event()
-    project.held.callback(release.set)
+    project.cleanup.callback(release.set)
     project.script(say("Hello"), lambda _: release.wait(100) and say("Late"))
     project.set(AGENT_SERVER_KEY="a-made-up-server-key")
     with project.process(clone, "serve", "--agent-dir", project.agent(), "--port", 0) as server:

@@ -1,4 +1,4 @@
-"""mcp, through the official client."""
+"""The MCP channel, tested through the official client."""
 
 import asyncio
 import json

@@ -23,7 +23,7 @@ def converse(project, folder, *texts, conversation="http:a"):
     return [project.ask(folder, echo, text=text, conversation=conversation).output for text in texts]
 
 
-def test_the_window_outlasts_a_restart_and_slides(project):
+def test_the_latest_turns_are_kept_after_a_restart(project):
     folder = project.agent("memory: {max_turns: 2}")
     assert converse(project, folder, *"abcd") == ["a", "a|b", "a|b|c", "b|c|d"]
     assert said(project.model.requests[0]) == ["b", "a|b", "c", "a|b|c", "d"]
@@ -47,9 +47,9 @@ def test_older_turns_are_summarized_and_the_summary_has_a_limit(tmp_path):
 
 
 def test_callers_and_agents_are_kept_apart(project):
-    one, namesake = project.agent("name: same", "one"), project.agent("name: same", "two")
+    one, same_name = project.agent("name: same", "one"), project.agent("name: same", "two")
     converse(project, one, "secret")
-    assert converse(project, namesake, "x") == ["x"]
+    assert converse(project, same_name, "x") == ["x"]
     assert converse(project, one, "x", conversation="http:b") == ["x"]
     assert converse(project, one, "x", "y", conversation=None) == ["x", "y"]
 
@@ -88,7 +88,7 @@ def test_many_writers_at_once_lose_nothing(tmp_path):
     assert sorted(map(int, questions)) == list(range(32))
 
 
-def test_no_key_is_stored_or_handed_out(project):
+def test_no_key_is_stored_or_returned(project):
     project.set(TELEGRAM_BOT_TOKEN=BOT_TOKEN)
     steps = [call("save_memory", key="k", value=BOT_TOKEN), say(f"It is {BOT_TOKEN}")]
     answer = project.ask(project.agent("tools: [save_memory]"), *steps, text=BOT_TOKEN, conversation="cli:a")

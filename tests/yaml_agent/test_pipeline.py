@@ -40,7 +40,7 @@ def test_a_model_that_will_not_stop_calling_has_given_no_answer(project):
     assert project.service(folder).shared.memory.search("k") == []
 
 
-def test_each_reflection_starts_afresh_from_the_last_answer(project):
+def test_each_reflection_is_a_new_conversation_about_the_last_answer(project):
     folder = project.agent("tools: [search_memory]\nworkflow: {reflection_rounds: 2}")
     answer = project.ask(folder, search(), say("draft"), say("better"), say("best"))
     assert (answer.output, answer.metadata["reflection_rounds"]) == ("best", 2)
@@ -119,7 +119,7 @@ def test_a_verdict_is_read_as_small_models_write_it(project, text):
     assert guardrails(project.ask(project.agent(GUARDED), *[say("Damn"), say(text)] * 3))[1] == ["swear"]
 
 
-def test_a_cut_off_answer_is_not_handed_out_unjudged(project):
+def test_a_cut_off_answer_is_not_returned(project):
     answer = project.ask(project.agent(GUARDED), reply({"text": "Damn, the"}, reason="MAX_TOKENS"))
     assert (answer.output, answer.metadata["status"], guardrails(answer)[0]) == ("", "cut_off", "unchecked")
 
@@ -201,7 +201,7 @@ def test_the_fallback_model_takes_over_one_request_and_the_answer_says_so(projec
     assert "no small" in failed.metadata["problem"] and "no big" in failed.metadata["notices"][0]
 
 
-def boss(project, *workers, more="", name="boss"):
+def manager(project, *workers, more="", name="manager"):
     listed = ", ".join(f"{{name: {w}, agent_dir: agents/{w}, description: Does {w}}}" for w in workers)
     return project.agent(f"workflow: {{agents: [{listed}], {more}}}", name)
 
@@ -213,7 +213,7 @@ def delegate(worker, task="Do it"):
 def test_a_worker_runs_its_own_pipeline_in_its_callers_run(project):
     project.agent("persona: You work.\n" + GUARDED, "worker")
     steps = [delegate("agents/worker"), search(), *[say("Damn"), verdict(2)] * 3, say("Joined")]
-    answer = project.ask(boss(project, "worker"), *steps, text="A private question")
+    answer = project.ask(manager(project, "worker"), *steps, text="A private question")
     first, workers, *_, last = project.model.requests
     assert offered(first)["run_agent"]["parameters"]["properties"]["agent_dir"]["enum"] == ["agents/worker"]
     assert (said(workers), list(offered(workers))) == (["Do it"], ["search_memory"])
@@ -227,20 +227,24 @@ def test_a_worker_runs_its_own_pipeline_in_its_callers_run(project):
 def test_only_declared_workers_can_be_asked(project):
     project.agent(name="worker")
     stranger = project.agent(name="stranger")
-    results = project.results(boss(project, "worker"), delegate("agents/stranger"), delegate(str(stranger)))
+    results = project.results(
+        manager(project, "worker"), delegate("agents/stranger"), delegate(str(stranger))
+    )
     assert [result.count("is not one of your workers") for result in results] == [1, 1]
     assert "Unknown function" in project.results(stranger, delegate("agents/worker"))[0]
 
 
-def test_a_workers_failure_is_news_for_its_caller(project):
+def test_a_workers_failure_is_reported_to_its_caller(project):
     project.agent(name="worker")
-    (result,) = project.results(boss(project, "worker"), delegate("worker"), http_error(400, "out of order"))
+    (result,) = project.results(
+        manager(project, "worker"), delegate("worker"), http_error(400, "out of order")
+    )
     assert result.startswith("Error: worker gave no answer") and "out of order" in result
 
 
 def test_a_cycle_is_refused_before_any_model_is_asked(project):
     for name, worker in ("ab", "bc", "cb"):
-        boss(project, worker, name=name)
+        manager(project, worker, name=name)
     said = project.command("run", "--agent-dir", project.root / "agents/a", "--input", "Go")
     assert (said.code, project.model.requests) == (1, [])
     assert "b -> c -> b" in said.err
@@ -248,17 +252,17 @@ def test_a_cycle_is_refused_before_any_model_is_asked(project):
 
 def test_one_budget_covers_the_whole_tree(project):
     project.agent("tools: [search_memory]\nworkflow: {max_tool_cycles: 100}", "leaf")
-    boss(project, "leaf", name="middle")
+    manager(project, "leaf", name="middle")
     queries = iter(range(1000))
 
-    def tireless(request):
+    def never_stops(request):
         if "run_agent" in offered(request):
             (worker,) = offered(request)["run_agent"]["parameters"]["properties"]["agent_dir"]["enum"]
             return calls(*[("run_agent", {"agent_dir": worker, "input": f"Task {n}"}) for n in (1, 2)])
         return search(str(next(queries))) if offered(request) else say("What I have")
 
-    model = project.script(forever=tireless)
-    answer = project.service(boss(project, "middle", more="max_total_cycles: 6")).ask("Go")
+    model = project.script(forever=never_stops)
+    answer = project.service(manager(project, "middle", more="max_total_cycles: 6")).ask("Go")
     assert answer.output == "What I have"
     assert [bool(offered(request)) for request in model.requests] == [True] * 6 + [False] * 3
     assert "budget" in results_in(model.requests[-1])[1]

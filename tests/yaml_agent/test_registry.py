@@ -83,7 +83,7 @@ def test_a_tool_is_built_tested_registered_and_then_used_by_another_agent(projec
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
 )
-def test_what_is_not_proven_is_not_registered(project, tests, step, reason):
+def test_a_tool_that_fails_a_check_is_not_registered(project, tests, step, reason):
     folder = project.agent(BUILDER)
     for name, text in {"counting.py": COUNT, "test_counting.py": tests, "helper.py": ""}.items():
         put(folder / "work", name, text)
@@ -143,7 +143,7 @@ def test_a_tools_tests_run_confined(project):
 
 
 @needs_sandbox
-def test_a_registered_tool_runs_in_another_process_with_its_callers_reach(project):
+def test_a_registered_tool_runs_in_another_process_with_its_callers_folders(project):
     source = b"import os, pathlib\nasync def peek(path: pathlib.Path):\n"
     source += b"    return f'{os.getpid()} {path.read_text()}'\n"
     schema = {"type": "object", "properties": {"path": {"type": "string"}}}

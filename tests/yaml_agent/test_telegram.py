@@ -1,4 +1,4 @@
-"""telegram: against the telegram-test-api emulator, and against a stub for what that cannot do."""
+"""The Telegram channel. We use the telegram-test-api emulator, and a stub for what it cannot do."""
 
 import logging
 import os
@@ -192,7 +192,7 @@ def test_a_photo_a_greeting_and_a_failure_each_get_a_reply(project):
     assert "only text" in photo and "A test agent" in start and "out of order" in failure
 
 
-def test_a_429_is_waited_out_and_an_outage_outlived_with_the_token_in_no_log(project, caplog):
+def test_a_429_and_an_outage_are_retried_and_the_token_is_in_no_log(project, caplog):
     caplog.set_level(logging.DEBUG)
     project.monkeypatch.setattr("extensions.yaml_agent.channels.telegram.OUTAGE_PAUSE", 0)
     project.script(say("Hello"))

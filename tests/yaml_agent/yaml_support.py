@@ -31,7 +31,7 @@ BOT_TOKEN = "123456:made-up-token-for-tests"
 
 
 @dataclass
-class Said:
+class CommandResult:
     code: int
     out: str
     err: str
@@ -40,12 +40,12 @@ class Said:
 class Project:
     def __init__(self, root, monkeypatch, capsys):
         self.root, self.home = root / "project", root / "yaml-home"
-        self.monkeypatch, self.capsys, self.held = monkeypatch, capsys, ExitStack()
+        self.monkeypatch, self.capsys, self.cleanup = monkeypatch, capsys, ExitStack()
         self.root.mkdir()
         for name in ("TELEGRAM_BOT_TOKEN", "AGENT_SERVER_KEY", "AGENT_WORKDIR"):
             monkeypatch.delenv(name, raising=False)
         self.script()
-        # Nothing may fall through to a default address.
+        # No test may reach a default address by accident.
         self.set(AGENT_YAML_HOME=self.home, TELEGRAM_API_URL=self.web(lambda _: (404, {})).url)
 
     def set(self, **settings):
@@ -53,14 +53,14 @@ class Project:
             self.monkeypatch.setenv(name, str(value))
 
     def script(self, *steps, forever=None):
-        self.model = self.held.enter_context(
+        self.model = self.cleanup.enter_context(
             ScriptedServer(iter(lambda: forever, None) if forever else steps)
         )
         self.set(AGENT_BASE_URL=f"{self.model.url}/v1", GOOGLE_GEMINI_BASE_URL=self.model.url)
         return self.model
 
     def web(self, respond):
-        return self.held.enter_context(web_server(respond))
+        return self.cleanup.enter_context(web_server(respond))
 
     def agent(self, text="description: A test agent", name="helper"):
         return put(self.root, f"agents/{name}/agent.yaml", dedent(text).lstrip("\n")).parent
@@ -81,7 +81,7 @@ class Project:
 
     def command(self, *words):
         self.capsys.readouterr()
-        return Said(main([str(word) for word in words]), *self.capsys.readouterr())
+        return CommandResult(main([str(word) for word in words]), *self.capsys.readouterr())
 
     def words(self, *words):
         return [sys.executable, "-m", "extensions.yaml_agent", *map(str, words)]

@@ -4,20 +4,20 @@ name: lab-ops
 description: Reports on this machine's health and reads its logs.
 
 persona:
-  role: You look after a lab's server.
+  role: You monitor a lab's server.
   tone: technical and brief
 
 tools:
   - name: collect_system_health
-    when_to_use: Whenever the user asks how the server is.
+    when_to_use: Whenever the user asks about the server, its memory, its disks or its processes.
     when_not_to_use: For questions about a log.
   - name: read_log_tail
-    when_to_use: To see what a log says.
+    when_to_use: To see what a log says. Give a filter to find errors in a long log.
   - name: scan_directory
     when_to_use: To learn which logs there are.
 
 access:
-  read: [logs] # a made-up sample; add /var/log for real ones
+  read: [logs] # this is a made-up sample; add /var/log for real logs
 
 workflow:
   mode: respond_or_tool
@@ -31,7 +31,7 @@ guardrails:
 
 eval:
   criteria:
-    - rests on what the tools returned
+    - is based on what the tools returned
     - says what to do next, if anything
 
 deployment:

@@ -26,4 +26,4 @@ guardrails:
 eval:
   criteria:
     - each task went to the right worker
-    - the answer holds all that the workers found
+    - the answer includes everything that the workers found
