@@ -10,3 +10,6 @@ MAX_ENTRIES = 500  # lines in a folder's listing
 MAX_MATCHES = 100  # lines in a search's result
 MAX_FILE_BYTES = 10_000_000  # a file that is written, searched or kept for --undo
 MAX_MEMORY_BYTES = 4_000_000_000  # each process of a script
+MAX_FILE_LIST_CHARS = 1200  # the list of the project's files in the system prompt
+MAX_AGENTS_MD_BYTES = 64_000  # a project's AGENTS.md
+MAX_ATTACHED_BYTES = 500_000  # all --attach files together

@@ -7,9 +7,16 @@ from google.genai import types
 from call_function import call_function, make_tools
 from prompts import system_prompt
 from runtime.agent import Agent, Turns
-from runtime.cli.command import Console, choose_folder_and_model, parse_arguments, perform_action
+from runtime.cli.command import (
+    Console,
+    choose_folder_and_model,
+    parse_arguments,
+    perform_action,
+    user_prompts,
+)
 from runtime.client import Client
 from runtime.outcome import Outcome, StopError
+from runtime.project import describe_project
 from runtime.runs.run import Run
 
 
@@ -48,19 +55,21 @@ def main(argv: list[str] | None = None) -> int:
 
         # A Run saves every step, so that it can be resumed or undone.
         with choose_folder_and_model(options, console) as setup, Run(setup, console.show) as run:
-            agent = Agent(
-                model=setup.model,
-                system_prompt=system_prompt,
-                tools=make_tools(run.folder, run.sandbox, setup.timeout),
-                turns=Turns(options.max_iterations),
-                guards=run.guards(),  # they can refuse a call, and they record changes for --undo
-                emit=run.emit,  # it saves each step, and shows it on the console
-            )
+            instructions = system_prompt + describe_project(run)
             history = run.history()  # empty, unless this is --resume
-            outcome = run.saved_answer() or run_agent(agent, history, setup.prompt)
-            while outcome.answered and (failure := run.failed_check()):
-                outcome = run_agent(agent, history, failure)  # --check failed, so the model tries again
-            run.finish(outcome)
+            for prompt in user_prompts(run, options, console):  # only --chat has more than one
+                agent = Agent(
+                    model=setup.model,
+                    system_prompt=instructions,
+                    tools=make_tools(run.folder, run.sandbox, setup.timeout),
+                    turns=Turns(options.max_iterations),
+                    guards=run.guards(),  # they can refuse a call, and they record changes for --undo
+                    emit=run.emit,  # it saves each step, and shows it on the console
+                )
+                outcome = run.saved_answer(prompt) or run_agent(agent, history, prompt)
+                while outcome.answered and (failure := run.failed_check()):
+                    outcome = run_agent(agent, history, failure)  # --check failed, so the model tries again
+                run.finish(outcome)
     return console.exit_code
 
 

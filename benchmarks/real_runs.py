@@ -18,7 +18,7 @@ from sandbox.own_files import ROOT
 
 VERSION = 1
 # Any other ending, such as a used-up quota, says nothing about the model. That run is resumed later.
-THE_MODELS_OWN_ENDINGS = ("answered", "limit", "repeating", "cut_off", "blocked", "unusable_reply")
+THE_MODELS_OWN_ENDINGS = ("answered", "limit", "repeating", "cut_off", "blocked", "bad_call")
 
 
 @dataclass

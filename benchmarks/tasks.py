@@ -14,11 +14,10 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
-from course.projects import Project, objection, projects
-
 import config
 from benchmarks.real_runs import THE_MODELS_OWN_ENDINGS, VERSION, Attempt, saved_results
 from course.files import put_all
+from course.hunts.judge import Project, objection, projects
 from functions.running_tests import run_tests
 from runtime import events
 from runtime.cli.console import Console

@@ -13,6 +13,10 @@ class ToolError(Exception):
     """Its message uses relative paths, and says how to fix the call."""
 
 
+class ErrorText(str):
+    """A string that reports an error. We need this type because a file's own text may start with "Error:"."""
+
+
 def explain(error: Exception) -> str:
     if isinstance(error, ToolError | SandboxError):
         return f"Error: {error}"
@@ -31,6 +35,6 @@ def errors_as_text(function: Callable[P, str]) -> Callable[P, str]:
         try:
             return function(*args, **kwargs)
         except Exception as error:
-            return explain(error)
+            return ErrorText(explain(error))
 
     return wrapper

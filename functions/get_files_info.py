@@ -7,7 +7,7 @@ from google.genai import types
 
 import config
 from functions.errors import ToolError, errors_as_text
-from functions.paths import resolve
+from functions.paths import resolve, resolve_for_reading, suggest_paths
 from functions.search import search
 
 schema_get_files_info = types.FunctionDeclaration(
@@ -16,7 +16,7 @@ schema_get_files_info = types.FunctionDeclaration(
     parameters=types.Schema(
         type=types.Type.OBJECT,
         properties={
-            "directory": types.Schema(type=types.Type.STRING, description="Default: the project folder."),
+            "directory": types.Schema(type=types.Type.STRING, description='Default: "."'),
             "containing": types.Schema(type=types.Type.STRING, description="Exact text to find, no regex."),
         },
     ),
@@ -28,9 +28,13 @@ def get_files_info(
     working_directory: str | Path, directory: str | None = None, containing: str | None = None
 ) -> str:
     directory = directory or "."
-    path = resolve(working_directory, directory, "list")
+    path = resolve(working_directory, directory, "list")  # it refuses a path such as "../secret"
+    if containing and path.is_file():
+        return search(working_directory, resolve_for_reading(working_directory, directory), containing)
     if not path.is_dir():
-        raise ToolError(f'"{directory}" is not a directory')
+        nearest = suggest_paths(working_directory, directory, folders=True)
+        advice = "" if path.exists() else f'. The top directory is ".".{nearest}'
+        raise ToolError(f'"{directory}" is not a directory{advice}')
     if containing:
         return search(working_directory, path, containing)
 
@@ -42,6 +46,6 @@ def get_files_info(
 
 
 def describe(entry: Path) -> str:
-    # lstat, since a link's target may be missing, or be none of our business.
+    # We use lstat because a link's target may be missing, or outside the working directory.
     line = f"- {entry.name}: file_size={entry.lstat().st_size} bytes, is_dir={os.path.isdir(entry)}"
     return f"{line} (link)" if entry.is_symlink() else line

@@ -1,30 +1,30 @@
 """The path guard. Every path from the model passes through `resolve`."""
 
+import difflib
 import os
 import stat
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from functions.errors import ToolError
 
 VENDORED = {".git", ".venv", "node_modules"}
 CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"}
+PATHS_COMPARED = 5000  # when we look for the path that the model meant
 
 
 def resolve(folder: str | Path, given: str, verb: str) -> Path:
     """Return the real path that `given` names, or raise an error if that is outside the folder."""
-    if "\0" in given:
-        raise ToolError(f"Cannot {verb} a path with a NUL character in it")
     root = Path(os.path.realpath(folder))
+    given = _without_slips(root, given, verb)
     path = Path(os.path.realpath(root / given))  # realpath follows links, and works out each ".."
     # This test stops "../secret". Comparing strings would fail: "app_backup" starts with "app".
     if not path.is_relative_to(root):
         raise ToolError(f'Cannot {verb} "{given}" as it is outside the permitted working directory')
-    # realpath gives up at a loop of links, and may leave a link that leads out in the rest of the path.
+    # realpath gives up at a loop of links. The rest of the path may then hold a link that leads outside.
     if any(os.path.islink(part) for part in (path, *path.parents)):
         raise ToolError(f'Cannot {verb} "{given}" as it goes through a loop of links')
-    if "\\" in given and os.sep != "\\" and not os.path.exists(path):
-        raise ToolError(f'Cannot {verb} "{given}" as it has a backslash. Separate folders with "/".')
     return path
 
 
@@ -32,7 +32,8 @@ def resolve_for_reading(folder: str | Path, given: str) -> Path:
     path = resolve(folder, given, "read")
     _refuse_secrets(path, given, "read")
     if not path.is_file():
-        raise ToolError(f'File not found or is not a regular file: "{given}"')
+        advice = ". It is a directory: list it." if path.is_dir() else suggest_paths(folder, given)
+        raise ToolError(f'File not found or is not a regular file: "{given}"{advice}')
     return path
 
 
@@ -40,9 +41,9 @@ def resolve_for_writing(folder: str | Path, given: str) -> Path:
     path = resolve(folder, given, "write to")
     _refuse_secrets(path, given, "write to")
     inside = path.relative_to(os.path.realpath(folder))
-    if ".git" in (part.lower() for part in (*inside.parts, *Path(given).parts[:1])):
+    if ".git" in (part.lower() for part in (*inside.parts, *Path(given.strip()).parts[:1])):
         reason = "it belongs to git"
-    elif path.is_dir() or given.endswith("/"):
+    elif path.is_dir() or given.rstrip().endswith("/"):
         reason = "it is a directory"
     elif any(parent.exists() and not parent.is_dir() for parent in path.parents):
         reason = "one of its parent folders is a file"
@@ -63,8 +64,38 @@ def as_argument(folder: str | Path, path: Path) -> str:
     return f"./{name}" if name.startswith(("-", "@")) else name  # otherwise it would look like an option
 
 
+def suggest_paths(folder: str | Path, given: str, *, folders: bool = False) -> str:
+    """A sentence that names the real paths most like a wrong one, or "" if none is like it."""
+    root = Path(os.path.realpath(folder))
+    paths = [path.relative_to(root) for path in islice(project_files(root), PATHS_COMPARED)]
+    if folders:
+        paths = sorted({parent for path in paths for parent in path.parents if parent.name})
+    name = Path(given.strip()).name.lower()
+    alike = difflib.get_close_matches(name, {path.name.lower() for path in paths}, n=3, cutoff=0.6)
+    found = [path for each in alike for path in paths if path.name.lower() == each]
+    found += [path for path in paths if path.parent.name.lower() == Path(name).stem and path not in found]
+    return f" Did you mean: {', '.join(path.as_posix() for path in found[:5])}?" if found else ""
+
+
+def _without_slips(root: Path, given: str, verb: str) -> str:
+    """Models make slips that would create a junk file. We fix a harmless one, and refuse the others."""
+    if "\0" in given:
+        raise ToolError(f"Cannot {verb} a path with a NUL character in it")
+    if os.path.lexists(root / given):
+        return given
+    given = given.strip()
+    if "\n" in given or "\r" in given:
+        raise ToolError(f"Cannot {verb} a path with a line break in it. Send one path.")
+    if given.startswith("~"):
+        problem = f'Cannot {verb} "{given}" as it is outside the permitted working directory'
+        raise ToolError(f'{problem}: "~" means a home folder. Use a relative path.')
+    if "\\" in given and os.sep != "\\":
+        raise ToolError(f'Cannot {verb} "{given}" as it has a backslash. Separate folders with "/".')
+    return given
+
+
 def _refuse_secrets(path: Path, given: str, verb: str) -> None:
-    if is_secret(path.name) or is_secret(Path(given).name):
+    if is_secret(path.name) or is_secret(Path(given.strip()).name):
         raise ToolError(f'Cannot {verb} "{given}" as it may hold secrets. Ask the user if you need it.')
 
 
@@ -74,7 +105,7 @@ def is_secret(name: str) -> bool:
 
 
 def is_vendored(folder: str | Path) -> bool:
-    """Whether a folder is git's, a virtual environment or npm's: large, and not the user's own work."""
+    """Whether a folder belongs to git, to npm or to a virtual environment. It is not the user's own work."""
     markers = (os.path.join(folder, marker) for marker in ("pyvenv.cfg", "conda-meta"))
     return os.path.basename(folder) in VENDORED or any(map(os.path.exists, markers))
 

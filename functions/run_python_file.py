@@ -1,4 +1,4 @@
-"""Run a Python file in the sandbox, and report all that it did."""
+"""Run Python in the sandbox, and report all that it printed."""
 
 import re
 from contextlib import nullcontext
@@ -9,25 +9,28 @@ from google.genai import types
 import config
 from functions.actions import Announce, Command, to_nobody
 from functions.errors import ToolError, errors_as_text
-from functions.paths import as_argument, resolve
+from functions.paths import as_argument, resolve, suggest_paths
 from functions.running_tests import needs_test_runner, no_test_ran, pytest_environment, run_tests
 from sandbox import Sandbox
 from sandbox.process import Completed
 
 schema_run_python_file = types.FunctionDeclaration(
     name="run_python_file",
-    description="Run a Python script or test file, and get its output and exit code. It has no input.",
+    description="Run Python, and get its output and exit code. Give one of file_path, module and code.",
     parameters=types.Schema(
         type=types.Type.OBJECT,
         properties={
-            "file_path": types.Schema(type=types.Type.STRING, description="The .py file to run."),
+            "file_path": types.Schema(
+                type=types.Type.STRING, description="A .py file, or a folder of tests."
+            ),
+            "module": types.Schema(type=types.Type.STRING, description="As in python -m, such as ruff."),
+            "code": types.Schema(type=types.Type.STRING, description="As in python -c."),
             "arguments": types.Schema(
                 type=types.Type.ARRAY,
                 items=types.Schema(type=types.Type.STRING),
                 description="Command-line arguments.",
             ),
         },
-        required=["file_path"],
     ),
 )
 
@@ -35,37 +38,49 @@ schema_run_python_file = types.FunctionDeclaration(
 @errors_as_text
 def run_python_file(
     working_directory: str | Path,
-    file_path: str,
+    file_path: str | None = None,
     arguments: list[str] | None = None,
+    module: str | None = None,
+    code: str | None = None,
     *,
     args: list[str] | None = None,  # the name that some courses give to `arguments`
     timeout: float = config.TIMEOUT,
     sandbox: Sandbox | None = None,
     announce: Announce = to_nobody,
 ) -> str:
-    path = resolve(working_directory, file_path, "execute")
-    if not path.is_file():
-        missing = f'"{file_path}" does not exist or is not a regular file.'
-        raise ToolError(f'File "{file_path}" not found. {missing}')
-    if path.suffix != ".py":
-        raise ToolError(f'"{file_path}" is not a Python file.')
-    arguments = arguments or args or []
-    words = [
-        as_argument(working_directory, path),
-        *([arguments] if isinstance(arguments, str) else arguments),
-    ]
+    if sum(map(bool, [file_path, module, code])) != 1:
+        raise ToolError("give exactly one of file_path, module and code.")
+    if module and not re.fullmatch(r"\w+(\.\w+)*", module):
+        raise ToolError('module must be only a name, such as "pytest". Put the other words in arguments.')
 
+    if file_path:
+        path = find_script(working_directory, file_path)
+        words, as_tests = [as_argument(working_directory, path)], needs_test_runner(path)
+    else:
+        words, as_tests = ["-m", module] if module else ["-c", str(code)], False
+    arguments = arguments or args or []
+    words += [arguments] if isinstance(arguments, str) else arguments
+
+    announce(Command(["python", "-m", "pytest", *words] if as_tests else ["python", *words]))
+    # A run passes in its own sandbox. If there is none, we make one for this call.
     with nullcontext(sandbox) if sandbox else Sandbox(working_directory) as sandbox:
-        if needs_test_runner(path):
-            announce(Command(["python", "-m", "pytest", *words]))
-            done = run_tests(sandbox, words, timeout)
-        else:
-            announce(Command(["python", *words]))
-            done = run_python(sandbox, words, timeout)
+        done = run_tests(sandbox, words, timeout) if as_tests else run_python(sandbox, words, timeout)
     # Small models copy the paths in a traceback into their next call, so we make them relative.
     return done.describe("Python file").replace(f'File "{sandbox.folder}/', 'File "')
 
 
+def find_script(working_directory: str | Path, file_path: str) -> Path:
+    path = resolve(working_directory, file_path, "execute")  # it refuses a path such as "../secret"
+    if not path.is_file() and not path.is_dir():
+        # Versions of the course look for one or the other of these two sentences.
+        missing = f'File "{file_path}" not found. "{file_path}" does not exist or is not a regular file.'
+        raise ToolError(missing + suggest_paths(working_directory, file_path))
+    if path.is_file() and path.suffix != ".py":
+        raise ToolError(f'"{file_path}" is not a Python file.')
+    return path
+
+
 def run_python(sandbox: Sandbox, words: list[str], timeout: float) -> Completed:
+    """Start the project's Python in a child process, which can reach only the working directory."""
     done = sandbox.run([str(sandbox.interpreter.path), *words], timeout, env=pytest_environment(sandbox))
     return no_test_ran(done) if re.search(r"(?m)^Ran 0 tests in ", done.stderr) else done

@@ -1,39 +1,49 @@
-"""Finds literal text in the project's files, and says where to read from."""
+"""Finds exact text in the project's files."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 import config
-from functions.errors import ToolError
 from functions.paths import project_files
-from functions.text import open_text
+from functions.text import NotTextError, open_text
 
-LINE_WIDTH = 160
+LINE_WIDTH = 160  # a longer line is shortened around its match
+FILES_NAMED = 10  # for each reason why files were not searched
 
 
 def search(folder: str | Path, top: Path, wanted: str) -> str:
+    """`top` is a folder to search at any depth, or one file."""
     root = os.path.realpath(folder)
     lines: list[str] = []
-    too_large = 0
-    for path in project_files(top):
+    skipped: dict[str, list[str]] = defaultdict(list)  # the names of files, by the reason
+    for path in project_files(top) if top.is_dir() else [top]:
         name = path.relative_to(root).as_posix()
         try:
             if path.stat().st_size > config.MAX_FILE_BYTES:
-                too_large += 1
+                skipped[f"over {config.MAX_FILE_BYTES:,} bytes"].append(name)
                 continue
             with open_text(path, name) as file:
                 text = file.read()
-        except (ToolError, OSError):
-            continue  # get_file_content would refuse it too
-        for match in _matching_lines(text, wanted):
-            if len(lines) == config.MAX_MATCHES:
-                notice = f"[...Only the first {len(lines)} matches are shown. Narrow the text or directory.]"
-                return "\n".join([*lines, notice])
-            lines.append(f"{name}:{match}")
+        except NotTextError as error:
+            skipped["binary or UTF-16" if error.is_binary else "not UTF-8"].append(name)
+            continue
+        except OSError:
+            skipped["not readable"].append(name)
+            continue
+        lines += [f"{name}:{line}" for line in islice(_matching_lines(text, wanted), config.MAX_MATCHES + 1)]
+        if len(lines) > config.MAX_MATCHES:
+            del lines[config.MAX_MATCHES :]
+            lines.append(f"[...Only the first {len(lines)} matches are shown. Narrow the text or directory.]")
+            break
+
     lines = lines or [f'No match for "{wanted}". The search is exact, and letter case counts.']
-    if too_large:
-        lines.append(f"[Files over {config.MAX_FILE_BYTES:,} bytes were not searched: {too_large}.]")
+    for reason, names in skipped.items():
+        names.sort(key=lambda name: not name.endswith((".py", ".txt", ".md", ".csv")))  # before any images
+        more = f" and {len(names) - FILES_NAMED} more" if len(names) > FILES_NAMED else ""
+        lines.append(f"[Not searched, as they are {reason}: {', '.join(names[:FILES_NAMED])}{more}]")
     return "\n".join(lines)
 
 

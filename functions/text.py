@@ -15,29 +15,55 @@ from functions.errors import ToolError
 
 BOM = "\ufeff"  # the byte order mark, which some Windows editors put at the start of a file
 LINE_END = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)"  # a regular expression for one line end of any kind
+CHUNK = 1_000_000  # characters in memory at a time, while we move through a large file
+
+
+class NotTextError(ToolError):
+    def __init__(self, given: str, is_binary: bool) -> None:
+        super().__init__(f'"{given}" is binary or not UTF-8 text. A script can read it, if you need it.')
+        self.is_binary = is_binary
 
 
 @contextmanager
 def open_text(path: Path, given: str, *, as_stored: bool = False) -> Iterator[TextIO]:
     """Open a UTF-8 file. With `as_stored`, its BOM and its line ends are left as they are."""
-    not_text = ToolError(f'"{given}" is binary or not UTF-8 text. A script can read it, if you need it.')
     with path.open("rb") as raw:
         if b"\0" in raw.peek()[:4096]:
-            raise not_text
+            raise NotTextError(given, is_binary=True)
+        encoding, newline = ("utf-8", "") if as_stored else ("utf-8-sig", None)
         try:
-            yield io.TextIOWrapper(
-                raw, "utf-8" if as_stored else "utf-8-sig", newline="" if as_stored else None
-            )
+            yield io.TextIOWrapper(raw, encoding, newline=newline)
         except UnicodeDecodeError:
-            raise not_text from None
+            raise NotTextError(given, is_binary=False) from None
 
 
-def skip(file: TextIO, characters: int) -> int:
-    """Move past some characters without keeping them in memory. Return how many there were."""
+def read_from_offset(file: TextIO, offset: int, length: int) -> str:
     skipped = 0
-    while chunk := file.read(min(characters - skipped, 1_000_000)):
+    while chunk := file.read(min(offset - skipped, CHUNK)):
         skipped += len(chunk)
-    return skipped
+    if skipped < offset:
+        raise ToolError(f"offset {offset} is past the end of the file ({skipped} characters)")
+    return file.read(length)
+
+
+def read_from_line(file: TextIO, line: int, length: int) -> tuple[int, str]:
+    """Return the offset at which a line starts, and `length` characters from there."""
+    offset, lines_passed, chunk = 0, 0, ""
+    while following := file.read(CHUNK):
+        chunk = following
+        if lines_passed + chunk.count("\n") >= line - 1:
+            rest = chunk.split("\n", line - 1 - lines_passed)[-1]
+            if text := (rest + file.read(length))[:length]:
+                return offset + len(chunk) - len(rest), text
+        offset, lines_passed = offset + len(chunk), lines_passed + chunk.count("\n")
+    if line == 1:
+        return 0, ""  # an empty file
+    total = lines_passed + (chunk[-1:] not in ("", "\n"))  # the last line may have no line end
+    raise ToolError(f"start_line {line} is past the end of the file ({total} lines)")
+
+
+def with_plain_line_ends(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def to_bytes(text: str) -> bytes:
@@ -47,9 +73,15 @@ def to_bytes(text: str) -> bytes:
     return data
 
 
-def save(path: Path, data: bytes) -> None:
+def save(path: Path, data: bytes) -> str:
+    """Write the file. Return a warning to add to the result, or "" if there is none."""
+    # A hard link is another name for the same file. It may be outside the working directory, so it stays.
+    other_names = path.stat().st_nlink - 1 if path.exists() else 0
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, data)
+    if other_names:
+        return f"\n[The file had hard links. Its other names ({other_names}) still have the old text.]"
+    return ""
 
 
 def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:

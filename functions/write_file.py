@@ -1,4 +1,4 @@
-"""Write a whole file, or replace one passage of it."""
+"""Write a whole file, or replace a passage of it."""
 
 from pathlib import Path
 
@@ -22,6 +22,7 @@ schema_write_file = types.FunctionDeclaration(
                 type=types.Type.STRING,
                 description="Exact text that occurs once in the file. Only it is replaced by `content`.",
             ),
+            "replace_all": types.Schema(type=types.Type.BOOLEAN, description="Replace every match."),
         },
         required=["file_path", "content"],
     ),
@@ -34,19 +35,27 @@ def write_file(
     file_path: str,
     content: str,
     old_content: str | None = None,
+    replace_all: bool = False,
     *,
     announce: Announce = to_nobody,
 ) -> str:
-    path = resolve_for_writing(working_directory, file_path)
+    path = resolve_for_writing(working_directory, file_path)  # it refuses a path such as "../secret"
     if not isinstance(content, str):
         raise ToolError("content must be a string")
+    if replace_all and not old_content:
+        raise ToolError("replace_all needs old_content, the text to replace. Add that, or leave both out.")
+    result = f'Successfully wrote to "{file_path}" ({len(content)} characters written)'
 
     # We work out the new bytes before we touch the file, so that a mistake changes nothing.
     if old_content:
-        data = to_bytes(edit(read_for_editing(path, file_path), old_content, content))
+        old_text = read_for_editing(working_directory, path, file_path)
+        new_text, count = edit(old_text, old_content, content, replace_all)
+        if new_text == old_text:
+            raise ToolError("nothing was changed, because content is the same as old_content.")
+        result += f". Matches replaced: {count}." if replace_all else ""
     else:
-        data = to_bytes(in_style_of(path, content))
+        new_text = in_style_of(path, content)
+    data = to_bytes(new_text)
 
     announce(Write(path, data, whole=not old_content))  # a guard can refuse the write here
-    save(path, data)
-    return f'Successfully wrote to "{file_path}" ({len(content)} characters written)'
+    return result + save(path, data)

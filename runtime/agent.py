@@ -50,6 +50,8 @@ class Agent:
     guards: Sequence[Guard] = ()
     emit: events.Emit = events.ignore
     cancel: Event = field(default_factory=Event)
+    context_budget: int | None = None  # past this many characters, old results are shortened in a request
+    outdated_after: str = ""  # a result is cut at this text, once a newer result has the same text in it
 
     @property
     def declarations(self) -> list[types.FunctionDeclaration]:

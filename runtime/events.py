@@ -43,6 +43,7 @@ class Started(Event):
     prompt: str
     format: str = FORMAT
     version: int = FORMAT_VERSION
+    agents_md: bool = True  # False after --no-agents-md
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,7 @@ class Returned(Event):
     name: str
     text: str
     refused: bool
+    failed: bool = False  # the call was run, and ended in an error
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,7 @@ class Seen(Event):
     type = "seen"
     path: str
     fingerprint: str
+    calls: list[str] = field(default_factory=list)  # the keys of the calls that it knows the file from
 
 
 @dataclass(frozen=True)

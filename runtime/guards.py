@@ -14,12 +14,14 @@ from functions.text import digest, fingerprint
 from runtime.arguments import json_schema
 from runtime.diffs import unified_diff
 from runtime.events import Emit, Seen, ignore
+from runtime.history import call_key
 from runtime.outcome import Outcome
 from runtime.tools import RefusedError, Result
 from runtime.turn import Call, Guard
 
 DURATION = re.compile(r"\b\d+(\.\d+)? ?(ms|s|secs?|seconds?)\b")
 WARN_AT, STOP_AT = 3, 5
+UNKNOWN_CALL = "?"  # runs saved by release 1.0 do not say from which calls the model knows a file
 
 
 class RepeatGuard(Guard):
@@ -80,29 +82,29 @@ class ConfirmGuard(Guard):
 
 @dataclass
 class Reading:
-    """The pages that the model has had of one version of a file."""
+    """The pages that the model has been shown of one version of a file."""
 
     fingerprint: str
-    spans: set[tuple[int, int]] = field(default_factory=set)
+    pages: dict[str, tuple[int, int]] = field(default_factory=dict)  # by the key of the call: start and end
     length: int | None = None
 
     def is_whole(self) -> bool:
         reached = 0
-        for start, end in sorted(self.spans):
+        for start, end in sorted(self.pages.values()):
             if start <= reached:
                 reached = max(reached, end)
         return reached == self.length
 
 
 class OverwriteGuard(Guard):
-    """The model may replace a file whole only if it knows all of it, as it now stands.
+    """The model may replace a whole file only if it can see all of it, as it now stands.
 
-    Otherwise a long file, read as far as its first page and written back, loses the rest.
+    Otherwise a model that read only the first page of a long file would write it back without the rest.
     """
 
     def __init__(self, folder: Path, emit: Emit = ignore, earlier: Iterable[Seen] = ()) -> None:
         self.folder, self.emit = folder, emit
-        self.known = {folder / seen.path: seen.fingerprint for seen in earlier}
+        self.known = {folder / seen.path: seen for seen in earlier}
         self.readings: dict[Path, Reading] = {}
         self.just_read: dict[Path, int] = {}  # the turn in which a file's last missing page was asked for
         self.will_know = False  # whether the model will know the whole file after the current write
@@ -113,7 +115,7 @@ class OverwriteGuard(Guard):
         path = action.path
         is_blank = not path.exists() or path.stat().st_size == 0
         # If a write comes in the same turn as the read, the model wrote it before it saw the file.
-        is_known = self.known.get(path) == fingerprint(path) and self.just_read.get(path) != call.turn.number
+        is_known = self.knows(path, fingerprint(path)) and self.just_read.get(path) != call.turn.number
         if action.whole and not (is_blank or is_known):
             raise self.refusal(call, path)
         self.will_know = action.whole or is_known
@@ -122,22 +124,36 @@ class OverwriteGuard(Guard):
         match call.action:
             case _ if result.refused:
                 pass
-            case Read(path) as page if self.known.get(path) != (version := fingerprint(path)):
-                self.note_page(page, version, call.turn.number)
-            case Write(path, data) if self.will_know and fingerprint(path) == digest(data):
-                self.learn(path, digest(data))
+            case Read(text=text) as page if text in result.text:  # a tool may have shortened its result
+                self.note_page(page, call)
+            case Write(path, data, whole) if self.will_know and fingerprint(path) == digest(data):
+                earlier = [] if whole else self.known[path].calls or [UNKNOWN_CALL]
+                self.learn(path, digest(data), [*earlier, call_key(call.as_sent)])
         return result
 
-    def note_page(self, page: Read, version: str, turn: int) -> None:
+    def forget(self, calls: set[str]) -> None:
+        for reading in self.readings.values():
+            reading.pages = {key: span for key, span in reading.pages.items() if key not in calls}
+        hidden = calls | {UNKNOWN_CALL} if calls else calls
+        for path, seen in list(self.known.items()):
+            if hidden.intersection(seen.calls or [UNKNOWN_CALL]):
+                del self.known[path]
+
+    def knows(self, path: Path, version: str) -> bool:
+        return path in self.known and self.known[path].fingerprint == version
+
+    def note_page(self, page: Read, call: Call) -> None:
+        version = fingerprint(page.path)
         reading = self.readings.get(page.path)
-        if reading is None or reading.fingerprint != version:
+        if reading is None or reading.fingerprint != version or (page.start == 0 and page.is_last):
             reading = self.readings[page.path] = Reading(version)
-        reading.spans.add((page.start, page.end))
+        reading.pages[call_key(call.as_sent)] = (page.start, page.end)
         if page.is_last:
             reading.length = page.end
         if reading.is_whole():
-            self.just_read[page.path] = turn
-            self.learn(page.path, version)
+            if not self.knows(page.path, version):
+                self.just_read[page.path] = call.turn.number
+            self.learn(page.path, version, list(reading.pages))
 
     def refusal(self, call: Call, path: Path) -> RefusedError:
         parameters = json_schema(call.tool.declaration).get("properties", {}) if call.tool else {}
@@ -147,6 +163,8 @@ class OverwriteGuard(Guard):
             f"it as it now stands. {edit}, or read on to its end and write in a later turn."
         )
 
-    def learn(self, path: Path, version: str) -> None:
-        self.known[path] = version
-        self.emit(Seen(os.path.relpath(path, self.folder), version))
+    def learn(self, path: Path, version: str, calls: list[str]) -> None:
+        seen = Seen(os.path.relpath(path, self.folder), version, calls)
+        if self.known.get(path) != seen:
+            self.known[path] = seen
+            self.emit(seen)

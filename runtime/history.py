@@ -1,10 +1,12 @@
 """The history is a plain list of the SDK's Content. These functions make and read its turns."""
 
+import json
+import secrets
 from collections.abc import Sequence
 
 from google.genai import types
 
-from functions.text import encodable
+from functions.text import digest, encodable
 from runtime.tools import Result
 
 History = list[types.Content]
@@ -30,6 +32,23 @@ def results_turn(calls: Sequence[types.FunctionCall], results: Sequence[Result])
 
 def calls_in(content: types.Content) -> list[types.FunctionCall]:
     return [part.function_call for part in content.parts or [] if part.function_call]
+
+
+def results_in(content: types.Content) -> list[types.FunctionResponse]:
+    return [part.function_response for part in content.parts or [] if part.function_response]
+
+
+def result_text(result: types.FunctionResponse) -> str:
+    return "\n".join(map(str, (result.response or {}).values()))
+
+
+def new_call_id() -> str:
+    return secrets.token_hex(5)[:9]  # Mistral accepts only ids of nine letters and digits
+
+
+def call_key(call: types.FunctionCall) -> str:
+    """A short string that is the same for two calls with the same name and arguments."""
+    return digest(json.dumps([call.name, call.args or {}], sort_keys=True, default=str).encode())[:16]
 
 
 def text_in(content: types.Content) -> str:

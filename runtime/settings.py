@@ -1,17 +1,21 @@
 """Settings from the environment and the agent's own .env files, and the keys among them."""
 
+import json
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 from dotenv import dotenv_values
 
-from runtime.outcome import AgentError
+from runtime.outcome import AgentError, UsageError
 from sandbox.own_files import INSTALLED, ROOT, env_files
 
 KEY_NAMES = ("GEMINI_API_KEY", "GOOGLE_API_KEY", "AGENT_API_KEY")
 PLACEHOLDER = "your_api_key_here"
+MASK = "[hidden key]"
 SHORTEST_SECRET = 12  # anything shorter is a dummy such as "x", and hiding it would spoil ordinary text
 
 
@@ -42,7 +46,29 @@ class Settings:
     @property
     def secrets(self) -> tuple[str, ...]:
         keys = (values.get(name, "").strip() for values in self.sources.values() for name in KEY_NAMES)
-        return tuple(key for key in keys if key and key != PLACEHOLDER)
+        in_headers: list[str] = []
+        with suppress(UsageError):  # that is reported when we connect
+            values = self.extra_headers().values()
+            in_headers = [*values, *(value.rpartition(" ")[2] for value in values)]  # as in "Bearer KEY"
+        return tuple(key for key in dict.fromkeys([*keys, *in_headers]) if key and key != PLACEHOLDER)
+
+    def json_object(self, name: str) -> dict[str, Any]:
+        with suppress(ValueError):
+            if isinstance(value := json.loads(self.get(name, "{}")), dict):
+                return value
+        example = f"""{name}='{{"name": "value"}}'"""
+        raise UsageError(f"{name} in {self.source_of(name)} is not a JSON object. Write it as {example}")
+
+    def extra_headers(self) -> dict[str, str]:
+        headers = self.json_object("AGENT_EXTRA_HEADERS")
+        for name, value in headers.items():
+            is_one_line = isinstance(value, str) and re.fullmatch(r"[ -~]*", value)
+            if not (is_one_line and re.fullmatch(r"[\w-]+", name, re.ASCII)):
+                raise UsageError(
+                    "AGENT_EXTRA_HEADERS holds a header that cannot be sent. "
+                    "Each name must be one word, and each value one line of ASCII text in quotes."
+                )
+        return headers
 
     def key(self, name: str) -> str:
         """A key that is fit to send, or "" if it is not set."""
@@ -84,5 +110,5 @@ def _where_the_key_goes() -> str:
 def hide(text: str, secrets: Iterable[str]) -> str:
     for secret in secrets:
         if len(secret) >= SHORTEST_SECRET:
-            text = text.replace(secret, "[hidden key]")
+            text = text.replace(secret, MASK)
     return text

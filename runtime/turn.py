@@ -10,14 +10,15 @@ from typing import Any
 from google.genai import types
 
 from functions.actions import Action
-from functions.errors import explain
+from functions.errors import ErrorText, explain
 from runtime import events
 from runtime.outcome import Outcome
+from runtime.slips import refuse_slips
 from runtime.tools import NOT_RUN, RefusedError, Result, Tool
 
 
 class Guard:
-    """A rule that applies to every call. A guard overrides one or both of these methods."""
+    """A rule that applies to every call. A guard overrides the methods that it needs."""
 
     def before(self, call: "Call", action: Action | None) -> None:
         """Called when a valid call is about to act. Raise RefusedError to prevent that.
@@ -29,6 +30,9 @@ class Guard:
         """Called for every call, even a wrong or a refused one. Return the result for the model."""
         return result
 
+    def forget(self, calls: set[str]) -> None:
+        """Called when a request is shortened, with the keys of the calls that the model cannot see whole."""
+
 
 @dataclass
 class Call:
@@ -37,6 +41,7 @@ class Call:
     name: str
     args: dict[str, Any]
     turn: "Turn"
+    as_sent: types.FunctionCall
     tool: Tool | None = None  # it stays None if the name or the arguments are wrong
     action: Action | None = None
     result: Result = NOT_RUN
@@ -60,6 +65,7 @@ class Call:
     def _ask_guards(self, action: Action | None) -> None:
         self.action = action
         try:
+            refuse_slips(self.args, action)
             for guard in self.turn.guards:
                 guard.before(self, action)
         except RefusedError as error:
@@ -67,7 +73,9 @@ class Call:
             raise
 
     def set_result(self, value: str | Result) -> None:
-        self.result = value if isinstance(value, Result) else Result(str(value))
+        self.result = (
+            value if isinstance(value, Result) else Result(str(value), failed=isinstance(value, ErrorText))
+        )
 
 
 @dataclass
@@ -89,7 +97,7 @@ class Turn:
     @contextmanager
     def handle(self, function_call: types.FunctionCall) -> Iterator[Call]:
         """Surround one call. Every call gets a result, even after a stop, because Gemini requires that."""
-        call = Call(function_call.name or "", function_call.args or {}, self)
+        call = Call(function_call.name or "", function_call.args or {}, self, function_call)
         is_skipped = self.stop is not None or self.cancel.is_set()
         if is_skipped:
             call.refusal = NOT_RUN
@@ -107,4 +115,4 @@ class Turn:
                 call.result = guard.after(call, call.result)
         self.results.append(call.result)
         self.stop = self.stop or call.result.stop
-        self.emit(events.Returned(call.name, call.result.text, call.result.refused))
+        self.emit(events.Returned(call.name, call.result.text, call.result.refused, call.result.failed))

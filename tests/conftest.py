@@ -23,7 +23,11 @@ def isolated(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(scratch / "state"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(scratch / "config"))
     monkeypatch.setattr("runtime.settings.env_files", lambda: [scratch / "config/agent-smith/.env"])
-    for name in ("GEMINI_API_KEY", "GOOGLE_API_KEY", "AGENT_API_KEY", "AGENT_BASE_URL", "AGENT_MODEL"):
+    for name in (
+        "GEMINI_API_KEY",
+        "GOOGLE_API_KEY",
+        *(name for name in os.environ if name.startswith("AGENT_")),
+    ):
         monkeypatch.delenv(name, raising=False)
 
 

@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from google.genai import types
+
 import config
 from extensions.planner_agent import templates
 from extensions.planner_agent.embedding import (
@@ -17,13 +19,11 @@ from extensions.planner_agent.embedding import (
 )
 from extensions.planner_agent.phases import prompt_values
 from extensions.planner_agent.servers import configs
-from extensions.planner_agent.session import MAX_TURNS, Choices, carry_out, open_kit
-from extensions.planner_agent.shortening import BUDGET
+from extensions.planner_agent.session import BUDGET, MAX_TURNS, Choices, carry_out, open_kit
 from extensions.planner_agent.state import State, saved_state
-from extensions.planner_agent.tagged import MALFORMED, parse_calls
+from extensions.planner_agent.tagged import MALFORMED, find_tagged_calls
 from extensions.planner_agent.tools.catalog import choose_tools
 from extensions.planner_agent.trace import story
-from runtime.arguments import INVALID_JSON
 from runtime.events import Event
 from runtime.models.base import Model
 from runtime.places import working_folder
@@ -116,17 +116,17 @@ class Agent:
 
     def execute_from_text(self, text: str) -> ToolResult:
         """Run the tagged calls in some text, in order, until one fails. It asks no model."""
-        _, calls = parse_calls(text, [tool.declaration for tool in self._choices.tools])
+        calls = find_tagged_calls(text, [tool.declaration for tool in self._choices.tools])
         if not calls:
             names = ", ".join(tool.name for tool in self._choices.tools)
             return ToolResult(
                 False, error=f"Error: the text holds no call of a tool. The tools are: {names}."
             )
-        if any(INVALID_JSON in (call.args or {}) for call in calls):
+        if any(call.args is None for call in calls):
             return ToolResult(False, error=MALFORMED)
         outputs: list[str] = []
         for call in calls:
-            result = self._direct.make(call)
+            result = self._direct.make(types.FunctionCall(name=call.name, args=call.args))
             if not result.success:
                 return replace(result, output="\n".join(outputs))
             outputs.append(result.output)

@@ -8,8 +8,7 @@ from pathlib import Path
 from extensions.planner_agent.demo import demo_model
 from extensions.planner_agent.explore import command as explore
 from extensions.planner_agent.servers import configs
-from extensions.planner_agent.session import COMMAND, MAX_TURNS, Choices, carry_out
-from extensions.planner_agent.shortening import BUDGET
+from extensions.planner_agent.session import BUDGET, COMMAND, MAX_TURNS, Choices, carry_out
 from extensions.planner_agent.state import latest, save
 from extensions.planner_agent.tools.catalog import choose_tools
 from runtime import VERSION

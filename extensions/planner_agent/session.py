@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from extensions.planner_agent.phases import VERDICT_FORMAT, Phases
 from extensions.planner_agent.servers.configs import ServerConfig
-from extensions.planner_agent.shortening import BUDGET, Shortening
 from extensions.planner_agent.tagged import Tagged
 from extensions.planner_agent.tools.base import Bench, Builtin
 from extensions.planner_agent.tools.catalog import AnyTool
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from extensions.planner_agent.servers.code_mode import CodeMode
 
 COMMAND = "agent-smith-planner"
+BUDGET = 200_000  # characters of history, or about 50,000 tokens
 MAX_TURNS = 50
 
 
@@ -106,8 +106,7 @@ def equip(run: Run, choices: Choices) -> Iterator[tuple[Agent, Kit]]:
         bench = Bench(run, turns, choices.ask, choices.vision_model, choices.allowed_hosts, environment)
         tools = [tool.at(bench) if isinstance(tool, Builtin) else tool for tool in kit.tools]
         model: Model = Tagged(run.setup.model) if choices.tagged_calls else run.setup.model
-        model = Shortening(model, choices.context_budget)
-        yield Agent(model, "", tools, turns, run.guards(), run.emit, run.cancel), kit
+        yield Agent(model, "", tools, turns, run.guards(), run.emit, run.cancel, choices.context_budget), kit
 
 
 def carry_out(run: Run, choices: Choices) -> Outcome:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from runtime import events
 from runtime.cli import terminal
+from runtime.cli.progress import CallProgress
 from runtime.diffs import short_list
 from runtime.history import calls_in, text_in
 from runtime.outcome import EXIT_CODES, outcome_of
@@ -24,6 +25,8 @@ class Console:
         self.verbose, self.json = verbose, json
         self.secrets: tuple[str, ...] = ()
         self.finished: events.Finished | None = None
+        self.is_chatting = False  # if so, the commands to paste are shown only when the chat ends
+        self.call = CallProgress()
         self.spinner = terminal.Spinner()
         self.handlers: dict[int, Any] = {}
 
@@ -124,6 +127,14 @@ class Console:
         match event:
             case events.Notice(text):
                 self.err(text, "yellow")
+            case events.Calling(call):
+                self.call = CallProgress(call.args or {})
+            case events.Changed():
+                self.call.change = event
+            case events.Returned() if terminal.is_terminal(sys.stderr):
+                line, went_well = self.call.describe(event)
+                self.err(f"   {line}", "dim" if went_well else "red")
+                self.call = CallProgress()
             case events.Checked(path, passed):
                 self.err(f"Check {path}: {'passed' if passed else 'failed'}", "green" if passed else "red")
             case events.Finished():
@@ -139,6 +150,11 @@ class Console:
             self.err(f"{turns}, {tokens:,} tokens, {end.seconds:.1f} s", "dim")
         if end.problem and end.status != "limit":
             self.err(end.problem, "red")
+        if not self.is_chatting or end.status == "interrupted":
+            self.show_next_steps(end)
+
+    def show_next_steps(self, end: events.Finished) -> None:
+        on_terminal = terminal.is_terminal(sys.stderr)
         labels = {"resume": "Continue this run with:", **(NEXT_STEPS if on_terminal else {})}
         for name, label in labels.items():
             if name in end.commands:

@@ -4,6 +4,7 @@ import argparse
 import math
 import os
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import NoReturn
 
@@ -30,6 +31,9 @@ class Options:
     allow_network: bool = False
     no_sandbox: bool = False
     confirm: bool = False
+    attach: Sequence[str] = ()
+    chat: bool = False
+    no_agents_md: bool = False
     check: str | None = None
     resume: bool = False
     run: str | None = None
@@ -63,6 +67,7 @@ def add_options(parser: argparse.ArgumentParser, max_iterations: int = config.MA
     add("--working-dir", metavar="DIR", help="the folder that the agent works in")
     add("--check", metavar="PATH", help="count an answer only if this script, or these tests, then pass")
     add("--confirm", action="store_true", help="show each write and run, and ask first")
+    add("--attach", metavar="FILE", action="append", default=[], help="add a file to the prompt; - is stdin")
 
     add = parser.add_argument_group("the model").add_argument
     add("--model", metavar="NAME", help=f"default: {config.MODEL}")
@@ -86,13 +91,21 @@ def add_options(parser: argparse.ArgumentParser, max_iterations: int = config.MA
     add("--run", metavar="ID_OR_FILE", help="which run (the latest in the working directory)")
 
 
+def core_parser() -> Parser:
+    """The options that the planner shares, and those that only this command has."""
+    parser = Parser(description="A small coding agent that reads, writes and runs code.", allow_abbrev=False)
+    add_options(parser)
+    add = parser.add_argument
+    add("--chat", action="store_true", help="after each answer, ask for the next prompt, until Ctrl-D")
+    add("--no-agents-md", action="store_true", help="do not give the model the project's AGENTS.md")
+    add("--version", action="version", version=f"agent-smith {VERSION}")
+    return parser
+
+
 def parse_arguments(argv: list[str] | None, console: Console) -> Options:
     argv = sys.argv[1:] if argv is None else argv
     console.json = "--json" in argv  # known before parsing, so that bad usage is reported as JSON too
-    parser = Parser(description="A small coding agent that reads, writes and runs code.", allow_abbrev=False)
-    parser.add_argument("--version", action="version", version=f"agent-smith {VERSION}")
-    add_options(parser)
-    return read_options(parser.parse_intermixed_args(argv), console)
+    return read_options(core_parser().parse_intermixed_args(argv), console)
 
 
 def read_options(parsed: argparse.Namespace, console: Console) -> Options:
@@ -110,7 +123,13 @@ def read_options(parsed: argparse.Namespace, console: Console) -> Options:
         raise UsageError(f"{modes[0]} and {modes[1]} cannot be used together. Choose one.")
     if options.prompt and modes and not options.resume:
         raise UsageError(f"{modes[0]} takes no prompt. Leave out one or the other.")
-    if not options.prompt and not modes:
+    if (options.chat or options.attach) and modes and not options.resume:
+        raise UsageError(f"{modes[0]} takes no prompt, so it cannot be used with --chat or --attach.")
+    if options.attach and not options.prompt and (options.resume or not options.chat):
+        raise UsageError('--attach adds to a prompt. Give one, such as "Why does this fail?"')
+    if options.chat and not console.can_ask:
+        raise UsageError("--chat needs a terminal to ask on. Without one, send a follow-up with --resume.")
+    if not options.prompt and not modes and not options.chat:
         raise UsageError('Give a prompt, such as "Run the tests", or try --demo. See --help for more.')
     if options.run and not (options.resume or options.action):
         raise UsageError("--run names a saved run. Add --resume, --diff, --undo, --replay or --report.")

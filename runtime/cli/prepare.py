@@ -14,6 +14,7 @@ from runtime.cli import demo
 from runtime.cli.console import Console
 from runtime.cli.options import Options, own_command
 from runtime.cli.report import write_report
+from runtime.cli.user_input import first_prompt
 from runtime.models import scripted
 from runtime.models.connect import choose, connect
 from runtime.outcome import UsageError
@@ -56,7 +57,7 @@ def choose_folder_and_model(
         model,
         name,
         folder,
-        options.prompt,
+        first_prompt(options, console),
         base_url,
         command,
         saved_in,
@@ -68,6 +69,8 @@ def choose_folder_and_model(
         python=python,
         confined=not options.no_sandbox,
         network=options.allow_network,
+        agents_md=not options.no_agents_md,
+        warn_if_blind=True,
         invocation=(*own_command(), *subcommand, *place),
         resume_flags=_flags_to_repeat(options, python),
     )
@@ -97,6 +100,7 @@ def _resuming(options: Options, saved: SavedRun, command: str, is_own: bool) -> 
         prompt=options.prompt or saved.unsent_prompt,
         working_dir=start.folder if is_own else options.working_dir,
         base_url=base_url,
+        no_agents_md=options.no_agents_md or not start.agents_md,
         model=options.model or (start.model if keeps_model else None),
         check=start.check if options.check is None else options.check or None,
     )
@@ -111,7 +115,7 @@ def _interpreter(given: str | None) -> Path | None:
 
 
 def _flags_to_repeat(options: Options, python: Path | None) -> tuple[str, ...]:
-    switches = ("verbose", "json", "confirm", "allow_network", "no_sandbox")
+    switches = ("verbose", "json", "confirm", "allow_network", "no_sandbox", "chat", "no_agents_md")
     flags = [f"--{name}".replace("_", "-") for name in switches if getattr(options, name)]
     flags += ["--python", str(python)] if python else []
     flags += ["--timeout", f"{options.timeout:g}"] if options.timeout != config.TIMEOUT else []

@@ -52,8 +52,23 @@ class UnreachableError(TransientError):
 
 
 class UnusableReplyError(TransientError):
+    """The reply was empty or malformed. It is kept out of the history."""
+
     tries, first_wait = 3, 0.0
     advice = "Word the prompt differently, or pick another model with --model."
+
+    def __init__(self, problem: str, reply: str = "", feedback: str = "") -> None:
+        """If there is `feedback`, the model is shown its `reply` and the feedback when we ask again."""
+        super().__init__(problem)
+        self.reply, self.feedback = reply, feedback
+
+
+class ContextFullError(ModelError):
+    """The history is too long for the model. A shorter one may work."""
+
+
+class HistoryRefusedError(ModelError):
+    """The server refuses the ids or signatures of earlier calls, as after a change of model or key."""
 
 
 def unreachable(address: str, reason: object, has_replied: bool) -> ModelError:

@@ -1,20 +1,24 @@
-"""Converts between our history, which is in Gemini's types, and OpenAI's chat format."""
+"""Converts between our history, which is in Gemini's types, and OpenAI's chat format.
+
+There is no branch for any provider. We send the one form that even the strict ones accept.
+"""
 
 import base64
 import json
-import secrets
+import re
 from typing import Any
 
 from google.genai import types
 
+from functions.text import digest
 from runtime.arguments import INVALID_JSON, json_schema
-from runtime.history import History, text_in
+from runtime.history import History, new_call_id, result_text, results_in, text_in
 from runtime.models import base
 from runtime.models.responses import cut_off
 
 Json = dict[str, Any]
-# Where gateways put a thinking model's signatures. They want them back, as Gemini does.
-ECHOED_IN_MESSAGE, ECHOED_IN_CALL = "reasoning_details", "extra_content"
+# Where providers put a model's reasoning and its signatures. They want them back, as Gemini does.
+ECHOED_IN_MESSAGE, ECHOED_IN_CALL = ("reasoning_details", "reasoning_content"), ("extra_content",)
 # The settings that both formats have: Gemini's name, and OpenAI's.
 SETTINGS = {
     "temperature": "temperature",
@@ -25,13 +29,29 @@ SETTINGS = {
     "presence_penalty": "presence_penalty",
     "frequency_penalty": "frequency_penalty",
 }
+# The providers' words for why a reply ended.
+NORMAL_END = re.compile(
+    r"(stop|eos|end)(_token|_turn|_sequence)?|tool_(calls?|use)|function_call|completed?|"
+)
+CUT_OFF = re.compile(r"length|max_(output_)?tokens|context_window")
+MALFORMED = re.compile(r"malformed|unexpected_tool_call")
+FILTERED = re.compile(r"filter|safety|sensitive|refusal|recitation|guardrail|prohibited|blocklist|spii")
+BROKEN_OFF = re.compile(r"error|insufficient|abort|cancel|timeout|incomplete")
 
 
-def to_chat(history: History, config: types.GenerateContentConfig) -> Json:
+def to_chat(model: str, history: History, config: types.GenerateContentConfig) -> Json:
     system_prompt = base.system_prompt_in(config)
-    messages = [{"role": "system", "content": system_prompt}] if system_prompt else []
-    for content in history:
-        messages += [_assistant_message(content)] if content.role == "model" else _user_messages(content)
+    messages: list[Json] = [{"role": "system", "content": system_prompt}] if system_prompt else []
+    call_ids: list[str] = []
+    for number, content in enumerate(history):
+        if content.role == "model":
+            messages.append(_assistant_message(content, model, number))
+            call_ids = [call["id"] for call in messages[-1].get("tool_calls", [])]
+            continue
+        for call_id, result in zip(call_ids, results_in(content), strict=False):
+            messages.append({"role": "tool", "tool_call_id": call_id, "content": result_text(result)})
+        _add_user_message(messages, content)
+
     tools = [
         {
             "type": "function",
@@ -43,55 +63,62 @@ def to_chat(history: History, config: types.GenerateContentConfig) -> Json:
         }
         for tool in base.declarations_of(config)
     ]
-    settings = {theirs: getattr(config, ours) for ours, theirs in SETTINGS.items()} | {"tools": tools or None}
-    return {"messages": messages} | {name: value for name, value in settings.items() if value is not None}
+    settings = {theirs: getattr(config, ours) for ours, theirs in SETTINGS.items()}
+    return {"model": model, "messages": messages, "tools": tools or None, **settings}
 
 
-def _assistant_message(content: types.Content) -> Json:
+def _assistant_message(content: types.Content, model: str, number: int) -> Json:
     message: Json = {"role": "assistant", "content": text_in(content) or None}
-    for part in content.parts or []:
+    for position, part in enumerate(content.parts or []):
+        # Ids and reasoning go back only to the model that sent them. Another one might refuse them.
         kept = part.part_metadata or {}
+        kept = kept if kept.get("model", model) == model else {}
         message |= _pick(kept, ECHOED_IN_MESSAGE)
         if call := part.function_call:
-            function = {"name": call.name, "arguments": json.dumps(call.args or {})}
-            sent = {"id": call.id or call.name, "type": "function", "function": function}
+            call_id = call.id if kept and call.id else digest(f"{number}.{position}".encode())[:9]
+            name = re.sub(r"[^a-zA-Z0-9_-]", "_", call.name or "_")[:64]  # servers refuse other names
+            function = {"name": name, "arguments": json.dumps(call.args or {})}
+            sent = {"id": call_id, "type": "function", "function": function}
             message.setdefault("tool_calls", []).append(sent | _pick(kept, ECHOED_IN_CALL))
     return message
 
 
-def _user_messages(content: types.Content) -> list[Json]:
-    messages, images = [], []
-    for part in content.parts or []:
-        if result := part.function_response:
-            text = "\n".join(map(str, (result.response or {}).values()))
-            messages.append({"role": "tool", "tool_call_id": result.id or result.name, "content": text})
-        elif image := part.inline_data:
-            url = f"data:{image.mime_type};base64,{base64.b64encode(image.data or b'').decode()}"
-            images.append({"type": "image_url", "image_url": {"url": url}})
-    text = text_in(content)
-    if images:
-        return [*messages, {"role": "user", "content": [{"type": "text", "text": text}, *images]}]
-    return [*messages, {"role": "user", "content": text}] if text else messages
+def _add_user_message(messages: list[Json], content: types.Content) -> None:
+    """Strict servers refuse a user message straight after a result, or after another user message."""
+    text, images = text_in(content), [part.inline_data for part in content.parts or [] if part.inline_data]
+    if not text and not images:
+        return
+    last = messages[-1] if messages else {}
+    if last.get("role") == "tool":
+        messages.append({"role": "assistant", "content": "I have the results."})
+    elif last.get("role") == "user" and isinstance(last["content"], str):
+        text = f"{messages.pop()['content']}\n\n{text}"
+    pieces: list[Json] = [{"type": "text", "text": text}] if text else []
+    for image in images:
+        url = f"data:{image.mime_type};base64,{base64.b64encode(image.data or b'').decode()}"
+        pieces.append({"type": "image_url", "image_url": {"url": url}})
+    messages.append({"role": "user", "content": pieces if images else text})
 
 
-def from_chat(body: Json) -> types.GenerateContentResponse:
+def from_chat(model: str, body: Json) -> types.GenerateContentResponse:
     choice, usage = body["choices"][0], body.get("usage") or {}
-    message, reason = choice["message"], choice.get("finish_reason")
+    message = choice["message"]
     text = message.get("content") or ""
     if isinstance(text, list):
         text = "".join(piece.get("text", "") for piece in text)
-    if reason == "length":
-        raise cut_off(reason, text)
-    if reason == "content_filter" or message.get("refusal"):
-        problem = f"The model refused ({message.get('refusal') or reason}). Word the prompt differently."
-        raise base.ModelError(problem, status="blocked")
+    warning = _check_ending(choice, text)
 
-    parts = [types.Part(text=text)] if text.strip() else []
-    for call in message.get("tool_calls") or []:
-        kept = _pick(message, ECHOED_IN_MESSAGE) | _pick(call, ECHOED_IN_CALL)
-        parts.append(types.Part(function_call=_function_call(call), part_metadata=kept or None))
+    kept = {"model": model} | _pick(message, ECHOED_IN_MESSAGE)
+    parts = [types.Part(thought=True, part_metadata=kept)] if len(kept) > 1 else []
+    parts += [types.Part(text=text)] if text.strip() else []
+    old_style = [{"function": message["function_call"]}] if message.get("function_call") else []
+    for call in message.get("tool_calls") or old_style:
+        kept = {"model": model} | _pick(call, ECHOED_IN_CALL)
+        parts.append(types.Part(function_call=_function_call(call), part_metadata=kept))
     return types.GenerateContentResponse(
-        candidates=[types.Candidate(content=types.Content(role="model", parts=parts))],
+        candidates=[
+            types.Candidate(content=types.Content(role="model", parts=parts), finish_message=warning)
+        ],
         usage_metadata=types.GenerateContentResponseUsageMetadata(
             prompt_token_count=int(usage.get("prompt_tokens") or 0),
             candidates_token_count=int(usage.get("completion_tokens") or 0),
@@ -99,17 +126,36 @@ def from_chat(body: Json) -> types.GenerateContentResponse:
     )
 
 
+def _check_ending(choice: Json, text: str) -> str | None:
+    """Raise an error unless the reply is whole. Return a warning if we cannot tell."""
+    reason, refusal = str(choice.get("finish_reason") or ""), choice["message"].get("refusal")
+    # A gateway may say "stop" although the provider behind it did not.
+    words = f"{reason} {choice.get('native_finish_reason') or ''}".strip()
+    if CUT_OFF.search(words.lower()):
+        raise cut_off(words, text)
+    if MALFORMED.search(words.lower()):
+        raise base.UnusableReplyError(f"The model's reply was malformed ({words}).")
+    if refusal or FILTERED.search(words.lower()):
+        problem = f"The model refused ({refusal or words}). Word the prompt differently."
+        raise base.ModelError(problem, status="blocked")
+    if BROKEN_OFF.search(words.lower()):
+        raise base.TransientError(f"The server broke off its reply ({words}).")
+    if NORMAL_END.fullmatch(reason.lower()):
+        return None
+    return f'The reply ended for a reason that we do not know ("{reason}"), so it may be incomplete.'
+
+
 def _function_call(call: Json) -> types.FunctionCall:
     sent = call["function"].get("arguments") or {}
     try:
-        args = json.loads(sent) if isinstance(sent, str) else sent
+        args = json.loads(sent, strict=False) if isinstance(sent, str) else sent
     except ValueError:
-        args = None
-    if not isinstance(args, dict):
+        args = sent
+    if not isinstance(args, dict | None):
         args = {INVALID_JSON: str(sent)[:500]}  # servers refuse a history that holds invalid JSON
-    call_id = str(call.get("id") or f"call_{secrets.token_hex(4)}")
-    return types.FunctionCall(id=call_id, name=call["function"].get("name"), args=args)
+    call_id = str(call.get("id") or new_call_id())
+    return types.FunctionCall(id=call_id, name=call["function"].get("name"), args=args or {})
 
 
-def _pick(source: Json, name: str) -> Json:
-    return {name: source[name]} if source.get(name) else {}
+def _pick(source: Json, names: tuple[str, ...]) -> Json:
+    return {name: source[name] for name in names if source.get(name) is not None}

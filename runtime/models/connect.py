@@ -30,7 +30,8 @@ def connect(
     if base_url:
         _check_address(base_url, "--base-url (or AGENT_BASE_URL)")
         key = settings.key("AGENT_API_KEY")
-        return OpenAICompatible(name, base_url, key, extra_body=extra_body or {})
+        body = (extra_body or {}) | settings.json_object("AGENT_EXTRA_BODY")
+        return OpenAICompatible(name, base_url, key, extra_body=body, extra_headers=settings.extra_headers())
     if not re.fullmatch(r"[\w.-]+(/[\w.-]+)?", name, re.ASCII) or ".." in name:
         raise UsageError(f'"{name}" is no Gemini model name. For a model on another server, add --base-url.')
     address = settings.get("GOOGLE_GEMINI_BASE_URL", gemini.ADDRESS)
@@ -47,5 +48,6 @@ def _check_address(url: str, setting: str) -> None:
         is_sound = False
     if not is_sound or re.search(r"[^!-~]", url):
         raise UsageError(f"{setting} must be an address such as http://localhost:11434/v1.")
-    if "@" in parts.netloc or parts.query:  # addresses are shown and saved
+    # Addresses are shown and saved, so they must hold no secret. Azure's api-version is not one.
+    if "@" in parts.netloc or not re.fullmatch(r"(api-version=[\w.-]+)?", parts.query):
         raise UsageError(f"{setting} must hold no password or query. A key goes in AGENT_API_KEY.")

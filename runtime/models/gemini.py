@@ -66,7 +66,7 @@ class Gemini:
         except errors.APIError as error:
             retry_after = getattr(error.response, "headers", {}).get("Retry-After")
             refusal = HttpError(error.code, error.details, retry_after)
-            raise refusal.error(model, self.key_name, self.key) from None
+            raise refusal.error(model, self.key_name, [self.key]) from None
         except (httpx2.ConnectError, httpx2.ProxyError) as error:
             raise base.unreachable(self.address, error, self.has_replied) from None
         except httpx2.TimeoutException:
@@ -80,7 +80,9 @@ class Gemini:
         self, model: str, contents: History, config: types.GenerateContentConfig
     ) -> types.GenerateContentResponse:
         """Ask with our thinking level, unless the config has its own. If that is refused, ask without it."""
-        send = partial(self.client.models.generate_content, model=model, contents=contents)
+        send = partial(
+            self.client.models.generate_content, model=model, contents=list(map(_for_gemini, contents))
+        )
         config = config.model_copy(
             update=OUR_SETTINGS | {"system_instruction": config.system_instruction or None}
         )
@@ -94,3 +96,11 @@ class Gemini:
         response = send(config=config)
         self.accepts_thinking = False  # only now do we know that the level was the cause
         return response
+
+
+def _for_gemini(turn: types.Content) -> types.Content:
+    """Leave out what we kept in a turn for an OpenAI-compatible server."""
+    if not any(part.part_metadata for part in turn.parts or []):
+        return turn
+    parts = [part.model_copy(update={"part_metadata": None}) for part in turn.parts or [] if not part.thought]
+    return types.Content(role=turn.role, parts=parts)

@@ -1,13 +1,36 @@
-"""What an HTTP error from a model's server means, in words for a person."""
+"""Sorts an HTTP error from a model's server into what to do about it, and explains it to a person."""
 
 import ipaddress
 import json
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from runtime.models.base import ModelError, RateLimitError, TransientError
+from runtime.models import base
+from runtime.models.base import ModelError
 from runtime.settings import hide
+
+# Providers use the same status code for different things, so we also look at their words.
+BAD_KEY = re.compile(r"API_KEY_INVALID|pass a valid API key")
+NO_CREDIT = re.compile(
+    r"limit: 0\b|credits? (are|is) depleted|insufficient[_ ](quota|balance)|credit balance"
+    r"|spend(ing)? (cap|limit)|usage limits?\b|billing[_ ]hard[_ ]limit|per.?month",
+    re.IGNORECASE,
+)
+DAILY_QUOTA = re.compile(r"per.?day|daily", re.IGNORECASE)
+CONTEXT_FULL = re.compile(
+    r"context[_ ](length|size|window)|(prompt|input) is too long|input token count|maximum prompt length"
+    r"|reduce (the length|your message size)|request too large|exceeded model token limit",
+    re.IGNORECASE,
+)
+GARBLED_CALL = re.compile(
+    r"tool_use_failed|output_parse_failed|(error parsing|failed to parse) tool call", re.I
+)
+HISTORY_REFUSED = re.compile(
+    r"signature|reasoning_(content|details)|extra_content|tool.(call|use).id|thinking. block", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -16,48 +39,67 @@ class HttpError:
     body: object  # parsed JSON of any shape, or text
     retry_after: str | None = None
 
-    @property
-    def words(self) -> str:
-        """The server's own message, without the JSON or HTML around it."""
-        found = self.body
-        while isinstance(found, dict | list) and found:
-            if isinstance(found, list):
-                found = found[0]
-            else:
-                found = found.get("error") or found.get("message") or found.get("detail")
-        text = re.sub(r"</?[a-zA-Z!][^>]*>", " ", found) if isinstance(found, str) else ""
-        return " ".join(text.split()) or "no message"
-
-    def error(self, model: str, key_name: str, key: str) -> ModelError:
-        # Servers nest their details differently, so we look for them in the body as a whole.
-        details, words = json.dumps(self.body), hide(self.words, [key])[:500].rstrip(".") + "."
-        if self.code == 401 or "API_KEY_INVALID" in details:
-            return ModelError(f"The server did not accept the key. Set {key_name} to a valid one.")
-        used_up = re.search(r"limit: 0\b|credits? (are|is) depleted|insufficient_quota", details)
-        if self.code == 402 or (self.code == 429 and used_up):
-            problem = f"{model} is not available on this key: it has no quota or credit for it."
+    def error(self, model: str, key_name: str, secrets: Sequence[str] = (), advice: str = "") -> ModelError:
+        """`advice` is the next step after a request that the server simply refused."""
+        code, details = self.code, _without_model_output(self.body)
+        words = hide(message_in(self.body) or "no message", secrets)[:500].rstrip(".") + "."
+        refused = f"The server refused the request ({code}): {words}"
+        if code == 401 or BAD_KEY.search(details):
+            return ModelError(f"The server did not accept the key: {words} Set {key_name} to a valid one.")
+        if code == 402 or (code in (400, 403, 429) and NO_CREDIT.search(details)):
+            problem = f"{model} is not available on this key, and waiting will not help: {words}"
             return ModelError(f"{problem} Pick another with --model.", status="quota")
-        if self.code == 429 and "PerDay" in details:  # its retryDelay can be a misleading few seconds
+        if code == 429 and DAILY_QUOTA.search(details):  # its retry delay can be a misleading few seconds
             problem = f"The daily quota of {model} is used up. Pick another with --model, or continue later."
-            return ModelError(problem, status="quota")
-        if self.code == 429:
-            return RateLimitError(f"The rate limit of {model} was reached.", self._wait(details))
-        if self.code >= 500 or self.code == 408:
-            return TransientError(f"The server failed ({self.code}): {words}", self._wait(details))
-        if self.code == 404:
-            return ModelError(f"The server says (404): {words} Check the address, or change --model.")
-        if self.code < 400:
-            return ModelError(f"The server redirects elsewhere ({self.code}). Check the address.")
-        return ModelError(f"The server refused the request ({self.code}): {words}")
+            return ModelError(f"{problem} The server says: {words}", status="quota")
+        if code == 413 or CONTEXT_FULL.search(details):
+            return base.ContextFullError(refused)
+        if code == 429:
+            return base.RateLimitError(f"The rate limit of {model} was reached: {words}", self._wait(details))
+        if GARBLED_CALL.search(details):
+            feedback = f"Error: your last call could not be read. {words} Send it again, as valid JSON."
+            return base.UnusableReplyError(f"The model's call was malformed: {words}", feedback=feedback)
+        if code >= 500 or code in (408, 409, 498, 499):
+            return base.TransientError(f"The server failed ({code}): {words}", self._wait(details))
+        if code == 404:
+            problem = f"The server says (404): {words} Check the address, or change --model."
+            return ModelError(f"{problem} {advice}".strip())
+        if code < 400:
+            return ModelError(f"The server redirects elsewhere ({code}). Check the address. {advice}".strip())
+        if code in (400, 422) and HISTORY_REFUSED.search(details):
+            return base.HistoryRefusedError(refused)
+        return ModelError(f"{refused} {advice}".strip())
 
     def _wait(self, details: str) -> float | None:
         if delay := re.search(r'"retryDelay": "(\d+(\.\d+)?)s"', details):
-            return float(delay[1]) + 1  # it is rounded down
-        return float(self.retry_after) if self.retry_after and self.retry_after.isdecimal() else None
+            return float(delay[1]) + 1  # the server rounds it down
+        seconds = re.fullmatch(r"\d+(\.\d+)?", self.retry_after or "")
+        return float(seconds[0]) if seconds else None
+
+
+def message_in(body: object) -> str:
+    """The server's own message, without the JSON or HTML around it."""
+    if isinstance(body, list):
+        return message_in(body[0]) if body else ""
+    if isinstance(body, dict):
+        own = next((body[name] for name in ("error", "message", "detail", "msg") if body.get(name)), "")
+        # OpenRouter says only "Provider returned error", and puts the real reason here.
+        upstream = body["metadata"].get("raw") if isinstance(body.get("metadata"), dict) else None
+        return ": ".join(filter(None, [message_in(own), message_in(upstream)]))
+    if not isinstance(body, str):
+        return ""
+    with suppress(ValueError):
+        return message_in(json.loads(body))
+    return " ".join(re.sub(r"</?[a-zA-Z!][^>]*>", " ", body).split())
+
+
+def _without_model_output(body: object) -> str:
+    """The whole body as text. Groq quotes the model's garbled reply, whose words must not mislead us."""
+    return re.sub(r'"failed_generation": "(?:[^"\\]|\\.)*"', "", json.dumps(body))
 
 
 def is_loopback(url: str) -> bool:
-    """A server on this machine is asked directly: a proxy would look for it on its own."""
+    """Whether a server is on this machine. We never reach such a server through a proxy."""
     host = urlsplit(url).hostname or ""
     try:
         return ipaddress.ip_address(host).is_loopback

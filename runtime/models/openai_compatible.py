@@ -2,26 +2,30 @@
 
 import http.client
 import json
+import logging
+import re
 import urllib.error
 import urllib.request
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
+from urllib.parse import urlsplit
 
 from google.genai import types
 
 from runtime.history import History
 from runtime.models import base
 from runtime.models.chat_format import from_chat, to_chat
-from runtime.models.http_errors import HttpError, is_loopback
+from runtime.models.http_errors import HttpError, is_loopback, message_in
 
 TIMEOUT = 600  # seconds; a local model on a laptop is slow
+NEW_LENGTH_SETTING = "max_completion_tokens"  # OpenAI's newer models refuse max_tokens, and ask for this
 
 
 class NoRedirects(urllib.request.HTTPRedirectHandler):
     def redirect_request(self, *_: object, **__: object) -> None:
-        """Following one would hand the key to whichever host it names."""
+        """Do not follow a redirect, because that would send the key to whichever host it names."""
 
 
 @dataclass
@@ -30,8 +34,14 @@ class OpenAICompatible:
     base_url: str
     key: str = field(default="", repr=False)
     timeout: float = TIMEOUT
-    extra_body: dict[str, Any] = field(default_factory=dict)  # a server's own options
+    extra_body: dict[str, Any] = field(default_factory=dict)  # a server's own options; None removes one
+    extra_headers: dict[str, str] = field(default_factory=dict, repr=False)
     has_replied: bool = False
+    length_setting: str = "max_tokens"
+
+    def __post_init__(self) -> None:
+        # The SDK warns when `response.text` leaves out a part, such as the model's reasoning.
+        logging.getLogger("google_genai").setLevel(logging.ERROR)
 
     @cached_property
     def opener(self) -> urllib.request.OpenerDirector:
@@ -41,14 +51,11 @@ class OpenAICompatible:
     def generate_content(
         self, *, model: str, contents: History, config: types.GenerateContentConfig
     ) -> types.GenerateContentResponse:
-        payload = {"model": model, **to_chat(contents, config), **self.extra_body}
         try:
-            body = self._post(payload)
-            if body.get("error"):  # some gateways report a provider's failure with a 200
-                code = body["error"].get("code") if isinstance(body["error"], dict) else None
-                raise self._error(HttpError(code if isinstance(code, int) else 500, body))
+            body = self._post(to_chat(model, contents, config))
+            self._raise_error_in(body)
             self.has_replied = True
-            return from_chat(body)
+            return from_chat(model, body)
         except TimeoutError:
             raise base.TransientError(f"{self.base_url} timed out after {self.timeout:g} s.") from None
         except urllib.error.URLError as error:
@@ -56,22 +63,52 @@ class OpenAICompatible:
         except (OSError, http.client.HTTPException):
             raise base.TransientError(f"The connection to {self.base_url} was dropped.") from None
         except (ValueError, TypeError, LookupError, AttributeError):
-            raise base.TransientError(f"{self.base_url} sent a reply that cannot be read.") from None
+            problem = f"{self.base_url} sent a reply that cannot be read."
+            if advice := self._address_advice():
+                raise base.ModelError(f"{problem} {advice}") from None
+            raise base.TransientError(problem) from None
 
-    def _post(self, payload: dict[str, Any]) -> Any:
+    def _post(self, chat: dict[str, Any]) -> Any:
+        payload = {**chat, "max_tokens": None, self.length_setting: chat["max_tokens"], **self.extra_body}
+        data = json.dumps({name: value for name, value in payload.items() if value is not None}).encode()
         headers = {"Content-Type": "application/json", "User-Agent": "agent-smith"}
         if self.key:
             headers["Authorization"] = f"Bearer {self.key}"
-        url = self.base_url.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
-        post = urllib.request.Request(url, json.dumps(payload).encode(), headers)
+        address = urlsplit(self.base_url)
+        path = address.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
+        post = urllib.request.Request(
+            address._replace(path=path).geturl(), data, headers | self.extra_headers
+        )
         try:
             with self.opener.open(post, timeout=self.timeout) as response:
                 return json.load(response)
         except urllib.error.HTTPError as error:
             body = error.read().decode(errors="replace")
+            if payload["max_tokens"] and self.length_setting == "max_tokens" and NEW_LENGTH_SETTING in body:
+                self.length_setting = NEW_LENGTH_SETTING
+                return self._post(chat)
             with suppress(ValueError):
                 body = json.loads(body)
             raise self._error(HttpError(error.code, body, error.headers.get("Retry-After"))) from None
 
-    def _error(self, refusal: HttpError) -> base.ModelError:
-        return refusal.error(self.name, "AGENT_API_KEY", self.key)
+    def _raise_error_in(self, body: dict[str, Any]) -> None:
+        """Some servers report a failure with the status 200, even beside half a reply."""
+        if error := body.get("error") or (body.get("choices") or [{}])[0].get("error"):
+            code = str(error.get("code")) if isinstance(error, dict) else ""
+            usual = 404 if "Unexpected endpoint" in str(error) else 500
+            raise self._error(
+                HttpError(int(code) if re.fullmatch(r"[45]\d\d", code) else usual, {"error": error})
+            )
+
+    def _error(self, failure: HttpError) -> base.ModelError:
+        advice = "" if failure.code in (400, 422) else self._address_advice()
+        if failure.code in (400, 422) and re.search(r"\w_\w|parameter", message_in(failure.body)):
+            advice = "If the server asks for a setting, AGENT_EXTRA_BODY can add it (see docs/models.md)."
+        return failure.error(self.name, "AGENT_API_KEY", [self.key, *self.extra_headers.values()], advice)
+
+    def _address_advice(self) -> str:
+        """A missing /v1 is the most common mistake in an address."""
+        address = urlsplit(self.base_url)
+        if self.has_replied or address.query or re.search(r"/v\d", address.path):
+            return ""
+        return f"Most addresses end in /v1. Try --base-url {self.base_url.rstrip('/')}/v1"

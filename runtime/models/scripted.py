@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from google.genai import types
 
-from runtime.history import History
+from runtime.history import History, result_text, results_in
 from runtime.models.base import ModelError, declarations_of, system_prompt_in
 from runtime.models.http_errors import HttpError
 from runtime.models.script import Step, with_usage
@@ -36,7 +36,7 @@ class ScriptedModel:
         request = ScriptedRequest(system_prompt_in(config), list(contents), declarations_of(config))
         step = self.next_step(request)
         if step.status != 200 or not isinstance(step.body, dict):
-            raise HttpError(step.status, step.body).error(NAME, "its key", "")
+            raise HttpError(step.status, step.body).error(NAME, "its key")
         sent = (part.model_dump(exclude_none=True) for part in (*request.history, *request.declarations))
         body = with_usage(step.body, len(request.system_prompt) + len(str(list(sent))))
         return types.GenerateContentResponse.model_validate(body)
@@ -50,8 +50,7 @@ class ScriptedModel:
 
 def results_so_far(request: ScriptedRequest) -> list[str]:
     """The text of each function result, oldest first, for a step that depends on them."""
-    results = [part.function_response for turn in request.history for part in turn.parts or []]
-    return ["\n".join(map(str, (result.response or {}).values())) for result in results if result]
+    return [result_text(result) for turn in request.history for result in results_in(turn)]
 
 
 def last_result(request: ScriptedRequest) -> str:

@@ -52,7 +52,7 @@ class ScriptedServer(ThreadingTCPServer):  # HTTPServer would look up its own na
         return [exchange.request for exchange in self.exchanges]
 
     def answer(self, path: str, headers: dict[str, str], data: bytes) -> Step:
-        request, is_chat = json.loads(data), path.endswith("/chat/completions")
+        request, is_chat = json.loads(data), "/chat/completions" in path
         with self.lock:
             exchange = Exchange(
                 path, headers, request, {} if is_chat else broken_rules(request, self.signatures)

@@ -62,6 +62,7 @@ class Run:
                 setup.base_url,
                 setup.check,
                 setup.prompt,
+                agents_md=setup.agents_md,
             )
             if not self.continues:  # somebody's file is continued in a copy, which begins as ours
                 for event in [start, *self.events] if self.events else []:
@@ -122,10 +123,10 @@ class Run:
     def history(self, conversation: str = MAIN) -> History:
         return rebuild_history(self.events, conversation)
 
-    def saved_answer(self) -> Outcome | None:
+    def saved_answer(self, prompt: str = "") -> Outcome | None:
         """The answer that a resumed run has given already, unless there is a follow-up to send."""
         history = self.history()
-        if history and history[-1].role == "model" and not self.setup.prompt:
+        if history and history[-1].role == "model" and not prompt:
             return Outcome("answered", text_in(history[-1]))
         return None
 
@@ -155,7 +156,13 @@ class Run:
             return None
         return f"The check {checked.path} failed. Fix the code, not the check.\n{checked.output}"
 
+    def reopen(self) -> None:
+        """Begin the next prompt of a chat. Its turns and tokens are counted from here."""
+        self.finished, self._earlier, self._began = None, len(self.events), time.monotonic()
+
     def finish(self, outcome: Outcome) -> events.Finished:
+        if outcome.answered and self.setup.warn_if_blind:
+            self._warn_if_blind()
         session = self.events[self._earlier :]
         steps = [event for event in session if isinstance(event, events.Replied | events.Checked)]
         if outcome.status == "limit" and steps and isinstance(steps[-1], events.Checked):
@@ -177,6 +184,13 @@ class Run:
         )
         self.emit(self.finished)
         return self.finished
+
+    def _warn_if_blind(self) -> None:
+        """A weak model may invent an answer about files that it never opened."""
+        results = [event for event in self.events if isinstance(event, events.Returned)]
+        if all(result.refused or result.failed for result in results):
+            what = "None of the model's function calls worked" if results else "The model called no function"
+            self.notify(f"{what}, so it answered without reading or running anything. Check its answer.")
 
     def _next_commands(self, outcome: Outcome, changed: bool) -> dict[str, str]:
         if not self.setup.invocation or self.log.problem:

@@ -225,7 +225,8 @@ def test_search_gives_the_offset_to_read_from(work):
     for hidden in (".env", ".git/x", "node_modules/x", ".venv/x", "env/x"):
         put(work, hidden, "needle")
     put(work, "env/pyvenv.cfg"), put(work, "binary", b"needle\0"), (work / "link").symlink_to("pkg/a.py")
-    short, long = get_files_info(work, containing="needle").splitlines()
+    short, long, skipped = get_files_info(work, containing="needle").splitlines()
+    assert skipped == "[Not searched, as they are binary or UTF-16: binary]"
     assert short == "pkg/a.py:5002:     needle(needle) (offset 20002)"
     assert get_file_content(work, "pkg/a.py", 20002).startswith("    needle")
     assert "xneedley" in long and len(long) < 220

@@ -40,7 +40,7 @@ def test_each_request_holds_the_whole_history(cli, work):
 def test_prompt_and_declarations_are_small_and_hide_the_folder(cli):
     (request,) = cli("hi", script=[say("Hello.")]).server.requests
     declared = json.dumps(declarations_in(request))
-    assert len(declared) + len(request["systemInstruction"]["parts"][0]["text"].encode()) < 3000
+    assert len(declared) + len(request["systemInstruction"]["parts"][0]["text"].encode()) < 3500
     assert len(declarations_in(request)) == 4 and "working_directory" not in declared
 
 

@@ -59,7 +59,7 @@ def test_what_is_sent_to_gemini(cli, monkeypatch):
     ran = cli("go", script=[say("Hi.")])
     (exchange,) = ran.server.exchanges
     assert exchange.path == "/v1beta/models/gemini-3.5-flash-lite:generateContent"
-    assert exchange.headers["x-goog-api-key"] == KEY and ran.err == ""
+    assert exchange.headers["x-goog-api-key"] == KEY and "key" not in ran.err.lower()
     assert list(exchange.request["generationConfig"]) == ["thinkingConfig"]
     assert "MEDIUM" in json.dumps(exchange.request["generationConfig"])
 

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from runtime.cli.options import Parser, add_options
+from runtime.cli.options import core_parser
 
 from helpers import ROOT
 
@@ -41,7 +41,7 @@ def test_imports_point_one_way(layer):
 
 
 def test_the_reference_lists_every_flag():
-    add_options(parser := Parser())
+    parser = core_parser()
     for flag in set(re.findall(r"--[a-z-]+", parser.format_usage())):
         assert f"`{flag}" in (ROOT / "docs/reference.md").read_text()
 

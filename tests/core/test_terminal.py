@@ -11,7 +11,7 @@ import pytest
 from runtime.models.script import say
 from runtime.models.server import ScriptedServer
 
-from helpers import execute, needs_sandbox, put, wait_until, write
+from helpers import execute, needs_sandbox, put, read, wait_until, write
 
 
 class Screen:
@@ -113,3 +113,28 @@ def test_leaving_at_the_question_changes_nothing(terminal, user, key):
             screen.process.send_signal(signal.SIGINT)
         assert screen.end() == 130
     assert "--resume" in screen.text and not (user.work / "a").exists()
+
+
+@needs_sandbox
+def test_each_call_gets_a_line_that_says_how_it_went(terminal, user):
+    put(user.work, "test_a.py", "def test_a():\n    assert 0\n")
+    steps = [read("absent.py"), execute("test_a.py"), write("test_a.py", "1\n    pass", old_content="0")]
+    with terminal("go", script=[*steps, say("Done.")], NO_COLOR="1") as (screen, _):
+        assert screen.end() == 0
+    for line in ("absent.py: File not found", "test_a.py: 1 failed", "test_a.py: +2 -1"):
+        assert f"\n   {line}" in screen.text
+
+
+def test_a_chat_is_one_run_and_each_prompt_has_its_own_turns(terminal, user):
+    script = [write("a", "x"), say("First answer."), read("a"), say("Second answer.")]
+    with terminal("--chat", "--max-iterations", "2", script=script) as (screen, server):
+        screen.answer("> ", "one\n")
+        screen.expect("First answer.")
+        screen.answer("> ", "\n")
+        screen.answer("> ", "wo\x01t\n")  # Ctrl-A moves to the start of the line
+        screen.expect("Second answer.")
+        screen.answer("> ", "\x04")
+        assert screen.end() == 0
+    assert server.requests[-1]["contents"][4]["parts"] == [{"text": "two"}]
+    assert screen.text.count("2 turns") == 2 and screen.text.count("--undo") == 1
+    assert [run["prompt"] for run in user.agent("--list-runs", "--json").events] == ["one"]

@@ -6,16 +6,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from google.genai import types
 from playwright.async_api import Error, Page, TimeoutError
 
 from functions.errors import ToolError
 from functions.text import encodable
-from runtime.history import History
-from runtime.models.base import Model
 
 HEADING = "\n\nSnapshot of the page:\n"
-DROPPED = "\n\n[The snapshot that came with this result is out of date, and was dropped.]"
 MASK = "[hidden]"
 PART_CHARS, LINE_CHARS = 20_000, 2_000
 FRAME_SECONDS = 1
@@ -117,37 +113,3 @@ async def _is_secret(page: Page, ref: str | None) -> bool:
         return not ref or bool(await page.locator(f"aria-ref={ref}").evaluate(IS_SECRET, timeout=3000))
     except Error:
         return True
-
-
-@dataclass(frozen=True)
-class LatestSnapshotOnly:
-    """A model that is sent the history without its old snapshots. The history itself keeps them."""
-
-    model: Model
-
-    @property
-    def name(self) -> str:
-        return self.model.name
-
-    def generate_content(
-        self, *, model: str, contents: History, config: types.GenerateContentConfig
-    ) -> types.GenerateContentResponse:
-        history = [turn.model_copy(update={"parts": list(turn.parts or [])}) for turn in contents]
-        found = [
-            (turn, at, part.function_response)
-            for turn in history
-            for at, part in enumerate(turn.parts or [])
-            if part.function_response and HEADING in _text_of(part.function_response)
-        ]
-        for turn, at, response in found[:-1]:
-            just_asked_for = turn is history[-1] and response.name == "snapshot"  # several parts at once
-            if turn.parts and not just_asked_for:
-                shorter = {"result": _text_of(response).partition(HEADING)[0] + DROPPED}
-                turn.parts[at] = types.Part(
-                    function_response=response.model_copy(update={"response": shorter})
-                )
-        return self.model.generate_content(model=model, contents=history, config=config)
-
-
-def _text_of(response: types.FunctionResponse) -> str:
-    return str((response.response or {}).get("result", ""))

@@ -10,7 +10,7 @@ from typing import Annotated
 from pydantic import Field, StringConstraints
 
 from extensions.browser_agent.browser.hosts import Hosts, address_of, without_query
-from extensions.browser_agent.browsing.snapshots import LatestSnapshotOnly
+from extensions.browser_agent.browsing.snapshots import HEADING
 from extensions.browser_agent.browsing.tabs import Tabs
 from extensions.browser_agent.browsing.tools import PageTools
 from extensions.browser_agent.jobs import Report, Work
@@ -164,13 +164,14 @@ def _drive(run: Run, task: BrowserTask, tools: PageTools, guard: StepGuard, prom
         return error.outcome
 
     agent = Agent(
-        model=LatestSnapshotOnly(run.setup.model),
+        model=run.setup.model,
         system_prompt=SYSTEM_PROMPT,
         tools=tools.all(),
         turns=Turns(task.max_steps + 2),  # one more to call done in, and one for the reminder
         guards=[guard, *run.guards()],
         emit=run.emit,
         cancel=run.cancel,
+        outdated_after=HEADING,  # only the latest snapshot is sent
     )
     history: History = []
     for message in (prompt, REMINDER):

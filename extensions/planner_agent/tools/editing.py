@@ -28,12 +28,11 @@ def replace_in_file(bench: Bench, path: str, diff: str, *, announce: Announce) -
     real = resolve_for_writing(bench.folder, path)
     if not real.exists():
         raise ToolError(f'File not found: "{path}". To create it, use write_to_file.')
-    stored = read_for_editing(real, path)
+    stored = read_for_editing(bench.folder, real, path)
     blocks = parse_blocks(diff, stored, real.suffix)
     data = to_bytes(apply_blocks(stored, blocks))
     announce(Write(real, data, whole=False))
-    save(real, data)
-    return f'Successfully edited "{path}" (blocks applied: {len(blocks)})'
+    return f'Successfully edited "{path}" (blocks applied: {len(blocks)})' + save(real, data)
 
 
 def apply_blocks(stored: str, blocks: list[tuple[str, str]]) -> str:
@@ -60,7 +59,7 @@ def _locate(stored: str, old: str, new: str, number: int) -> Splice:
             "Add nearby lines, so that it occurs once."
         )
     start, end = matches[0]
-    edited = edit(stored, old, new)  # which gives the new text the file's own line ends
+    edited, _ = edit(stored, old, new)  # which gives the new text the file's own line ends
     text = edited[start : len(edited) - (len(stored) - end)]
     starts_a_line = stored[start - 1 : start] in ("", "\n", "\r", BOM)
     if not new and starts_a_line and (line_end := re.compile(LINE_END).match(stored, end)):
