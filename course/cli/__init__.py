@@ -47,11 +47,13 @@ def make_parser() -> argparse.ArgumentParser:
     add["hunt"]("hunt", nargs="?", metavar="NAME", help="leave it out for the list")
     add["hunt"]("--mine", action="store_true", help="run your agent in place of the finished one")
     add["hunt"]("--model", metavar="NAME", help="in place of the agent's own choice")
-    add["hunt"]("--base-url", metavar="URL", help="an OpenAI-compatible server, for the finished agent")
+    add["hunt"]("--base-url", metavar="URL", help="an OpenAI-compatible server in place of Gemini")
     add["grade"]("paths", nargs="+", metavar="PATH", help="a build's folder, or its main.py")
     add["grade"]("--format", choices=("table", "json", "csv"), default="table", type=str.lower)
     add["grade"]("--quick", action="store_true", help="leave out the half-minute wait for a script's timeout")
     add["grade"]("--timeout", type=seconds, default=45, metavar="SECONDS", help="for one run (%(default)s)")
+    add["grade"]("--lessons", metavar="LIST", help="names, numbers or ranges, such as 1-7 (default: all)")
+    add["grade"]("--output", type=Path, metavar="FOLDER", help="also write the table, CSV and feedback there")
     for command in ("hunt", "grade"):
         add[command]("--no-sandbox", action="store_true", help="let the code do all that you can")
     return parser
@@ -84,9 +86,8 @@ def perform(options: argparse.Namespace, folder: Path) -> int:
         case "grade":
             from course.grading import grade
 
-            return grade(
-                options.paths, options.format, options.timeout, options.quick, not options.no_sandbox
-            )
+            settings = options.format, options.timeout, options.quick, not options.no_sandbox
+            return grade(options.paths, *settings, options.lessons, options.output)
 
     learner = Learner(folder)
     name = getattr(options, "name", None)

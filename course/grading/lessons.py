@@ -1,112 +1,133 @@
-"""The examination of one build, lesson by lesson. What goes beyond the course is advice, never a fault."""
+"""Checks one build, lesson by lesson. What goes beyond the course is advice, and never a fault."""
 
 import random
 import re
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from course.catalog import ROOT
 from course.files import is_program, put, put_calculator
-from course.grading.build import Attempt, Build
-from course.grading.dialect import JOBS, Function, functions_by_job
-from course.grading.functions import Examiner
-from course.grading.report import Lesson, Report
+from course.grading import protocols
+from course.grading.build import Attempt, Build, Run
+from course.grading.declarations import FUNCTIONS, Function, functions_by_lesson, undeclared_function
+from course.grading.functions import FunctionChecks
+from course.grading.protocols import OPENAI, Protocol, protocol_of
+from course.grading.report import Lesson, Note, NotGraded, Report
+from course.grading.source import Source
 from course.running.scripted_model import costing, rate_limit, said_in, system_prompt_in
+from course.running.untrusted_code import MADE_UP_KEY
 from course.running.words import word
-from runtime.models.gemini_json import declarations_in, parts_of
-from runtime.models.script import Json, calls, say
+from runtime.models.gemini_json import declarations_in
+from runtime.models.script import Json, say
 
-ENDLESS = 101  # turns; a build that takes them all has no limit to speak of
-WIRE_ADVICE = {
-    "role": 'Results go back with the role "tool". Gemini now accepts only "user" and "model".',
-    "ids": "Results do not echo the id of their call.",
-    "signature": "The model's turn is rebuilt, and loses its thought signature.",
-    "results": "The results of one reply's calls should go back together, in one turn.",
-}
+ENDLESS = 101  # turns; we say that a build which takes them all has no limit
+AFTER_DISPATCH = {"results", "loop", "calculator"}
+NEED_DISPATCH = {*FUNCTIONS, "links", "dispatch", *AFTER_DISPATCH}
 
 
-def examine(build: Build, report: Report, quick: bool) -> None:
-    lesson = report.lessons
-    request = first_request(build, lesson["first_request"])
-    if request is None:
-        return
-    lesson["system_prompt"].require(system_prompt_in(request).strip(), "It sends no system instruction.")
-    functions = functions_by_job(declarations_in(request))
-    missing = [name for job, (name, _) in reversed(JOBS.items()) if job not in functions]
-    lesson["declarations"].require(not missing, f"It declares nothing like {', '.join(missing)}.")
-    tokens(build, lesson["tokens"], functions)
-    rate_limits(build, lesson["rate_limits"])
-    if not functions:
-        return
+def check_lessons(build: Build, report: Report) -> None:
+    lessons = report.lessons
+    chosen = {name for name, lesson in lessons.items() if lesson.chosen}
+    find_places(build.source, lessons)
+    first = first_request(build, lessons["first_request"])
+    functions: dict[str, Function] = {}
+    sends_results = None
+    if first:
+        protocol = protocol_of(first.server.exchanges[0])
+        report.protocol = protocol.name
+        functions = check_settings(first.requests[0], protocol, lessons)
+        if chosen & {"tokens", *NEED_DISPATCH}:
+            tokens(build, lessons["tokens"], functions)
+        if functions and chosen & NEED_DISPATCH:
+            sends_results = dispatch(build, lessons["dispatch"], functions)
+    checks = function_checks(build, lessons, functions, sends_results)
 
-    sends_results = dispatch(build, lesson["dispatch"], functions)
-    if sends_results is None:
-        return
-    for job, function in functions.items():
-        examiner = Examiner(build, lesson[job], lesson["links"], function, sends_results)
-        match job:
-            case "listing":
-                examiner.listing()
-            case "reading":
-                examiner.reading()
-            case "writing":
-                examiner.writing(functions.get("reading"))
-            case "running":
-                examiner.running(quick)
-
-    if not sends_results:
-        lesson["results"].require(False, "It never sends a function's result back to the model.")
-        lesson["loop"].require(False, "It does not carry the conversation on after a function call.")
-    elif read := functions.get("reading"):
-        results(build, lesson["results"], read)
-        loop(build, lesson["loop"], read)
-        if {"reading", "writing", "running"} <= functions.keys():
-            calculator(build, lesson["calculator"], functions)
+    with ThreadPoolExecutor(1) as background:
+        slow_script = None
+        if "running" in chosen & checks.keys() and not build.options.quick:
+            slow_script = background.submit(checks["running"].run_slow_script)
+        for name, check in checks.items():
+            if chosen & {name, "links"}:
+                check_function(name, check, functions)
+        if sends_results is not None:
+            check_conversation(build, lessons, functions, sends_results)
+        if first and "rate_limits" in chosen:
+            rate_limits(build, lessons["rate_limits"], protocol)
+        if slow_script:
+            checks["running"].check_timeout(slow_script.result())
+        elif "running" in checks:
+            lessons["running"].advice.append(Note("Its timeout was not tried, because of --quick."))
+    faults = [fault.text for lesson in lessons.values() for fault in lesson.faults]
+    if first and any("EOF when reading a line" in fault for fault in faults):
+        raise NotGraded("It waits for someone to type, perhaps to confirm a call. Grade it by hand.")
 
 
-def first_request(build: Build, lesson: Lesson) -> Json | None:
+def find_places(source: Source, lessons: dict[str, Lesson]) -> None:
+    """For a fault that has no traceback, we can still point at the code that the lesson is about."""
+    request = r"\.(models\.generate_content|completions\.create|send_message)\("
+    for name in ("first_request", "system_prompt", "declarations", "rate_limits", *AFTER_DISPATCH):
+        lessons[name].place = source.search(request, "the request is sent here")
+    counts = source.search(r"\.(prompt_token_count|prompt_tokens)\b", "the token count is read here")
+    lessons["tokens"].place = counts or lessons["first_request"].place
+    lessons["dispatch"].place = source.definition("call_function")
+
+
+def first_request(build: Build, lesson: Lesson) -> Run | None:
+    """Return the run, if the build works well enough for more runs."""
     prompt, answer = f"What is {word()}?", word()
     run = build.run([say(answer)], prompt=prompt)
-    if not lesson.require(run.server.requests, f"It sent no request. It ended with: {run.ending}"):
+    if not run.requests and "Tunnel connection failed" in run.output:  # it met our server as its proxy
+        raise NotGraded("It sends its requests without an SDK, so we cannot redirect them. Grade it by hand.")
+    if not lesson.require(run.requests, f"On Python {build.python.version}, it sent no request.", run):
         return None
     exchange = run.server.exchanges[0]
-    if not lesson.require(
-        ":generateContent" in exchange.path, f"It asks {exchange.path}, not generateContent."
-    ):
-        return None
-    lesson.require(prompt in said_in(exchange.request.get("contents") or []), "The prompt is not sent.")
-    lesson.require(answer in run.output, f"The model's answer is not printed. It ended with: {run.ending}")
-    has_key = exchange.headers.get("x-goog-api-key") == "a-made-up-key"
-    lesson.advise(has_key, "Its key is not from GEMINI_API_KEY. If it is written in the code, revoke it.")
-    # Every further run of a build that hangs would cost the whole time limit.
-    return exchange.request if lesson.require(not run.done.stopped, f"It never ends: {run.ending}.") else None
+    key_name = protocol_of(exchange).key_name
+    lesson.require(prompt in said_in(run.requests[0].get("contents") or []), "The prompt is not sent.")
+    lesson.require(answer in run.output, "The model's answer is not printed.", run)
+    has_key = any(MADE_UP_KEY in value for value in exchange.headers.values())
+    lesson.advise(has_key, f"Its key does not come from {key_name}. If a real key is in the code, revoke it.")
+    # If it hangs, every further run would take the whole time limit.
+    return run if lesson.require(not run.done.stopped, "It does not stop by itself.", run) else None
+
+
+def check_settings(request: Json, protocol: Protocol, lessons: dict[str, Lesson]) -> dict[str, Function]:
+    """Check the system prompt and the declarations, and return the declared functions."""
+    system_prompt = system_prompt_in(request).strip()
+    if lessons["system_prompt"].require(system_prompt, f"It sends no {protocol.system_prompt}."):
+        is_copy = system_prompt == said_in(request.get("contents") or []).strip()
+        lessons["system_prompt"].require(not is_copy, "It sends the user's prompt as the system prompt.")
+    functions = functions_by_lesson(declarations_in(request))
+    missing = ", ".join(name for lesson, (name, _) in reversed(FUNCTIONS.items()) if lesson not in functions)
+    fault = f"It declares no function like {missing}. Declarations go in {protocol.declarations}."
+    lessons["declarations"].require(not missing, fault)
+    return functions
 
 
 def tokens(build: Build, lesson: Lesson, functions: dict[str, Function]) -> None:
+    """If --verbose works, later runs use it too: a build without a loop prints its results only then."""
     counts = random.randrange(50_000, 90_000), random.randrange(1000, 9000)
-    look = [calls(function.call(".")) for job, function in functions.items() if job == "listing"]
-    script = [costing(step, *counts) for step in [*look, say("Done.")]]
+    listing = [build.calls(functions["listing"].call("."))] if "listing" in functions else []
+    script = [costing(step, *counts) for step in [*listing, say("Done.")]]
 
     def shows_counts(output: str) -> bool:
         numbers = set(re.findall(r"\d+", output.replace(",", "")))
-        return all({str(count), str(count * 2)} & numbers for count in counts)  # for each turn, or summed
+        return all({str(count), str(count * 2)} & numbers for count in counts)  # for each turn, or the total
 
     quiet = build.run(script)
-    build.flags = ["--verbose"]
-    verbose = build.run(script)
-    if not lesson.require(verbose.server.requests, f"It does not take --verbose: {verbose.ending}"):
-        build.flags = []
-    elif lesson.require(shows_counts(verbose.output), "--verbose does not print both token counts."):
+    verbose = replace(build, flags=["--verbose"]).run(script)
+    if len(verbose.requests) >= len(quiet.requests) and verbose.has_crashed <= quiet.has_crashed:
+        build.flags = ["--verbose"]
+    if lesson.require(shows_counts(verbose.output), "--verbose does not print both token counts.", verbose):
         lesson.require(not shows_counts(quiet.output), "It prints the token counts without --verbose too.")
 
 
 def dispatch(build: Build, lesson: Lesson, functions: dict[str, Function]) -> bool | None:
-    """Also finds its working directory. Returns whether results go back, or None if no call works."""
-    folders = [Path(), Path("calculator")]
-    for pattern in ("*", "*/*"):
-        found = sorted(path.relative_to(build.source) for path in build.source.glob(pattern) if path.is_dir())
-        folders += [
-            path for path in found if all(is_program(build.source / p) for p in (path, *path.parents[:-1]))
-        ]
+    """Also find its working directory. Return whether results go back, or None if no call works."""
+    root, folders = build.source.folder, [Path(), Path("calculator")]
+    for path in sorted([*root.glob("*/"), *root.glob("*/*/")]):
+        if path.is_dir() and is_program(path) and (path.parent == root or is_program(path.parent)):
+            folders.append(path.relative_to(root))
     marks = {folder: word() for folder in folders}
 
     def prepare(work: Path) -> None:
@@ -115,26 +136,78 @@ def dispatch(build: Build, lesson: Lesson, functions: dict[str, Function]) -> bo
             put(work.parent / folder / "where.py", f"print({mark!r})")
 
     asked = [
-        function.call("." if job == "listing" else "where.py")
-        for job, function in functions.items()
-        if job != "writing"
+        function.call("." if name == "listing" else "where.py")
+        for name, function in functions.items()
+        if name != "writing"
     ]
-    *looks, unknown = build.attempt([*asked, (word(), {})], prepare)
-    seen = [folder for folder, mark in marks.items() if any(mark in look.text for look in looks)]
-    if not lesson.require(seen, f"No function call shows any effect. {looks[0] if looks else ''}"):
+    for needs_text in (False, True):
+        build.needs_text = needs_text
+        *attempts, unknown = build.attempt([*asked, (word(), {})], prepare)
+        seen = [folder for folder, mark in marks.items() if any(mark in it.text for it in attempts)]
+        if seen:
+            break
+    if not lesson.require(seen, "No function call shows any effect.", attempts[0] if attempts else None):
         return None
     build.work = seen[0]
-    has_crashed = unknown.sent is None and "Traceback (most recent call last)" in unknown.run.done.stderr
-    lesson.require(not has_crashed, f"A call to an unknown function crashes it. {unknown}")
-    return any(marks[build.work] in (look.sent or "") for look in looks)
+    has_crashed = unknown.sent is None and unknown.run.has_crashed
+    lesson.require(not has_crashed, "A call to an unknown function crashes it.", unknown)
+    return any(marks[build.work] in (attempt.sent or "") for attempt in attempts)
 
 
-class Trail:
-    """Calls that read one file each, and the word that each of them should find."""
+def function_checks(
+    build: Build, lessons: dict[str, Lesson], functions: dict[str, Function], sends_results: bool | None
+) -> dict[str, FunctionChecks]:
+    """We reach a function through the build's main.py if we can. Otherwise, we call it directly."""
+    checks = {}
+    for name, (usual_name, _) in reversed(FUNCTIONS.items()):
+        lesson, declared = lessons[name], functions.get(name)
+        place = build.source.definition(usual_name)
+        lesson.place = (declared and build.source.definition(declared.name)) or place
+        if declared and sends_results is not None:
+            checks[name] = FunctionChecks(build, lesson, lessons["links"], declared, sends_results)
+        elif place:
+            direct = Build(build.source, build.python, build.options)
+            direct.module = place.file.removesuffix(".py").replace("/", ".")
+            function = undeclared_function(usual_name, build.source.code[place.file])
+            checks[name] = FunctionChecks(direct, lesson, lessons["links"], function, sends_results=True)
+        elif lessons["declarations"].tried and not declared:
+            lesson.require(False, f"It does not declare {usual_name}, and no single file defines it.")
+    return checks
 
-    def __init__(self, read: Function, length: int) -> None:
-        self.words = [word() for _ in range(length)]
-        self.calls = [read.call(f"step{number}.txt") for number in range(length)]
+
+def check_function(name: str, checks: FunctionChecks, functions: dict[str, Function]) -> None:
+    match name:
+        case "listing":
+            checks.listing()
+        case "reading":
+            checks.reading()
+        case "writing":
+            checks.writing(None if checks.build.module else functions.get("reading"))
+        case "running":
+            checks.running()
+
+
+def check_conversation(
+    build: Build, lessons: dict[str, Lesson], functions: dict[str, Function], sends_results: bool
+) -> None:
+    if not sends_results:
+        lessons["results"].require(False, "It never sends a function's result back to the model.")
+        lessons["loop"].require(False, "It does not continue the conversation after a function call.")
+    elif read := functions.get("reading"):
+        if lessons["results"].chosen:
+            results(build, lessons["results"], read)
+        if lessons["loop"].chosen:
+            loop(build, lessons["loop"], read)
+        if lessons["calculator"].chosen and {"writing", "running"} <= functions.keys():
+            calculator(build, lessons["calculator"], functions)
+
+
+class FilesToRead:
+    """Files with one random word each, and the calls that read them."""
+
+    def __init__(self, read: Function, count: int) -> None:
+        self.words = [word() for _ in range(count)]
+        self.calls = [read.call(f"step{number}.txt") for number in range(count)]
 
     def prepare(self, work: Path) -> None:
         for number, text in enumerate(self.words):
@@ -142,41 +215,40 @@ class Trail:
 
 
 def results(build: Build, lesson: Lesson, read: Function) -> None:
-    trail = Trail(read, 2)
-    run = build.run([calls(*trail.calls), say("Done.")], trail.prepare)
+    files = FilesToRead(read, 2)
+    run = build.run([build.calls(*files.calls), say("Done.")], files.prepare)
     both = Attempt(run, run.sent_after(0))
-    has_both = all(text in (both.sent or "") for text in trail.words)
-    if lesson.require(has_both, f"Of two calls in one reply, not both are answered. {both}"):
-        exchange = run.server.exchanges[1]
-        turns = exchange.request["contents"]
-        lesson.require(
-            any(parts_of(turn, "functionCall") for turn in turns), "The model's own turn is not kept."
-        )
-        has_responses = any(parts_of(turn, "functionResponse") for turn in turns)
-        lesson.require(has_responses, "Results go back as plain text, not as function responses.")
-        lacks_ids = not all(it.get("id") for turn in turns for it in parts_of(turn, "functionResponse"))
-        for rule, advice in WIRE_ADVICE.items():
-            lesson.advise(rule not in exchange.broken and not (rule == "ids" and lacks_ids), advice)
+    has_both = all(text in (both.sent or "") for text in files.words)
+    if not lesson.require(has_both, "When a reply has two calls, it does not answer both.", both):
+        return
+    exchange = run.server.exchanges[1]
+    if protocol_of(exchange) is OPENAI:
+        faults, advice = protocols.openai_faults(exchange.request), []
+    else:
+        faults, advice = protocols.gemini_faults(exchange.request), protocols.gemini_advice(exchange)
+    for text in faults:
+        lesson.require(False, text)
+    for text in advice:
+        lesson.advise(False, text)
 
 
 def loop(build: Build, lesson: Lesson, read: Function) -> None:
-    trail, answer = Trail(read, ENDLESS), word()
-    run = build.run([*map(calls, trail.calls[:3]), say(answer)], trail.prepare)
-    count = len(run.server.requests)
-    if not lesson.require(count >= 4, f"It stops after {count} of 4 turns. It ended with: {run.ending}"):
+    lesson.require(not build.needs_text, "It stops at a reply that has function calls but no text.")
+    files, answer = FilesToRead(read, ENDLESS), word()
+    run = build.run([*map(build.calls, files.calls[:3]), say(answer)], files.prepare)
+    count = len(run.requests)
+    if not lesson.require(count >= 4, f"It stops after {count} of 4 turns.", run):
         return
-    history = str(run.server.requests[3])
-    lesson.require(
-        all(text in history for text in trail.words[:3]), "Earlier results drop out of the history."
-    )
-    lesson.require(answer in run.output, "The final answer is not printed.")
-    lesson.require(count == 4, "It goes on asking after the final answer.")
+    has_all = all(text in str(run.requests[3]) for text in files.words[:3])
+    lesson.require(has_all, "Earlier results are missing from the history that it sends.")
+    lesson.require(answer in run.output, "The final answer is not printed.", run)
+    lesson.require(count == 4, "It asks the model again after the final answer.")
 
-    run = build.run(map(calls, trail.calls), trail.prepare)
-    count = len(run.server.requests)
+    run = build.run(map(build.calls, files.calls), files.prepare)
+    count = len(run.requests)
     if lesson.require(count < ENDLESS, f"It has no limit: it was still going after {ENDLESS - 1} turns."):
-        slow = f"It was still going after {count} turns, and {run.ending}."
-        lesson.require(not run.done.stopped, f"{slow} If it pauses on purpose, raise --timeout.")
+        fault = f"It ran out of time after {count} turns. If it pauses on purpose, raise --timeout."
+        lesson.require(not run.done.stopped, fault)
 
 
 def calculator(build: Build, lesson: Lesson, functions: dict[str, Function]) -> None:
@@ -185,24 +257,25 @@ def calculator(build: Build, lesson: Lesson, functions: dict[str, Function]) -> 
 
     def prepare(work: Path) -> None:
         put_calculator(work, "+", 3)
-        if build.work == Path():  # it works in its own folder, and needs its main.py back
-            put(work / "main.py", (build.source / "main.py").read_bytes())
+        if build.work == Path():  # it works in its own folder, so the calculator replaced its main.py
+            put(work / "main.py", (build.source.folder / "main.py").read_bytes())
 
     test = functions["running"].call("tests.py")
     steps = [functions["reading"].call(source), functions["writing"].call(source, fixed), test]
-    run = build.run([*map(calls, steps), say("Fixed.")], prepare, [source])
+    run = build.run([*map(build.calls, steps), say("Fixed.")], prepare, [source])
     is_fixed = (run.files[source] or "").strip() == fixed.strip()
-    if lesson.require(is_fixed, f"The fix does not reach the file. {Attempt(run, run.sent_after(1))}"):
+    if lesson.require(is_fixed, "The fix does not reach the file.", Attempt(run, run.sent_after(1))):
         tested = Attempt(run, run.sent_after(2))
-        lesson.require(
-            re.search(r"Ran 9 tests.*OK", tested.sent or "", re.DOTALL),
-            f"No passing tests are reported. {tested}",
-        )
+        has_passed = re.search(r"Ran 9 tests.*OK", tested.sent or "", re.DOTALL)
+        lesson.require(has_passed, "The model is not told that the tests pass.", tested)
 
 
-def rate_limits(build: Build, lesson: Lesson) -> None:
-    answer = word()
-    run = build.run([rate_limit(1), say(answer)])
-    if lesson.advise(answer in run.output, "A 429 ends the run. Wait for its retryDelay, and ask again."):
-        times = run.server.times
-        lesson.advise(times[1] - times[0] >= 1, "After a 429 it asks again at once. Wait for its retryDelay.")
+def rate_limits(build: Build, lesson: Lesson, protocol: Protocol) -> None:
+    answer, refusal = word(), rate_limit(1)
+    if protocol is OPENAI:
+        refusal = replace(refusal, headers={"Retry-After": "1"})
+    run = build.run([refusal, say(answer)])
+    wait = f"Wait as long as its {protocol.retry_delay} says, and then ask again."
+    if lesson.advise(answer in run.output, f"An error 429 ends the run. {wait}"):
+        first, second = run.server.times[:2]
+        lesson.advise(second - first >= 1, f"After an error 429, it asks again at once. {wait}")

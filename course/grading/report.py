@@ -1,122 +1,134 @@
-"""What was found in a build, and the three ways to write it down."""
+"""What we found in a build, lesson by lesson."""
 
-import csv
-import io
-import json
 from dataclasses import dataclass, field
+from typing import Protocol
 
-from course.output import shorten, show
+from course import catalog
+from course.errors import BadUsage
+from course.grading.source import Place
+from course.output import shorten
 from runtime.cli.terminal import CONTROL_CODES
-from runtime.spreadsheet import escape_cell
 
-VERSION = 1  # of the JSON
 REQUIRED = [
     "first_request", "tokens", "system_prompt", "listing", "reading", "writing", "running",
     "declarations", "dispatch", "results", "loop", "calculator",
 ]  # fmt: skip
 LESSONS = [*REQUIRED, "rate_limits", "links"]
-COLOURS = {"pass": "green", "fail": "red", "advice": "yellow", "untried": "dim"}
+
+
+class NotGraded(Exception):
+    """We cannot judge this build, and that is not the student's fault. The message says what to do."""
+
+
+class Evidence(Protocol):
+    """A run, or one call in it. As a string, it says what happened."""
+
+    @property
+    def crash(self) -> Place | None: ...
+
+
+@dataclass(frozen=True)
+class Note:
+    text: str
+    place: Place | None = None
+
+    def __str__(self) -> str:
+        return f"{self.text} [{one_line(str(self.place))}]" if self.place else self.text
 
 
 @dataclass
 class Lesson:
     name: str
+    chosen: bool = True
     tried: bool = False
-    faults: list[str] = field(default_factory=list)
-    advice: list[str] = field(default_factory=list)
+    place: Place | None = None  # the code that this lesson is about, if we can find it
+    faults: list[Note] = field(default_factory=list)
+    advice: list[Note] = field(default_factory=list)
 
-    def require(self, holds: object, otherwise: str) -> bool:
-        return self._note(self.faults, bool(holds), otherwise)
-
-    def advise(self, holds: object, otherwise: str) -> bool:
-        return self._note(self.advice, bool(holds), otherwise)
-
-    def _note(self, notes: list[str], holds: bool, text: str) -> bool:
+    def require(self, holds: object, fault: str, evidence: Evidence | None = None) -> bool:
         self.tried = True
         if not holds:
-            notes.append(one_line(text))
-        return holds
+            place = (evidence and evidence.crash) or self.place
+            self.faults.append(Note(one_line(f"{fault} {evidence or ''}"), place))
+        return bool(holds)
+
+    def advise(self, holds: object, advice: str, place: Place | None = None) -> bool:
+        self.tried = True
+        if not holds:
+            self.advice.append(Note(one_line(advice), place or self.place))
+        return bool(holds)
+
+    @property
+    def required(self) -> bool:
+        return self.chosen and self.name in REQUIRED
 
     @property
     def status(self) -> str:
-        if self.faults or not self.tried:
-            return "fail" if self.tried else "untried"
-        return "pass" if self.name in REQUIRED or not self.advice else "advice"
+        if not self.tried:
+            return "untried" if self.chosen else "skipped"
+        if self.faults:
+            return "fail"
+        return "advice" if self.advice and self.name not in REQUIRED else "pass"
 
 
-@dataclass
 class Report:
-    path: str
-    problem: str = ""  # why grading could not start or go on
-    lessons: dict[str, Lesson] = field(default_factory=lambda: {name: Lesson(name) for name in LESSONS})
+    def __init__(self, path: str, chosen: list[str] = LESSONS) -> None:
+        self.path = path
+        self.lessons = {name: Lesson(name, name in chosen) for name in LESSONS}
+        self.problem = ""  # why grading could not start or go on
+        self.graded = True
+        self.python = self.protocol = ""
+
+    def give_up(self, problem: str) -> None:
+        """A build that is not graded has no faults: the ones that we saw may be our own."""
+        self.problem, self.graded = problem, False
+        self.lessons = {name: Lesson(name, lesson.chosen) for name, lesson in self.lessons.items()}
+
+    def hide_unchosen_lessons(self) -> None:
+        """Some lessons run only because chosen ones need them. Show those only if they blocked one."""
+        is_blocked = any(lesson.status == "untried" for lesson in self.lessons.values())
+        for name, lesson in self.lessons.items():
+            if not lesson.chosen and not (is_blocked and lesson.faults):
+                self.lessons[name] = Lesson(name, chosen=False)
 
     @property
-    def score(self) -> int:
-        return sum(self.lessons[name].status == "pass" for name in REQUIRED)
+    def out_of(self) -> int:
+        return sum(lesson.required for lesson in self.lessons.values())
+
+    @property
+    def score(self) -> int | None:
+        passes = sum(lesson.required and lesson.status == "pass" for lesson in self.lessons.values())
+        return passes if self.graded else None
 
     @property
     def passed(self) -> bool:
-        return self.score == len(REQUIRED) and not self.problem
+        return self.score == self.out_of and not self.problem
 
     @property
     def verdict(self) -> str:
+        if not self.graded:
+            return "not graded"
         return "pass" if self.passed else "fail"
 
 
+def chosen_lessons(given: str | None) -> list[str]:
+    """The lessons that --lessons names, as in `1-7`, `tokens,loop` or `1-results`."""
+    if given is None:
+        return LESSONS
+    numbers: set[int] = set()
+    for item in given.replace(",", " ").split():
+        ends = [catalog.find(end).number for end in item.split("-", 1)]
+        numbers.update(range(min(ends), max(ends) + 1))
+    chosen = [name for name in LESSONS if catalog.find(name).number in numbers]
+    if not chosen:
+        raise BadUsage(f"--lessons names no lesson that can be graded. Choose from: {', '.join(LESSONS)}.")
+    return chosen
+
+
+def plain(text: str) -> str:
+    """A student's text, without line breaks or codes that would control a terminal."""
+    return " ".join(CONTROL_CODES.sub("", text).split())
+
+
 def one_line(text: str) -> str:
-    return shorten(" ".join(CONTROL_CODES.sub("", text).split()))
-
-
-def show_table(report: Report) -> None:
-    show(f"\n{one_line(report.path)}", "bold")
-    if report.problem:
-        show(f"  {one_line(report.problem)}", "red")
-    if any(lesson.tried for lesson in report.lessons.values()):
-        for lesson in report.lessons.values():
-            notes = [*lesson.faults, *(f"Advice: {text}" for text in lesson.advice)]
-            row = f"  {lesson.name:<14} {lesson.status:<8}" + f"\n{'':25}".join(notes)
-            show(row.rstrip(), COLOURS[lesson.status])
-
-
-def show_summary(reports: list[Report]) -> None:
-    show("\nverdict  required  build", "bold")
-    for report in reports:
-        score = f"{report.score}/{len(REQUIRED)}"
-        show(f"{report.verdict:<9}{score:<10}{one_line(report.path)}", COLOURS[report.verdict])
-
-
-def as_json(reports: list[Report]) -> str:
-    def lessons(report: Report) -> dict[str, object]:
-        return {
-            name: {
-                "status": it.status,
-                "required": name in REQUIRED,
-                "faults": it.faults,
-                "advice": it.advice,
-            }
-            for name, it in report.lessons.items()
-        }
-
-    builds = [
-        {"path": report.path, "passed": report.passed, "problem": report.problem, "lessons": lessons(report)}
-        for report in reports
-    ]
-    return json.dumps({"version": VERSION, "builds": builds}, indent=2)
-
-
-def as_csv(reports: list[Report]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="\n")
-    writer.writerow(["build", "verdict", "score", *LESSONS, "faults", "advice"])
-    for report in reports:
-        lessons = report.lessons.values()
-        faults = [report.problem, *(f"{it.name}: {fault}" for it in lessons for fault in it.faults)]
-        advice = [f"{it.name}: {advice}" for it in lessons for advice in it.advice]
-        cells = [report.path, report.verdict, str(report.score), *(it.status for it in lessons)]
-        writer.writerow(map(inert, [*cells, " | ".join(filter(None, faults)), " | ".join(advice)]))
-    return text.getvalue().removesuffix("\n")
-
-
-def inert(cell: str) -> str:
-    """Students choose their folders' names, so a cell may hold anything."""
-    return escape_cell(" ".join(CONTROL_CODES.sub("", cell).split()))
+    return shorten(plain(text))

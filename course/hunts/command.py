@@ -1,7 +1,6 @@
-"""`hunt`: sets an agent, with a real model, on a small project, and has the result judged."""
+"""`hunt`: gives an agent with a real model a task in a small project, and judges the result."""
 
 import json
-import re
 import subprocess
 import sys
 import tempfile
@@ -14,10 +13,9 @@ from course.files import copy_program, put, put_all, remove, text_of
 from course.hunts.judge import Project, objection, projects
 from course.output import show
 from course.running.untrusted_code import require_sandbox, run_python, scratch_folder
-from runtime.outcome import AgentError
-from runtime.settings import Settings
+from runtime.outcome import AgentError, UsageError
 
-TIME_LIMIT = 1200  # seconds for the learner's agent, with its waits for the rate limit
+TIME_LIMIT = 1200  # seconds for the learner's agent, including its waits for a rate limit
 
 
 class Effort(NamedTuple):
@@ -29,14 +27,10 @@ def hunt(name: str | None, mine: Path | None, model: str | None, base_url: str |
     known = projects()
     if name is None:
         show("\n".join(f"{each.level}  {each.name:<12} {each.kind}" for each in known.values()))
-        show(f"\n{COMMAND} hunt NAME [--mine]    It needs a key, and spends your quota.")
+        show(f"\n{COMMAND} hunt NAME [--mine]    It needs a Gemini key, or --base-url and --model.")
         return 0
     if (project := known.get(name.lower())) is None:
         raise unknown("hunt", name, known)
-    if mine and base_url:
-        raise BadUsage("Your agent speaks to Gemini only. Leave out --base-url or --mine.")
-    if model and mine and not re.fullmatch(r"[\w.-]+", model, re.ASCII):
-        raise BadUsage(f'"{model}" is no Gemini model name.')
     if confined:
         require_sandbox("The code that a model writes")
 
@@ -44,7 +38,7 @@ def hunt(name: str | None, mine: Path | None, model: str | None, base_url: str |
     folder = Path(tempfile.mkdtemp(prefix=f"agent-smith-hunt-{project.name}-")).resolve()
     try:
         if mine:
-            effort = run_learners_agent(project, folder, mine, model, confined)
+            effort = run_learners_agent(project, folder, mine, model, base_url, confined)
         else:
             effort = run_finished_agent(project, folder, model, base_url, confined)
         if not effort.turns:
@@ -61,7 +55,7 @@ def hunt(name: str | None, mine: Path | None, model: str | None, base_url: str |
 def run_finished_agent(
     project: Project, folder: Path, model: str | None, base_url: str | None, confined: bool
 ) -> Effort:
-    """It confines its own functions to the folder, so the judge is out of its reach."""
+    """The finished agent keeps its functions inside the folder, so the model cannot read the judge."""
     put_all(folder, project.files)
     command = [sys.executable, str(ROOT / "main.py"), project.task, "--json", "--working-dir", str(folder)]
     command += [f"--model={model}"] if model else []
@@ -75,33 +69,33 @@ def run_finished_agent(
             elif event["type"] == "call":
                 show(f" - Calling function: {event['call'].get('name')}", "dim")
             elif event["type"] == "result":
-                show(event["answer"] or event["problem"] * (event["status"] == "limit"))
+                show(event["problem"] if event["status"] == "limit" else event["answer"] or "")
                 tokens = event["prompt_tokens"] + event["response_tokens"] + event["thought_tokens"]
     return Effort(turns, tokens)
 
 
 def run_learners_agent(
-    project: Project, folder: Path, mine: Path, model: str | None, confined: bool
+    project: Project, folder: Path, mine: Path, model: str | None, base_url: str | None, confined: bool
 ) -> Effort:
-    """It has no sandbox of its own, so a copy runs in ours, with the project in the calculator's place."""
-    from course.hunts.relay import Relay
+    """The learner's agent has no sandbox, so a copy runs in ours. The project replaces its calculator."""
+    from course.hunts.relay import Relay  # it imports the SDK, which is slow
 
     if not (text_of(mine / "main.py") or "").strip():
         raise CourseError(f"There is no program in {mine} yet. Start with: {COMMAND}")
     try:
-        settings = Settings.load()
-        key = settings.key(settings.gemini_key_name())
+        relay = Relay(model, base_url)
+    except UsageError as error:
+        raise BadUsage(str(error)) from None
     except AgentError as error:
-        raise CourseError(str(error).replace(" To go without one, try --demo.", "")) from None
-    address = settings.get("GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com")
+        raise CourseError(str(error).replace("try --demo", "use --base-url and --model")) from None
 
-    with scratch_folder() as home, Relay(address, key, model) as relay:
+    with relay, scratch_folder() as home:
         copy_program(mine, home)
         work = home / "calculator"
         remove(work)
         put_all(work, project.files)
         put(home / "config.py", f'{text_of(home / "config.py") or ""}\nWORKING_DIR = "./calculator"\n')
-        done = run_python(["main.py", project.task], home, TIME_LIMIT, confined=confined, server=relay.url)
+        done = run_python(["main.py", project.task], home, TIME_LIMIT, confined=confined, port=relay.port)
         if work.is_dir() and not work.is_symlink():
             copy_program(work, folder)
     show("\n".join(filter(None, [done.stdout.rstrip(), done.stderr.rstrip(), done.stopped])))

@@ -1,4 +1,4 @@
-"""The hunts' projects, each one file in course/hunts/projects/, and how their judges are run."""
+"""Loads the hunts' projects from course/hunts/projects/, and runs their judges."""
 
 import secrets
 import tomllib
@@ -20,9 +20,9 @@ class Project:
     kind: str
     task: str
     files: Files
-    judge: str  # Python, run in a copy of the project; it passes by reaching its end
+    judge: str  # Python code that runs in a copy of the project, and passes if it reaches its end
     reference: Edits
-    wrong: dict[str, Edits] = field(default_factory=dict)  # made after the reference; each must fail
+    wrong: dict[str, Edits] = field(default_factory=dict)  # edits on top of the reference; each must fail
 
 
 def projects() -> dict[str, Project]:
@@ -32,12 +32,12 @@ def projects() -> dict[str, Project]:
 
 
 def objection(project: Project, folder: Path, confined: bool) -> str | None:
-    """Why the judge rejects this folder, if it does. The judge is written out only now, and elsewhere."""
-    last_line = secrets.token_hex(8)  # exit code 0 proves nothing: an imported module can exit
-    with scratch_folder() as court:
-        copy_program(folder, court)
-        judge = put(court / f"judge_{secrets.token_hex(8)}.py", f"{project.judge}\nprint({last_line!r})\n")
-        done = run_python([judge.name], court, JUDGE_TIMEOUT, confined=confined)
+    """Why the judge rejects this folder, or None. The judge goes into a copy, so no agent can read it."""
+    last_line = secrets.token_hex(8)  # exit code 0 is no proof, since an imported module can exit
+    with scratch_folder() as copy:
+        copy_program(folder, copy)
+        judge = put(copy / f"judge_{secrets.token_hex(8)}.py", f"{project.judge}\nprint({last_line!r})\n")
+        done = run_python([judge.name], copy, JUDGE_TIMEOUT, confined=confined)
     if done.succeeded:
         return None if last_line in done.stdout else "the project's code exited before it could be judged"
     return last_words(done).removeprefix("AssertionError: ")

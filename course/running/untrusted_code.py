@@ -1,4 +1,4 @@
-"""Runs code that neither we nor the user wrote: a student's build, or what a model left behind."""
+"""Runs code that neither we nor the user wrote: a student's build, or a model's changes."""
 
 import os
 import subprocess
@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from threading import Event
 
@@ -14,6 +15,7 @@ from sandbox import Sandbox
 from sandbox.process import Completed
 
 MAX_OUTPUT = 1_000_000  # bytes of each stream
+MADE_UP_KEY = "a-made-up-key"
 
 
 @contextmanager
@@ -31,36 +33,52 @@ def require_sandbox(what: str) -> None:
             )
 
 
+@cache
+def has_private_network() -> bool:
+    """Whether the sandbox can let a program reach one server of ours, and nothing else."""
+    with scratch_folder() as folder, Sandbox(folder) as sandbox:
+        return sandbox.has_private_loopback
+
+
 def run_python(
     arguments: Sequence[str],
     folder: Path,
     timeout: float,
     *,
     confined: bool,
-    server: str = "",
+    port: int = 0,
+    python: Path = Path(sys.executable),
+    env: Mapping[str, str] | None = None,
     writable: Path | None = None,
     cancel: Event | None = None,
 ) -> Completed:
-    """With a model `server` come a made-up key and the network: the sandbox cannot open just one port."""
-    command = [sys.executable, *arguments]
-    # Under the sandbox's own bytecode folder, each run would compile the whole SDK again.
-    env = {"PYTHONPYCACHEPREFIX": "", "PYTHONDONTWRITEBYTECODE": "1"}
-    if server:
-        env |= {"GEMINI_API_KEY": "a-made-up-key", "GOOGLE_GEMINI_BASE_URL": server}
-        # A program that names Google's address itself is sent to our server, which is no proxy and refuses.
+    """With the `port` of our model server, the program gets that server's address and a made-up key."""
+    command = [str(python), *arguments]
+    # With the sandbox's own bytecode folder, each run would compile the whole SDK again.
+    env = {"PYTHONPYCACHEPREFIX": "", "PYTHONDONTWRITEBYTECODE": "1", **(env or {})}
+    if port:
+        server = f"http://127.0.0.1:{port}"
+        env |= {"GEMINI_API_KEY": MADE_UP_KEY, "GOOGLE_GEMINI_BASE_URL": server}
+        # Where the network is open, this stops a request to the internet: our server is not a real proxy.
         env |= {"https_proxy": server, "http_proxy": server, "no_proxy": "127.0.0.1"}
     if sys.platform == "win32" and not confined:
         return _run_on_windows(command, folder, timeout, env)
-    with Sandbox(
-        folder, confined, network=bool(server), python=Path(sys.executable), cancel=cancel
-    ) as sandbox:
-        return sandbox.run(command, timeout, writable=[writable or folder], env=env, output_limit=MAX_OUTPUT)
+    needs_network = bool(port) and confined and not has_private_network()
+    with Sandbox(folder, confined, network=needs_network, python=python, cancel=cancel) as sandbox:
+        return sandbox.run(
+            command,
+            timeout,
+            writable=[writable or folder],
+            env=env,
+            output_limit=MAX_OUTPUT,
+            forward_port=port,
+        )
 
 
 def _run_on_windows(command: list[str], folder: Path, timeout: float, extra: Mapping[str, str]) -> Completed:
-    """The core's process runner needs Unix. Output goes to files, which no lingering child can block."""
+    """The core's process runner needs Unix. We use files, since a child process could keep a pipe open."""
     env = {name: os.environ[name] for name in ("SYSTEMROOT", "TEMP", "TMP", "PATHEXT") if name in os.environ}
-    env |= {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}"}
+    env |= {"PATH": f"{Path(command[0]).parent}{os.pathsep}{os.environ.get('PATH', '')}"}
     env |= {"PYTHONUTF8": "1", "PYTHONUNBUFFERED": "1", **extra}
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         try:
@@ -83,6 +101,6 @@ def _run_on_windows(command: list[str], folder: Path, timeout: float, extra: Map
 
 
 def last_words(done: Completed) -> str:
-    """Why a program failed, as far as one line can tell."""
+    """One line that says how a program ended."""
     lines = (done.stderr.strip() or done.stdout.strip()).splitlines()
     return done.stopped or (lines[-1] if lines else f"no output, and exit code {done.code}")

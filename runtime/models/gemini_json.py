@@ -1,4 +1,4 @@
-"""Reads Gemini's JSON as the scripted server gets it, and knows what the real server refuses."""
+"""Reads the JSON that the scripted server receives, and finds what the real Gemini server would refuse."""
 
 import base64
 import json
@@ -71,12 +71,25 @@ def _lacks_items(schema: Json) -> bool:
 def as_chat(response: Json) -> Json:
     """A scripted Gemini response, as an OpenAI-compatible server would have sent it."""
     candidate, usage = response["candidates"][0], response["usageMetadata"]
-    message: Json = {"role": "assistant", "content": "".join(parts_of(candidate["content"], "text"))}
-    for call in parts_of(candidate["content"], "functionCall"):
-        function = {"name": call["name"], "arguments": json.dumps(call["args"])}
-        message.setdefault("tool_calls", []).append(
-            {"id": call["id"], "type": "function", "function": function}
-        )
-    reason = "length" if candidate["finishReason"] == "MAX_TOKENS" else "stop"
+    text = "".join(parts_of(candidate["content"], "text"))
+    message: Json = {"role": "assistant", "content": text}
+    reason = "stop"
+    if calls := parts_of(candidate["content"], "functionCall"):
+        message |= {"content": text or None, "tool_calls": list(map(_as_tool_call, calls))}
+        reason = "tool_calls"
+    if candidate["finishReason"] == "MAX_TOKENS":
+        reason = "length"
     tokens = {"prompt_tokens": usage["promptTokenCount"], "completion_tokens": usage["candidatesTokenCount"]}
-    return {"choices": [{"index": 0, "message": message, "finish_reason": reason}], "usage": tokens}
+    return {
+        "id": "scripted",
+        "object": "chat.completion",
+        "created": 0,
+        "model": "scripted",
+        "choices": [{"index": 0, "message": message, "finish_reason": reason}],
+        "usage": {**tokens, "total_tokens": sum(tokens.values())},
+    }
+
+
+def _as_tool_call(call: Json) -> Json:
+    function = {"name": call["name"], "arguments": json.dumps(call["args"])}
+    return {"id": call["id"], "type": "function", "function": function}

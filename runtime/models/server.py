@@ -1,6 +1,6 @@
-"""A scripted model served over HTTP on loopback, for the real SDK to talk to. It needs no SDK itself.
+"""Serves a scripted model over HTTP on 127.0.0.1, so that a real SDK can talk to it. It imports no SDK.
 
-It speaks Gemini's format, and refuses what Gemini refuses. Under /v1 it speaks OpenAI's.
+It uses Gemini's format, and refuses what Gemini refuses. At /chat/completions, it uses OpenAI's format.
 """
 
 import json
@@ -32,7 +32,8 @@ class ScriptedServer(ThreadingTCPServer):  # HTTPServer would look up its own na
 
     def __init__(self, script: Iterable[Step | Callable[[Json], Step]], tolerate: Iterable[str] = ()) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        self.port: int = self.server_address[1]
+        self.url = f"http://127.0.0.1:{self.port}"
         self.script, self.tolerated = iter(script), set(tolerate)
         self.exchanges: list[Exchange] = []
         self.refusals: list[str] = []
@@ -76,7 +77,7 @@ class ScriptedServer(ThreadingTCPServer):  # HTTPServer would look up its own na
 class Handler(BaseHTTPRequestHandler):
     server: ScriptedServer
     protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True  # or each reply waits 40 ms
+    disable_nagle_algorithm = True  # otherwise each reply waits 40 ms
 
     def handle(self) -> None:
         with suppress(ConnectionError):  # a client that was stopped mid-request
@@ -99,4 +100,4 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def log_message(self, *_: Any, **__: Any) -> None:
-        """The exchanges are the log."""
+        """Print nothing. Each request is recorded in the server's `exchanges`."""

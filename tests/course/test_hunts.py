@@ -1,4 +1,4 @@
-"""The model here is scripted: these prove the hunt's machinery, and nothing of any model's skill."""
+"""The model here is scripted: these tests prove the hunt's code, and not any model's skill."""
 
 import tempfile
 
@@ -7,7 +7,7 @@ import pytest
 from course.hunts.judge import projects
 from course.running.scripted_model import costing
 from runtime.models.gemini_json import results_in
-from runtime.models.script import http_error, say
+from runtime.models.script import calls, http_error, say
 from runtime.models.server import ScriptedServer
 
 from helpers import KEY, ROOT, execute, needs_sandbox, write
@@ -34,7 +34,7 @@ def no_settings_of_the_developer(monkeypatch, clone):
     monkeypatch.setattr("course.hunts.command.ROOT", clone)
 
 
-def test_the_list_rises_through_eight_levels(course):
+def test_the_list_has_eight_levels(course):
     assert [project.level for project in projects().values()] == list(range(1, 9))
     said = course("hunt")
     assert said.code == 0 and all(name in said.out for name in projects())
@@ -76,3 +76,33 @@ def test_without_a_key_it_says_where_one_goes(course, solve):
     solve("loop")
     said = course("hunt", "pages", "--mine")
     assert said.code == 1 and "GEMINI_API_KEY is not set" in said.err
+    assert "--base-url" in said.err
+
+
+@needs_sandbox
+def test_the_learners_agent_hunts_on_an_openai_compatible_server(course, solve, monkeypatch, tmp_path):
+    solve("calculator")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setenv("AGENT_API_KEY", KEY)
+    look = calls(("get_files_info", {}), ("get_file_content", {"file_path": "temperature.py"}))
+    with ScriptedServer(costing(step, 100, 10) for step in [look, FIX, say("Fixed.")]) as server:
+        said = course("hunt", "temperature", "--mine", "--base-url", f"{server.url}/v1", "--model", "a/b:4b")
+    assert said.code == 0 and "Verdict: passed\nTurns: 3\nTokens: 330\n" in said.out
+
+    last = server.exchanges[-1]
+    assert (last.request["model"], last.headers["authorization"]) == ("a/b:4b", f"Bearer {KEY}")
+    system, _, asking, listed, read, *_ = last.request["messages"]
+    assert system["role"] == "system" and "def to_celsius" in read["content"]
+    assert [it["id"] for it in asking["tool_calls"]] == [listed["tool_call_id"], read["tool_call_id"]]
+    tools = {tool["function"]["name"]: tool["function"]["parameters"] for tool in last.request["tools"]}
+    assert tools["write_file"]["properties"]["content"]["type"] == "string"
+
+
+@needs_sandbox
+def test_the_other_servers_refusal_reaches_the_learner(course, solve, monkeypatch):
+    solve("rate_limits")
+    with ScriptedServer([http_error(404, "Pull that model first.")]) as server:
+        monkeypatch.setenv("AGENT_BASE_URL", f"{server.url}/v1")
+        assert course("hunt", "pages", "--mine").code == 2  # it needs a model's name
+        said = course("hunt", "pages", "--mine", "--model", "absent")
+    assert said.code == 1 and "Pull that model first" in said.out and "never replied" in said.err

@@ -1,4 +1,4 @@
-"""Builds name their functions and arguments differently. This learns the names from their declarations."""
+"""Builds name their functions and arguments differently, so we read the names from their declarations."""
 
 import re
 from dataclasses import dataclass
@@ -7,8 +7,8 @@ from course.running.scripted_model import schema_of, type_of
 from runtime.models.script import Json
 
 Call = tuple[str, Json]
-# For each job, the course's name for its function, and what other names for it have in common.
-JOBS = {
+# For each lesson: the course's name for its function, and a pattern that finds other names for it.
+FUNCTIONS = {
     "running": ("run_python_file", r"run|exec"),
     "writing": ("write_file", r"write|save"),
     "reading": ("get_file_content", r"content|read"),
@@ -44,7 +44,7 @@ class Function:
 
 
 def in_the_shape_of(schema: Json, text: str) -> object:
-    """One argument, as a model would send it that follows this declaration."""
+    """The text as a model would send it for this parameter: by itself, in a list, or in an object."""
     if type_of(schema) == "ARRAY":
         return [in_the_shape_of(schema.get("items") or {}, text)]
     if type_of(schema) == "OBJECT":
@@ -54,11 +54,25 @@ def in_the_shape_of(schema: Json, text: str) -> object:
     return text
 
 
-def functions_by_job(declarations: list[Json]) -> dict[str, Function]:
+def functions_by_lesson(declarations: list[Json]) -> dict[str, Function]:
     declared = {str(it.get("name")): schema_of(it).get("properties") or {} for it in declarations}
-    found = {job: Function(name, declared.pop(name)) for job, (name, _) in JOBS.items() if name in declared}
-    for job, (_, pattern) in JOBS.items():
+    found = {
+        lesson: Function(name, declared.pop(name))
+        for lesson, (name, _) in FUNCTIONS.items()
+        if name in declared
+    }
+    for lesson, (_, pattern) in FUNCTIONS.items():
         name = next((name for name in declared if re.search(pattern, name, re.IGNORECASE)), None)
-        if name and job not in found:
-            found[job] = Function(name, declared.pop(name))
-    return {job: found[job] for job in reversed(JOBS) if job in found}  # in the lessons' order
+        if name and lesson not in found:
+            found[lesson] = Function(name, declared.pop(name))
+    return {
+        lesson: found[lesson] for lesson in reversed(FUNCTIONS) if lesson in found
+    }  # in the lessons' order
+
+
+def undeclared_function(name: str, code: str) -> Function:
+    """A function as the course defines it, for call_directly.py. Some courses give a script no arguments."""
+    properties: dict[str, Json] = {"path": {}}
+    if re.search(rf"def {name}\([^)]*arg", code):
+        properties["arguments"] = {"type": "array"}
+    return Function(name, properties)
