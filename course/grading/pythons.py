@@ -24,7 +24,7 @@ from course.grading.source import Source
 OUR_VERSION, OLDEST_VERSION = sys.version_info[:2], (3, 11)
 PACKAGES = ("google-genai", "python-dotenv", "openai")
 # Python 3.12 added quotes inside f-strings, `type` statements, and type parameters.
-LINE_FOR_3_12 = re.compile(r"""\bf["']|^\s*type \w|\b(def|class) \w+\[""")
+LINE_FOR_3_12 = re.compile(r"""\bf(["']).*\{[^}]*(\1|\\).*\}|^\s*type \w|\b(def|class) \w+\[""")
 SETUP_LOCK = Lock()  # many builds ask for the same Python at the same moment
 
 

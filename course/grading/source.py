@@ -50,11 +50,14 @@ class Source:
         raise CourseError("It has no main.py.")
 
     @cached_property
+    def python_files(self) -> list[str]:
+        files = [file for file in program_files(self.folder) if file.suffix == ".py"]
+        return [file.relative_to(self.folder).as_posix() for file in files]
+
+    @cached_property
     def code(self) -> dict[str, str]:
         """The text of the agent's Python files, by relative path, without the tests and the calculator."""
-        names = [file.relative_to(self.folder).as_posix() for file in program_files(self.folder)]
-        wanted = [name for name in names if name.endswith(".py") and not NOT_THE_AGENT.search(name)]
-        return {name: self.read(name) for name in wanted}
+        return {name: self.read(name) for name in self.python_files if not NOT_THE_AGENT.search(name)}
 
     def read(self, name: str) -> str:
         path = self.folder / name
@@ -68,7 +71,7 @@ class Source:
         }
 
     def has_module(self, name: str) -> bool:
-        return any(name in file.removesuffix(".py").split("/") for file in self.code)
+        return any(name in file.removesuffix(".py").split("/") for file in self.python_files)
 
     def search(self, pattern: str, reason: str) -> Place | None:
         """The first line that matches. If several files match, we cannot tell which one is meant."""

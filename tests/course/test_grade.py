@@ -154,7 +154,7 @@ def test_arguments_take_their_names_and_shapes_from_the_declarations():
     assert found["running"].call("a.py", argument="x") == ("execute", {"script": "a.py", "args": "x"})
 
 
-@pytest.mark.parametrize("name", ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", " \r\n=1", "\x1b[0m=1"])
+@pytest.mark.parametrize("name", ["=1+1", "+1+1", "-1+1", "@SUM(A1)", "\t=1", " \r\n=1", "\x1b[0m=1"])
 def test_no_csv_cell_is_a_formula(name):
     report = Report(name)
     report.problem = name
@@ -246,7 +246,7 @@ def test_what_we_cannot_run_is_not_graded_but_a_students_mistake_fails(course, t
         ({"pyproject.toml": "[project]\nversion = '0.1.0'\nrequires-python='<4.0, >=3.12.1'"}, ">=3.12"),
         ({"pyproject.toml": 'requires-python = ">=3.9"'}, None),
         ({".python-version": "./my-own-program"}, None),
-        ({"main.py": "def ("}, None),
+        ({"main.py": 'print(f"{name}" oops)'}, None),
         ({"main.py": 'print(f"{"a" if b else "c"}")'}, ">=3.12" if sys.version_info < (3, 12) else None),
         ({"main.py": "type Names = list[str]"}, ">=3.12" if sys.version_info < (3, 12) else None),
     ],
