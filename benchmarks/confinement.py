@@ -1,14 +1,16 @@
-"""What confinement costs: the time to start a script, and the agent's memory beside gigabytes of data."""
+"""What confinement costs: the time to start a script or pytest, and the agent's memory beside gigabytes."""
 
 import os
-import statistics
+import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
+from benchmarks.timing import medians
+from functions.running_tests import run_tests
 from runtime.models.script import call, say
 from runtime.models.server import ScriptedServer
 from sandbox import Sandbox
@@ -17,16 +19,10 @@ ROOT = Path(__file__).resolve().parent.parent
 ROUNDS = 60
 
 
-def seconds(action: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    action()
-    return time.perf_counter() - start
-
-
 def starting(work: Path) -> None:
     (work / "empty.py").touch()
-    command = [sys.executable, "empty.py"]
-    with Sandbox(work) as confined, Sandbox(work, confined=False) as unconfined:
+    own, command = Path(sys.executable), [sys.executable, "empty.py"]
+    with Sandbox(work, python=own) as confined, Sandbox(work, confined=False, python=own) as unconfined:
         if not confined.run(command).succeeded:
             sys.exit("The confined script failed.")
         ways: list[Callable[[], object]] = [
@@ -34,11 +30,36 @@ def starting(work: Path) -> None:
             lambda: unconfined.run(command),
             lambda: confined.run(command),
         ]
-        rounds = [[seconds(way) for way in ways] for _ in range(ROUNDS)]
-    bare, loose, tight = map(statistics.median, zip(*rounds, strict=True))
+        bare, loose, tight = medians(ROUNDS, *ways)
     print(f"A bare interpreter start takes {bare * 1000:.0f} ms.")
     print(f"A confined script adds {(tight - bare) / bare:.2f} such starts (target 1.5).")
     print(f"With --no-sandbox, it adds {(loose - bare) / bare:.2f}.")
+
+
+def first_pytest(work: Path) -> None:
+    """Each round has a new sandbox, so it pays for the self-test and for asking the project's Python."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", work / ".venv"], check=True)
+    packages = next(work.glob(".venv/lib/*/site-packages"))
+    for name in ("pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments"):  # and no slow plugin
+        shutil.copytree(Path(sysconfig.get_path("purelib"), name), packages / name)
+    shutil.copy(Path(sysconfig.get_path("purelib"), "py.py"), packages)
+    (work / "sums.py").write_text("def add(a, b): return a + b\n")
+    tests = (f"def test_{n}(): assert add({n}, 1) == {n + 1}\n" for n in range(20))
+    (work / "test_sums.py").write_text("from sums import add\n" + "".join(tests))
+
+    def outside() -> None:
+        command = [str(work / ".venv/bin/python"), "-m", "pytest", "test_sums.py"]
+        subprocess.run(command, cwd=work, env={"PATH": os.defpath}, capture_output=True, check=True)
+
+    def inside() -> None:
+        with Sandbox(work) as sandbox:
+            if not run_tests(sandbox, ["test_sums.py"], 60).succeeded:
+                sys.exit("The confined tests failed.")
+
+    outside()  # this compiles pytest, as the user's own first run does
+    bare, confined = medians(ROUNDS // 3, outside, inside)
+    print(f"pytest on a small project takes {bare * 1000:.0f} ms outside.")
+    print(f"As a command's first script, it takes {confined / bare:.2f} times that (target 1.3).")
 
 
 def memory(work: Path) -> None:
@@ -63,6 +84,7 @@ def main() -> None:
         work.mkdir()
         starting(work)
         memory(work)
+        first_pytest(work)
 
 
 if __name__ == "__main__":

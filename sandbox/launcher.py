@@ -1,9 +1,9 @@
 """Gives up rights that cannot be taken back, then becomes the command. Run with `python -I -S`.
 
-Usage: launcher.py MEMORY ABI NETWORK PORT CHANNEL [rPATH | wPATH]... -- COMMAND...
-ABI is the newest Landlock version to use, or 0 for the memory limit alone. NETWORK is "none", "loopback"
-or "all". PORT and CHANNEL are for forwarding.py, or 0. The launcher starts before every script, so it
-imports very little. The numbers are from the kernel's landlock.h and seccomp.h.
+Usage: launcher.py MEMORY ABI NAMESPACES NETWORK PORT CHANNEL [rPATH | wPATH]... -- COMMAND...
+ABI is the newest Landlock version to use, or 0 for the memory limit alone. NAMESPACES and NETWORK are 1
+if they are allowed. PORT and CHANNEL are for forwarding.py, or 0. The launcher starts before every script,
+so it imports very little. The numbers are from the kernel's header files.
 """
 
 import ctypes
@@ -35,7 +35,8 @@ O_ACCMODE, O_TRUNC = 3, 0o1000
 AF_UNIX, AF_INET, AF_INET6, AF_NETLINK, SOCK_DGRAM = 1, 2, 10, 16, 2
 # multiprocessing needs unix sockets. Other families, such as vsock, would lead out of a private network.
 SOCKET_FAMILIES = {"none": [AF_UNIX], "loopback": [AF_UNIX, AF_INET, AF_INET6, AF_NETLINK]}
-CLONE_NEWUSER, CLONE_NEWNET, SIOCSIFFLAGS, IFF_UP = 0x10000000, 0x40000000, 0x8914, 1
+CLONE_NEWNS, CLONE_NEWUSER, CLONE_NEWNET = 0x20000, 0x10000000, 0x40000000
+MS_REC, MS_SLAVE, SIOCSIFFLAGS, IFF_UP = 0x4000, 0x80000, 0x8914, 1
 PR_SET_PDEATHSIG, PR_SET_SECCOMP, PR_SET_NO_NEW_PRIVS = 1, 22, 38
 SIGKILL, SIGPIPE = 9, 13
 
@@ -48,18 +49,31 @@ def call(function: str, *args: int | bytes | None) -> int:
     return result
 
 
-def enter_private_network() -> None:
-    """Move to a new network that has only a loopback interface, with none of the machine's servers on it."""
+def enter_namespaces(kinds: int) -> None:
     user, group = os.geteuid(), os.getegid()
-    if libc.unshare(CLONE_NEWNET) < 0:  # only root may; anyone else needs a user namespace as well
-        call("unshare", CLONE_NEWUSER | CLONE_NEWNET)
+    if libc.unshare(kinds) < 0:  # only root may do this; anyone else needs a user namespace as well
+        call("unshare", CLONE_NEWUSER | kinds)
         same_ids = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
         for name, text in same_ids.items():
             with open(f"/proc/self/{name}", "wb", buffering=0) as file:
                 file.write(text.encode())
+
+
+def start_loopback() -> None:
+    """A new network namespace has only this interface, and none of the machine's servers listen on it."""
     any_socket = call("socket", AF_INET, SOCK_DGRAM, 0)
     call("ioctl", any_socket, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
     os.close(any_socket)
+
+
+def private_terminals() -> list[str]:
+    """Cover the user's terminals with an empty /dev/pts. Return the grants that let a command use that."""
+    try:
+        call("mount", None, b"/", None, MS_REC | MS_SLAVE, None)  # our mounts must not spread to the machine
+        call("mount", b"devpts", b"/dev/pts", b"devpts", 0, b"newinstance,ptmxmode=0666")
+    except OSError:
+        return []
+    return ["w/dev/pts", "w/dev/ptmx"]
 
 
 def send_listener(port: int, channel: int) -> None:
@@ -142,21 +156,24 @@ def drop_capabilities() -> None:
 
 
 def main(arguments: list[str]) -> None:
-    memory, abi, network = int(arguments[0]), int(arguments[1]), arguments[2]
-    port, channel = int(arguments[3]), int(arguments[4])
+    memory, abi, namespaces, network, port, channel = map(int, arguments[:6])
     split = arguments.index("--")
-    grants, command = arguments[5:split], arguments[split + 1 :]
+    grants, command = arguments[6:split], arguments[split + 1 :]
     if sys.platform == "linux":
         ceiling = resource.getrlimit(resource.RLIMIT_DATA)[0]
         memory = memory if ceiling == resource.RLIM_INFINITY else min(memory, ceiling)
         resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
-        if network == "loopback":
-            enter_private_network()
+        reach = "all" if network else "loopback" if namespaces else "none"
+        if namespaces:
+            enter_namespaces(CLONE_NEWNS if network else CLONE_NEWNS | CLONE_NEWNET)
+            grants += private_terminals()
+        if reach == "loopback":
+            start_loopback()
         if port:
             send_listener(port, channel)
         call("prctl", PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0)  # even `kill -9` of the agent ends the script
         if abi:
-            confine(abi, network, grants)
+            confine(abi, reach, grants)
     libc.signal(SIGPIPE, None)  # Python ignores it, and a shell pipeline must not inherit that
     os.execvp(command[0], command)
 

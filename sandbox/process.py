@@ -6,7 +6,7 @@ import signal
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
@@ -16,6 +16,7 @@ import config
 from sandbox.interrupts import delay_interrupts
 
 POLL = 0.02  # seconds between looks at a process that prints nothing
+SEARCHED = 300_000  # bytes at the start of a stream that we keep, to look for the cause of a failure
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Completed:
     stopped: str = ""  # why we ended it, if we did
     notes: tuple[str, ...] = ()  # what we add, for the model
     ended_background: bool = False  # it exited while processes that it started still ran, and we ended them
+    longer_output: str = field(default="", repr=False, compare=False)  # both streams, with less cut out
 
     @property
     def succeeded(self) -> bool:
@@ -47,13 +49,14 @@ class Output:
 
     def __init__(self, limit: int) -> None:
         self.half = limit // 2
-        self.head = self.tail = b""
+        self.head = self.tail = self.start = b""
         self.size = 0
 
     def add(self, data: bytes) -> None:
         room = self.half - len(self.head)
         self.head += data[:room]
         self.tail = (self.tail + data[room:])[-self.half :]
+        self.start += data[: SEARCHED - len(self.start)]
         self.size += len(data)
 
     def text(self) -> str:
@@ -107,7 +110,8 @@ def run_process(
         deadline = time.monotonic() + 1
         while _read(selector, 0) and time.monotonic() < deadline:
             pass
-    return Completed(process.returncode, stdout.text(), stderr.text(), stopped, (), background)
+    longer = b"\n".join([stdout.start, stdout.tail, stderr.start, stderr.tail]).decode(errors="replace")
+    return Completed(process.returncode, stdout.text(), stderr.text(), stopped, (), background, longer)
 
 
 def _group_lives_on(group: int) -> bool:

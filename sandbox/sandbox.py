@@ -8,7 +8,6 @@ It guards against accidents, not hostile code. It does not stop a command from:
 """
 
 import os
-import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -20,42 +19,30 @@ from threading import Event
 from typing import Self
 
 import config
-from sandbox.denials import find_denial
+from sandbox import denials
+from sandbox.access import SYSTEM_READABLE, SYSTEM_WRITABLE, environment, worktree_repository
+from sandbox.bytecode import fresh_bytecode
 from sandbox.errors import SandboxError
 from sandbox.forwarding import forwarding
-from sandbox.interpreter import Interpreter, ask_interpreter, own_interpreter, project_python
+from sandbox.interpreter import Interpreter, ask_interpreter, behind_shim, choose_python, own_interpreter
+from sandbox.own_files import ROOT
 from sandbox.process import Completed, run_process
 from sandbox.seatbelt import sandbox_exec
 
 LAUNCHER = Path(__file__).with_name("launcher.py")
-SYSTEM_READABLE = [
-    "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/proc", "/sys", "/nix/store",
-    "/home/linuxbrew/.linuxbrew", "/dev/random", "/dev/urandom",
-    "/etc/resolv.conf",  # often a link to elsewhere
-]  # fmt: skip
-SYSTEM_WRITABLE = ["/dev/null", "/dev/zero", "/dev/full", "/dev/shm"]
-INHERITED = ["LANG", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME", "LD_LIBRARY_PATH"]
-INHERITED_WITH_NETWORK = [
-    "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE",
-    "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy",
-]  # fmt: skip
-PROBE = """
-import os, sys
-os.listdir(".")
-if sys.argv[1] != str(os.access(".", os.W_OK)):  # in a user namespace, root loses other users' files
-    sys.exit("the working directory is no longer writable")
-try:
-    os.listdir("/var")
-except PermissionError:
-    sys.exit(0)
-sys.exit("a folder outside was not refused")
+# A shell starts much faster than Python. Its argument says whether we can write to the folder ourselves.
+SELF_TEST = """
+true < . || exit
+if [ "$1" = True ] && [ ! -w . ]; then echo "the working directory is not writable" >&2; exit 1; fi
+if true < /var; then echo "a folder outside was not refused" >&2; exit 1; fi
 """
-SETUP_TIMEOUT = 30  # seconds for our own probes, whatever --timeout says
+SETUP_TIMEOUT = 30  # seconds for our own questions, whatever --timeout says
+LONG_TMPDIR = 25  # characters
 
 
 @dataclass
 class Sandbox:
-    """Costs nothing until the first command. Close it, or use `with`, to remove its temporary folder."""
+    """It costs nothing until the first command. Close it, or use `with`, to remove its temporary folder."""
 
     working_directory: str | Path
     confined: bool = True
@@ -82,7 +69,10 @@ class Sandbox:
 
     @cached_property
     def _temporary(self) -> "tempfile.TemporaryDirectory[str]":
-        return tempfile.TemporaryDirectory(prefix="agent-smith-", ignore_cleanup_errors=True)
+        # A unix socket's path is limited to about 100 bytes, so we must not make a long TMPDIR longer.
+        is_long = len(os.path.realpath(tempfile.gettempdir())) > LONG_TMPDIR
+        parent = "/tmp" if is_long and os.access("/tmp", os.W_OK) else None
+        return tempfile.TemporaryDirectory(prefix="agent-smith-", dir=parent, ignore_cleanup_errors=True)
 
     @property
     def scratch(self) -> Path:
@@ -91,48 +81,50 @@ class Sandbox:
 
     @cached_property
     def problem(self) -> str | None:
-        """Why commands cannot be confined here. Only trying tells: WSL's /mnt/c denies even this folder."""
+        """Why commands cannot be confined here. We must try it: WSL's /mnt/c denies even this folder."""
         if sys.platform == "win32":
             return "native Windows cannot run scripts; use WSL"
         if not self.confined:
             return None
         if sys.platform not in ("linux", "darwin"):
             return f"there is none for {sys.platform}"
-        return None if self.has_private_loopback else self._try(self._network)
+        return self._namespace_problem and self._self_test(namespaces=False)
 
-    @cached_property
+    @property
     def has_private_loopback(self) -> bool:
         """Whether each command gets a 127.0.0.1 of its own, where it reaches only the servers that it starts.
 
         That needs Linux, and a system that allows namespaces. Without it, a command can open no network
         socket at all. It is False with `network=True` or `confined=False`, which share the machine's network.
         """
-        return sys.platform == "linux" and self.confined and not self.network and not self._try("loopback")
+        return not self._shares_network and not self._namespace_problem
 
     @property
-    def _network(self) -> str:
-        if self.network or not self.confined:
-            return "all"
-        return "loopback" if self.has_private_loopback else "none"
+    def _shares_network(self) -> bool:
+        return self.network or not self.confined
 
-    def _try(self, network: str) -> str | None:
+    @cached_property
+    def _namespace_problem(self) -> str | None:
+        """Ubuntu 24.04 and many containers forbid namespaces, some only at the last step of making one."""
+        return self._self_test(namespaces=True) if sys.platform == "linux" else "only Linux has them"
+
+    def _self_test(self, namespaces: bool) -> str | None:
         """Start a small program in the sandbox. Return what went wrong, if anything did."""
-        command = [sys.executable, "-I", "-S", "-c", PROBE, str(os.access(self.folder, os.W_OK))]
-        readable = own_interpreter().folders
-        tried = self._launch(command, SETUP_TIMEOUT, readable, [self.folder], {}, network=network)
+        command = ["/bin/sh", "-c", SELF_TEST, "sh", str(os.access(self.folder, os.W_OK))]
+        tried = self._launch(command, [], [self.folder], namespaces=namespaces)
         return None if tried.succeeded else tried.stopped or tried.stderr.strip().rpartition("\n")[2] or "?"
 
     @cached_property
     def interpreter(self) -> Interpreter:
         self.require()
-        python = self.python or project_python(self.folder)
-        if python is None or str(python) == sys.executable:
+        python, origin = (self.python, "") if self.python else choose_python(self.folder)
+        python = behind_shim(python, self.folder)
+        if origin and self.folder != ROOT / "calculator":  # the sample belongs to the agent's own project
+            self.advise(f"Scripts run on {origin}, {python}. --python chooses another.")
+        if str(python) == sys.executable:
             return own_interpreter()
         try:
-            return ask_interpreter(
-                python,
-                lambda command, readable: self._launch(command, SETUP_TIMEOUT, readable, [self.folder], {}),
-            )
+            return ask_interpreter(python, lambda words, folders: self._launch(words, folders, [self.folder]))
         except SandboxError as error:
             self.advise(f"{python}: {error}")
             raise
@@ -159,77 +151,78 @@ class Sandbox:
         env: Mapping[str, str] | None = None,
         output_limit: int = config.MAX_CHARS,
         forward_port: int = 0,
+        cwd: Path | None = None,
     ) -> Completed:
-        """Run a command from the working directory, which it can write to unless `writable` names others.
+        """Run a command in the working directory, which it can write to unless `writable` names others.
 
         With `forward_port`, the command reaches the caller's TCP server on that port of 127.0.0.1, under the
         same address, and nothing else outside. That needs `has_private_loopback`. Where the command shares
         the machine's network, it reaches the server anyway, and the argument is ignored.
         """
         python = self.interpreter
-        if forward_port and self._network == "none":
+        if forward_port and not (self.has_private_loopback or self._shares_network):
             raise SandboxError("a port cannot be forwarded, since this system allows no private loopback")
-        self._forget_bytecode()
         env = {"PATH": f"{python.path.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}", **(env or {})}
-        readable = [self.folder, *python.folders, *readable]
-        writable = [self.folder] if writable is None else writable
-        done = self._launch(
-            command, timeout, readable, writable, env, output_limit, forward_port=forward_port
-        )
-        if done.succeeded:
+        with fresh_bytecode(self.folder):
+            done = self._launch(
+                command,
+                [self.folder, *python.folders, *worktree_repository(self.folder), *readable],
+                [self.folder] if writable is None else writable,
+                namespaces=self.confined and not self._namespace_problem,
+                timeout=timeout,
+                env=env,
+                output_limit=output_limit,
+                port=forward_port if self.has_private_loopback else 0,
+                cwd=cwd,
+            )
+        return self._explain(done, env)
+
+    def _explain(self, done: Completed, env: Mapping[str, str]) -> Completed:
+        """If the sandbox may have caused a failure, tell both the model and the person."""
+        output = done.longer_output
+        if done.succeeded and not denials.shows_failure(output):
             return done
-        output = f"{done.stdout}\n{done.stderr}"
+        if done.stopped.startswith("timed out"):
+            self.advise(f"A script {done.stopped}. --timeout sets that limit.")
+        found = denials.find_limits(output, {**environment(self.scratch, self._shares_network), **env})
+        if self.confined:
+            found += denials.find_denials(output, self.folder, self.network)
         if "ModuleNotFoundError" in output:
+            python = self.interpreter
             self.advise(f"A script missed a module. It ran on {python.path}; --python chooses another.")
-        if "MemoryError" in output:
-            done = done.noting(f"[A process may use {config.MAX_MEMORY_BYTES:,} bytes of memory at most.]")
-        if self.confined and (denial := find_denial(output, self.folder, self.network)):
+            readable = [self.folder, *python.folders, *map(Path, SYSTEM_READABLE)]
+            found += denials.find_hidden_imports(python.search_path, readable) if self.confined else []
+        for denial in found:
             self.advise(denial.for_person)
-            return done.noting(denial.for_model)
+            done = done.noting(denial.for_model)
+        if denials.NETWORK in found and not self.has_private_loopback:
+            why = f"that needs namespaces, which this system does not allow ({self._namespace_problem})"
+            self.advise(f"A script cannot even reach a server of its own: {why}.")
+            done = done.noting(f"[A script cannot even reach a server of its own: {why}.]")
         return done
-
-    def _forget_bytecode(self) -> None:
-        """Python trusts a .pyc whose source has the same size and second, as after a quick edit.
-
-        So bytecode goes under our own prefix, and the project's share is dropped before each command.
-        """
-        cached = self.scratch / "bytecode" / self.folder.relative_to(self.folder.anchor)
-        if cached.is_dir() and cached.resolve() == cached:
-            for entry in cached.iterdir():
-                if entry.is_symlink() or not entry.is_dir():
-                    entry.unlink(missing_ok=True)
-                elif self.folder / entry.name not in self.interpreter.folders:
-                    shutil.rmtree(entry, ignore_errors=True)
-
-    def _environment(self) -> dict[str, str]:
-        """An allow-list, since a secret can have any name. A proxy's address may hold a password."""
-        names = INHERITED + (INHERITED_WITH_NETWORK if self.network or not self.confined else [])
-        env = {name: os.environ[name] for name in names if "@" not in os.environ.get(name, "@")}
-        env |= {"HOME": str(self.scratch), "TMPDIR": str(self.scratch), "PATH": os.defpath, "NO_COLOR": "1"}
-        env |= {"PYTHONPYCACHEPREFIX": str(self.scratch / "bytecode"), "PYTHONUTF8": "1"}
-        return env | {"PYTHONUNBUFFERED": "1"}  # or a timeout would lose what had been printed
 
     def _launch(
         self,
         command: Sequence[str],
-        timeout: float,
         readable: Sequence[Path],
         writable: Sequence[Path],
-        env: Mapping[str, str],
+        *,
+        namespaces: bool = False,
+        timeout: float = SETUP_TIMEOUT,
+        env: Mapping[str, str] | None = None,
         output_limit: int = config.MAX_CHARS,
-        network: str = "",
-        forward_port: int = 0,
+        port: int = 0,
+        cwd: Path | None = None,
     ) -> Completed:
-        network = network or self._network
-        port = forward_port if network == "loopback" else 0
         writable = [*writable, self.scratch]
         if self.confined and sys.platform == "darwin":
             command = [*sandbox_exec(readable, writable, self.network), *command]
-        limits = [config.MAX_MEMORY_BYTES, self.newest_abi if self.confined else 0, network, port]
+        abi = self.newest_abi if self.confined else 0
+        settings = [config.MAX_MEMORY_BYTES, abi, int(namespaces), int(self.network), port]
         grants = [f"r{path}" for path in (*SYSTEM_READABLE, *readable)]
         grants += [f"w{path}" for path in (*SYSTEM_WRITABLE, *writable)]
-        env = {**self._environment(), **env}
+        env = {**environment(self.scratch, self._shares_network), **(env or {})}
         with forwarding(port) if port else nullcontext(0) as channel:
-            words = map(str, [LAUNCHER, *limits, channel, *grants, "--", *command])
+            words = map(str, [LAUNCHER, *settings, channel, *grants, "--", *command])
             launch, pass_fds = [sys.executable, "-I", "-S", *words], [channel] if port else []
-            return run_process(launch, self.folder, env, timeout, self.cancel, output_limit, pass_fds)
+            return run_process(launch, cwd or self.folder, env, timeout, self.cancel, output_limit, pass_fds)

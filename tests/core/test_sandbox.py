@@ -1,7 +1,9 @@
 """Each denial has an unconfined control that reaches its target, so that the test can fail."""
 
+import json
 import os
 import select
+import shutil
 import signal
 import socket
 import struct
@@ -19,7 +21,9 @@ import pytest
 from functions.run_python_file import run_python_file
 from runtime.models.script import say
 from runtime.models.server import ScriptedServer
-from sandbox import Sandbox, launcher
+from sandbox import Sandbox, SandboxError, launcher
+from sandbox.denials import NETWORK, find_denials
+from sandbox.interpreter import choose_python
 from sandbox.seatbelt import sandbox_exec
 
 from helpers import KEY, execute, linux_only, needs_sandbox, put, read, wait_until, write
@@ -53,7 +57,7 @@ def server():
 @pytest.fixture
 def private_loopback(work):
     if subprocess.run("unshare -rn true", shell=True, capture_output=True).returncode:
-        pytest.skip("this system forbids namespaces")
+        pytest.skip("another platform's test: this system forbids namespaces")
 
 
 OWN_SERVER = """
@@ -325,6 +329,119 @@ def test_a_broken_virtual_environment_is_named(work):
     assert "--python" in run(work, "print(1)")
 
 
+def test_the_order_in_which_pythons_are_chosen(work, monkeypatch):
+    def python_in(folder, name="python"):
+        (path := put(folder, f"bin/{name}")).chmod(0o755)
+        return path
+
+    on_path = python_in(work.parent / "system", "python3")
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{on_path.parent}")
+    monkeypatch.setenv("VIRTUAL_ENV", str(work.parent / "deleted"))
+    monkeypatch.delenv("CONDA_PREFIX", raising=False)
+    assert choose_python(work)[0] == Path(sys.executable)
+    monkeypatch.setattr("sandbox.interpreter.INSTALLED", True)
+    assert choose_python(work)[0] == on_path
+    for variable in ("CONDA_PREFIX", "VIRTUAL_ENV"):
+        monkeypatch.setenv(variable, str(work.parent / variable))
+        assert (python_in(work.parent / variable), "the activated environment") == choose_python(work)
+    for name in ("venv", ".venv"):
+        assert (python_in(work / name), "") == choose_python(work)
+
+
+def test_an_activated_environment_is_used_and_named(work, monkeypatch):
+    put(make_venv(work.parent / "shop"), "only_here.py", "print('found')")
+    monkeypatch.setenv("VIRTUAL_ENV", str(work.parent / "shop"))
+    said = []
+    assert run(work, "import only_here", notify=said.append) == "STDOUT:\nfound\n"
+    assert len(said) == 1 and str(work.parent / "shop/bin/python") in said[0]
+
+
+def test_a_version_managers_shim_is_followed_but_not_one_in_the_project(work):
+    for folder, works in [(work.parent, True), (work, False)]:
+        shim = put(folder, "shims/python3", f'#!/bin/sh\nexec "$(cat {work.parent}/choice)" "$@"\n')
+        shim.chmod(0o755), put(work.parent, "choice", sys.executable)
+        assert (run(work, "print(1)", python=shim) == "STDOUT:\n1\n") == works
+
+
+def test_an_editable_install_outside_is_readable_unless_it_holds_secrets(work):
+    site, library = make_venv(work / ".venv"), work.parent / "library"
+    put(library, "sibling.py", "print('found')"), put(site, "sibling.pth", str(library))
+    origin = {"url": library.as_uri(), "dir_info": {"editable": True}}
+    put(site, "sibling-1.dist-info/direct_url.json", json.dumps(origin))
+    assert run(work, "import sibling") == "STDOUT:\nfound\n"
+    put(library, ".env")
+    assert f"The sandbox hides {library}" in run(work, "import sibling")
+
+
+@linux_only
+@pytest.mark.parametrize("network", [False, True])
+def test_a_script_gets_terminals_of_its_own_and_not_the_users(work, private_loopback, network):
+    ours = os.openpty()
+    source = f"""import os
+print(os.path.exists({os.ttyname(ours[1])!r}))
+master, terminal = os.openpty()
+os.write(terminal, b"hello")
+print(os.read(master, 5).decode())"""
+    try:
+        assert run(work, source, network=network).split()[1:] == ["False", "hello"]
+        assert run(work, source, confined=False).split()[1:] == ["True", "hello"]
+    finally:
+        os.close(ours[0]), os.close(ours[1])
+
+
+@linux_only
+def test_without_namespaces_the_message_says_why(work, monkeypatch):
+    monkeypatch.setattr(Sandbox, "_namespace_problem", "unshare: Operation not permitted")
+    result = run(work, OWN_SERVER)
+    assert "Network is down" in result and "needs namespaces" in result
+    assert "cannot give a script a pseudo-terminal" in run(work, "import pty; pty.openpty()")
+    with Sandbox(work) as sandbox, pytest.raises(SandboxError, match="no private loopback"):
+        sandbox.run(["true"], forward_port=8000)
+
+
+def test_a_manager_starts_under_a_long_tmpdir(work, monkeypatch):
+    (long := work.parent / ("t" * 80)).mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(long))
+    source = "import multiprocessing\nif __name__ == '__main__': print(multiprocessing.Manager().list('a'))"
+    assert run(work, source) == "STDOUT:\n['a']\n"
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
+def test_git_reads_a_worktree_and_a_hidden_repository_is_named(work):
+    main, tree = work / "main", work / "tree"
+    git = ["git", "-c", "user.name=A", "-c", "user.email=a@example.com", "-C", main]
+    (main / "sub").mkdir(parents=True)
+    for words in (["init"], ["commit", "--allow-empty", "-m", "First"], ["worktree", "add", tree]):
+        subprocess.run([*git, *words], check=True, capture_output=True)
+    source = "import subprocess, sys; print(subprocess.run(sys.argv[1:], check=True, capture_output=True))"
+    assert "First" in run(tree, source, arguments=["git", "log"])
+    assert "sandbox" in run(tree, source, arguments=["git", "add", "."])
+    assert "sandbox hides the git repository" in run(main / "sub", source, arguments=["git", "log"])
+    shutil.copy(tree / ".git", main / "sub")  # as a script could
+    assert "First" not in run(main / "sub", source, arguments=["git", "log"])
+
+
+def test_the_sandbox_is_named_whatever_the_runner_prints(work, monkeypatch):
+    monkeypatch.setenv("SHOP_DATABASE", "private")
+    source = """
+        import os, pytest
+        def test_noise(): assert False, "noise " * 2000
+        def test_file(): open("../outside", "w")
+        def test_variable(): os.environ["SHOP_DATABASE"]
+        def test_more_noise(): assert False, "noise " * 2000
+        if __name__ == "__main__": pytest.main([__file__, "--color=yes", "--tb=short", "-rN"])
+    """
+    result = run(work, source, "test_x.py")
+    assert "PermissionError" not in result and "exited with" not in result  # it was cut, and the code is 0
+    assert "no access outside" in result and "variable SHOP_DATABASE" in result and "private" not in result
+
+
+def test_a_socket_that_macos_refuses_is_not_taken_for_a_file(work):
+    output = "    sock.connect(sa)\nPermissionError: [Errno 1] Operation not permitted\n"
+    assert find_denials(output, work, network_allowed=False) == [NETWORK]
+    assert find_denials(output.rstrip() + ": '/Users/a/b'", work, False) not in ([], [NETWORK])
+
+
 CASE = "import unittest\nclass Sums(unittest.TestCase):\n    def test_a(self): assert {}\n"
 
 
@@ -393,6 +510,22 @@ def test_a_same_size_edit_is_what_runs(work):
                 subprocess.run([sys.executable, "-m", "py_compile", work / "pkg/value.py"], check=True)
             assert run_python_file(work, "show.py", sandbox=sandbox) == f"STDOUT:\n{number}\n"
     assert not sandbox.scratch.exists()
+
+
+def test_installed_packages_are_compiled_once_and_the_users_bytecode_is_left_alone(work):
+    library = put(make_venv(work / ".venv"), "library.py")
+    os.utime(put(work, "mine.py"), (1e9, 1e9))
+    subprocess.run([sys.executable, "-m", "py_compile", work / "mine.py"], check=True)
+    put(work, "pkg/fresh.py")
+    source = (
+        "import subprocess, sys; subprocess.run([sys.executable, '-vc', 'import library, mine, pkg.fresh'])"
+    )
+    with Sandbox(work) as sandbox:
+        sandbox.run([str(sandbox.interpreter.path), "-c", source])
+    with Sandbox(work) as sandbox:
+        said = sandbox.run([str(sandbox.interpreter.path), "-c", source], output_limit=10**6).stderr
+    assert f"matches {library}" in said and f"matches {work.resolve() / 'mine.py'}" in said
+    assert os.listdir(work / "pkg") == ["fresh.py"]
 
 
 FAMILY = """

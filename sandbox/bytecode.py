@@ -1,0 +1,47 @@
+"""Makes sure that a command runs the project's code as it is now, and leaves no __pycache__ in it.
+
+Installed packages keep their bytecode, as they do outside. Only the project's own can be out of date.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+NOT_THE_PROJECTS = {".git", "node_modules", "site-packages"}
+
+
+@contextmanager
+def fresh_bytecode(folder: Path) -> Iterator[None]:
+    before = set(_cache_entries(folder))
+    for path in before:
+        with suppress(OSError):
+            if path.suffix == ".pyc" and _may_hide_an_edit(path):
+                path.unlink()
+    try:
+        yield
+    finally:
+        for path in _cache_entries(folder):
+            if path not in before:
+                with suppress(OSError):
+                    path.unlink() if path.suffix == ".pyc" else path.rmdir()
+
+
+def _cache_entries(folder: Path) -> Iterator[Path]:
+    """Each .pyc file, and after them the __pycache__ folder that holds them."""
+    for parent, folders, names in os.walk(folder):
+        is_environment = parent != str(folder) and ("pyvenv.cfg" in names or "conda-meta" in folders)
+        folders[:] = [] if is_environment else [name for name in folders if name not in NOT_THE_PROJECTS]
+        if os.path.basename(parent) == "__pycache__":
+            yield from (Path(parent, name) for name in names if name.endswith(".pyc"))
+            yield Path(parent)
+
+
+def _may_hide_an_edit(bytecode: Path) -> bool:
+    """Python trusts a .pyc if the source has the same size and the same time, counted in whole seconds."""
+    source = (bytecode.parent.parent / f"{bytecode.name.partition('.')[0]}.py").stat()
+    if source.st_ctime_ns < bytecode.stat().st_mtime_ns or not bytecode.is_file():
+        return False
+    with bytecode.open("rb") as file:
+        recorded_time = int.from_bytes(file.read(12)[8:], "little")
+    return recorded_time == int(source.st_mtime)
