@@ -1,9 +1,10 @@
-"""The constants that you may want to change. Flags and settings override the first four."""
+"""The constants that you may want to change. Flags and settings override the first five."""
 
 MODEL = "gemini-3.5-flash-lite"
 WORKING_DIR = "./calculator"  # relative to main.py
 MAX_ITERS = 20  # model turns for one command
 TIMEOUT = 30  # seconds for one script
+CHECK_TIMEOUT = 600  # seconds for the tests of --check, unless --timeout is given
 
 MAX_CHARS = 10000  # one page of a file, and each output stream of a script
 MAX_ENTRIES = 500  # lines in a folder's listing

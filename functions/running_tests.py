@@ -4,6 +4,8 @@ import ast
 import os
 import re
 import shlex
+import sys
+import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatch
@@ -16,80 +18,125 @@ from sandbox.process import Completed
 UNITTEST_RUNNER = Path(__file__).with_name("unittest_runner.py")
 NO_TEST_RAN = 5  # the exit code that pytest uses for it
 TEST_NAMES = ("test*.py", "*_test.py")
-PYTEST_SETTINGS = {  # the files that pytest looks in, and what marks its section
+PYTEST_SETTINGS = {  # the files that pytest looks in, and the text that starts its section in each
     "pytest.ini": "", ".pytest.ini": "", "pytest.toml": "", ".pytest.toml": "",
     "pyproject.toml": "[tool.pytest", "tox.ini": "[pytest]", "setup.cfg": "[tool:pytest]",
 }  # fmt: skip
+MISSING_SETUP = r"fixture '.*' not found|not found in `markers`|No module named|not natively supported"
 
 
 def is_test_file(path: Path) -> bool:
     return any(fnmatch(path.name, pattern) for pattern in TEST_NAMES)
 
 
-def needs_test_runner(path: Path, is_check: bool = False) -> bool:
-    """A file that only defines tests needs one. Run as a script, it would exit 0 and test nothing."""
+def needs_test_runner(path: Path) -> bool:
+    """A file that only defines tests needs a runner. As a script, it would test nothing and exit with 0."""
     if path.is_dir():
         return True
-    if not (is_check or is_test_file(path)):
-        return False
-    source = path.read_bytes()
-    try:
-        module = ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError):  # broken, or written for a newer Python than ours
-        return b"def test" in source and b"__main__" not in source
-    is_idle = is_check and is_test_file(path) and not any(map(_does_something, module.body))
-    return is_idle or _only_defines_tests(list(ast.walk(module)))
+    return is_test_file(path) and defines_tests(path) and not starts_itself(path)
 
 
-def _does_something(statement: ast.stmt) -> bool:
-    if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-        return False
-    return any(isinstance(node, ast.Call | ast.Assert | ast.Raise) for node in ast.walk(statement))
-
-
-def _only_defines_tests(nodes: list[ast.AST]) -> bool:
-    conditions = [ast.unparse(node.test) for node in nodes if isinstance(node, ast.If)]
-    calls = [ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call)]
-    if any("__name__" in text and "__main__" in text for text in conditions) or "unittest.main" in calls:
-        return False
+def defines_tests(path: Path) -> bool:
+    nodes = _syntax_nodes(path)
+    if not nodes:  # the file is broken, or was written for a newer Python than ours
+        return b"def test" in path.read_bytes()
     functions = (node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
     classes = (node for node in nodes if isinstance(node, ast.ClassDef))  # their tests may be inherited
     class_names = (name for node in classes for name in (node.name, *map(ast.unparse, node.bases)))
     return any(name.startswith("test") for name in functions) or any("Test" in name for name in class_names)
 
 
+def starts_itself(path: Path) -> bool:
+    """Whether the file has an `if __name__ == "__main__":` block, or calls `unittest.main()`."""
+    nodes = _syntax_nodes(path)
+    if not nodes:
+        return b"__main__" in path.read_bytes()
+    conditions = [ast.unparse(node.test) for node in nodes if isinstance(node, ast.If)]
+    calls = [ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call)]
+    return any("__name__" in text and "__main__" in text for text in conditions) or "unittest.main" in calls
+
+
+def _syntax_nodes(path: Path) -> list[ast.AST]:
+    try:
+        return list(ast.walk(ast.parse(path.read_bytes())))
+    except (SyntaxError, ValueError, RecursionError):
+        return []
+
+
 def run_tests(sandbox: Sandbox, words: Sequence[str], timeout: float) -> Completed:
     """The first word is a test file or a folder. The others are arguments for the test runner."""
-    python, target = str(sandbox.interpreter.path), sandbox.folder / words[0]
-    if sandbox.interpreter.has_pytest:
-        options = ["--verbosity=0", "--no-header", "--tb=short"]
-        if not _has_pytest_settings(sandbox.folder):
-            options += ["-o", f"python_files={' '.join(TEST_NAMES)}"]
-        command = [python, "-m", "pytest", *options, *words]
-        done = sandbox.run(command, timeout, env=pytest_environment(sandbox)).noting("[Run with pytest.]")
-        none_passed = not re.search(r"\b[1-9]\d* (passed|xfailed|xpassed)", done.stdout)
-        return no_test_ran(done) if done.code == NO_TEST_RAN or (done.succeeded and none_passed) else done
-    files = filter(is_test_file, project_files(target)) if target.is_dir() else [target]
-    command = [python, str(UNITTEST_RUNNER), *map(str, files), "--", *words[1:]]
-    done = sandbox.run(command, timeout, readable=[UNITTEST_RUNNER])
-    done = done.noting("[Run with unittest, as pytest is not installed.]")
-    return no_test_ran(done) if done.code == NO_TEST_RAN else done
+    command = [str(sandbox.interpreter.path), *runner_arguments(sandbox, sandbox.folder, words)]
+    env = pytest_environment(sandbox, words[0])
+    done = name_the_runner(sandbox, sandbox.run(command, timeout, readable=[UNITTEST_RUNNER], env=env))
+    # The exit code is also 0 if every test was skipped, or if the code under test called sys.exit(0).
+    some_passed = re.search(r"\b[1-9]\d* (passed|xfailed|xpassed)|Ran [1-9]\d* test", done.longer_output)
+    return no_test_ran(done) if done.code == NO_TEST_RAN or (done.succeeded and not some_passed) else done
+
+
+def runner_arguments(sandbox: Sandbox, folder: Path, words: Sequence[str]) -> list[str]:
+    """What follows `python` on the command line that runs these tests."""
+    target = folder / words[0]
+    if not sandbox.interpreter.has_pytest:
+        files = filter(is_test_file, project_files(target)) if target.is_dir() else [target]
+        return [str(UNITTEST_RUNNER), *map(str, files), "--", *words[1:]]
+    options = ["--verbosity=0", "--no-header", "--tb=short", "--color=no"]
+    if _project_settings(folder, target) is None:
+        options += ["-o", f"python_files={' '.join(TEST_NAMES)}"]
+    return ["-m", "pytest", *options, *words]
+
+
+def name_the_runner(sandbox: Sandbox, done: Completed) -> Completed:
+    if not sandbox.interpreter.has_pytest:
+        return done.noting("[Run with unittest, as pytest is not installed.]")
+    if (
+        not done.succeeded
+        and re.search(MISSING_SETUP, done.longer_output)
+        and _has_outer_setup(sandbox.folder)
+    ):
+        fact = "The sandbox hides the pytest settings, conftest.py or package above the working directory."
+        sandbox.advise(f"{fact} If the tests need them, give --working-dir that higher folder.")
+        done = done.noting(f"[{fact} If the tests need them, tell the user.]")
+    return done.noting("[Run with pytest.]")
 
 
 def no_test_ran(done: Completed) -> Completed:
     return replace(done, code=done.code or NO_TEST_RAN).noting("[No test ran: that is a failure.]")
 
 
-def pytest_environment(sandbox: Sandbox) -> dict[str, str]:
-    """pytest looks for settings in parent folders too, and fails on those that the sandbox hides."""
-    folder = sandbox.folder
-    options = ["-o", f"cache_dir={sandbox.scratch / 'pytest-cache'}", f"--confcutdir={folder}"]
+def pytest_environment(sandbox: Sandbox, target: str = ".", folder: Path | None = None) -> dict[str, str]:
+    """pytest looks in parent folders too, and fails on what the sandbox hides there. This keeps it inside."""
+    folder = folder or sandbox.folder
+    settings = _project_settings(folder, folder / target)
+    options = [f"--confcutdir={folder}"]
+    if "no:cacheprovider" not in (settings or ""):
+        options += ["-o", f"cache_dir={sandbox.scratch / 'pytest-cache'}"]
     in_parents = (parent / name for parent in folder.parents for name in (*PYTEST_SETTINGS, "setup.py"))
-    if not _has_pytest_settings(folder) and any(map(os.path.isfile, in_parents)):
+    if settings is None and any(map(os.path.isfile, in_parents)):
         options += ["-c", os.devnull, f"--rootdir={folder}"]
-    return {"PYTEST_ADDOPTS": shlex.join(options)}
+    env = {"PYTEST_ADDOPTS": shlex.join(options)}
+    if (folder / "__init__.py").exists() and folder.name not in sys.stdlib_module_names:
+        # The folder is a package, which Python would find by listing the hidden parent. A link replaces that.
+        env["PYTHONPATH"] = tempfile.mkdtemp(dir=sandbox.scratch)
+        Path(env["PYTHONPATH"], folder.name).symlink_to(folder)
+    return env
 
 
-def _has_pytest_settings(folder: Path) -> bool:
-    files = ((folder / name, mark) for name, mark in PYTEST_SETTINGS.items())
-    return any(file.is_file() and mark.encode() in file.read_bytes() for file, mark in files)
+def _project_settings(folder: Path, target: Path) -> str | None:
+    """The text of the settings file that pytest will use for `target`, if the project has one."""
+    places = (place for place in (target, *target.parents) if place.is_relative_to(folder))
+    return next((text for text in map(_settings_in, places) if text is not None), None)
+
+
+def _settings_in(place: Path) -> str | None:
+    for name, section in PYTEST_SETTINGS.items():
+        is_readable = os.path.isfile(place / name) and os.access(place / name, os.R_OK)
+        if is_readable and section in (text := (place / name).read_text(errors="replace")):
+            return text
+    return None
+
+
+def _has_outer_setup(folder: Path) -> bool:
+    if _settings_in(folder) is not None:  # pytest would look no higher, even outside the sandbox
+        return (folder.parent / "__init__.py").exists()
+    files = (parent / name for parent in folder.parents for name in ("conftest.py", "__init__.py"))
+    return any(map(os.path.isfile, files)) or _project_settings(Path("/"), folder) is not None

@@ -1,12 +1,13 @@
 """Runs test files where pytest is missing: unittest_runner.py FILE... -- [unittest's arguments]
 
-`python -m unittest` passes in silence over folders that are no packages and over tests written for
-pytest, and before Python 3.12 it exits 0 when no test ran. This runs on the project's interpreter.
+`python -m unittest` silently skips folders that are not packages, and tests that are written for pytest.
+Before Python 3.12, it also exits with 0 when no test ran. This file runs on the project's Python.
 """
 
 from __future__ import annotations
 
 import importlib
+import os
 import sys
 import unittest
 from pathlib import Path
@@ -17,10 +18,12 @@ NO_TEST_RAN = 5
 
 def load(path: Path) -> ModuleType:
     root = next(parent for parent in path.parents if not (parent / "__init__.py").exists())
-    if Path.cwd() in root.parents or root == Path.cwd():
-        name = ".".join(path.relative_to(root).with_suffix("").parts)
-    else:  # the working directory is itself a package, and its parent cannot be read
-        root, name = path.parent, path.stem
+    name = ".".join(path.relative_to(root).with_suffix("").parts)
+    if root in Path.cwd().parents:  # the working directory is itself a package, and its parent is hidden
+        is_linked = (
+            root == Path.cwd().parent and "PYTHONPATH" in os.environ and Path.cwd().name.isidentifier()
+        )
+        root, name = path.parent, name if is_linked else path.stem
     sys.path.insert(0, str(root))
     sys.modules.pop(name, None)  # two folders may hold files of one name
     return importlib.import_module(name)

@@ -25,7 +25,7 @@ class Options:
     model: str | None = None
     base_url: str | None = None
     max_iterations: int = config.MAX_ITERS
-    timeout: float = config.TIMEOUT
+    timeout: float | None = None
     python: str | None = None
     demo: bool = False
     allow_network: bool = False
@@ -76,8 +76,9 @@ def add_options(parser: argparse.ArgumentParser, max_iterations: int = config.MA
     add("--test-model", action="store_true", help="try the key and model with one live function call")
 
     add = parser.add_argument_group("scripts").add_argument
-    add("--timeout", metavar="SECONDS", type=seconds, default=config.TIMEOUT, help="for each (%(default)s)")
-    add("--python", metavar="PATH", help="their interpreter (the folder's .venv or venv, else the agent's)")
+    limits = f"for each ({config.TIMEOUT}), and for the check ({config.CHECK_TIMEOUT})"
+    add("--timeout", metavar="SECONDS", type=seconds, help=limits)
+    add("--python", metavar="PATH", help="their interpreter (.venv, venv, or the activated environment)")
     add("--allow-network", action="store_true", help="let them use the network")
     add("--no-sandbox", action="store_true", help="let them do all that you can")
 

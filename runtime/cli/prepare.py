@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -65,7 +66,8 @@ def choose_folder_and_model(
         secrets=settings.secrets,
         check=options.check,
         ask=console.ask if options.confirm else None,
-        timeout=options.timeout,
+        timeout=options.timeout or config.TIMEOUT,
+        check_timeout=options.timeout or config.CHECK_TIMEOUT,
         python=python,
         confined=not options.no_sandbox,
         network=options.allow_network,
@@ -118,7 +120,7 @@ def _flags_to_repeat(options: Options, python: Path | None) -> tuple[str, ...]:
     switches = ("verbose", "json", "confirm", "allow_network", "no_sandbox", "chat", "no_agents_md")
     flags = [f"--{name}".replace("_", "-") for name in switches if getattr(options, name)]
     flags += ["--python", str(python)] if python else []
-    flags += ["--timeout", f"{options.timeout:g}"] if options.timeout != config.TIMEOUT else []
+    flags += ["--timeout", f"{options.timeout:g}"] if options.timeout else []
     return tuple(flags)
 
 
@@ -134,7 +136,7 @@ def _demo(options: Options, console: Console, subcommand: Sequence[str]) -> Iter
                 console.err(f"There is no sandbox here ({problem}); the demo runs only the sample.", "yellow")
         ask = console.ask if options.confirm else None
         setup = Setup(demo.demo_model(), scripted.NAME, folder, demo.PROMPT, saved_in=saved_in, ask=ask)
-        yield replace(setup, check=options.check, confined=not problem)
+        yield replace(setup, check=options.check, confined=not problem, python=Path(sys.executable))
         if options.report:
             write_report(load(store.transcripts(saved_in)[0]), options.report, console)
     where = env_files()[-1] if INSTALLED else ".env (copy .env.example)"

@@ -48,7 +48,7 @@ class Run:
             self._held = held
             self._open_directory()
             if setup.check:
-                self._check = Check(self.folder, setup.check, self.recorder.journal.changes())
+                self._check = Check(setup.check, self.recorder, self.sandbox, setup.check_timeout)
                 if problem := self.sandbox.problem:  # better to say so before any quota is spent
                     raise AgentError(f"--check needs the sandbox ({problem}), or else --no-sandbox.")
             now = datetime.now().astimezone().isoformat(timespec="seconds")
@@ -143,12 +143,11 @@ class Run:
         return [ConfirmGuard(self.folder, self.setup.ask)] if self.setup.ask else []
 
     def failed_check(self) -> str | None:
-        """Run the --check, if there is one. What comes back is the news of its failure, for the model."""
+        """Run the --check, if there is one. If it fails, return the message that tells the model."""
         if self._check is None:
             return None
         try:
-            with self.recorder.changing():
-                checked = self._check.run(self.sandbox, self.setup.timeout)
+            checked = self._check.run()
         except SandboxError as error:
             raise AgentError(f"The check could not be run: {error}", status="check_failed") from None
         self.emit(checked)

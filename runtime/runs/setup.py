@@ -34,3 +34,4 @@ class Setup:
     # The words that start this command in this folder, and the flags to repeat when it is resumed.
     invocation: tuple[str, ...] = ()
     resume_flags: tuple[str, ...] = ()
+    check_timeout: float = config.CHECK_TIMEOUT

@@ -1,0 +1,5 @@
+"""--check: check.py decides, verdict.py runs the tests once, and observer.py watches them in the sandbox."""
+
+from runtime.runs.check.check import Check
+
+__all__ = ["Check"]
