@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def launch(module: str) -> None:
-    # Installed, the modules lie in agent_smith/, so that `main` and `config` shadow nobody's.
+    # Installed modules are inside agent_smith/, so that our `main` and `config` hide no other package's.
     sys.path.insert(0, str(Path(__file__).parent))
     runpy.run_module(module, run_name="__main__")
 

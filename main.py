@@ -7,13 +7,7 @@ from google.genai import types
 from call_function import call_function, make_tools
 from prompts import system_prompt
 from runtime.agent import Agent, Turns
-from runtime.cli.command import (
-    Console,
-    choose_folder_and_model,
-    parse_arguments,
-    perform_action,
-    user_prompts,
-)
+from runtime.cli import command_line
 from runtime.client import Client
 from runtime.outcome import Outcome, StopError
 from runtime.project import describe_project
@@ -26,13 +20,10 @@ def run_agent(agent: Agent, history: list[types.Content], prompt: str | types.Co
     agent.append_prompt(history, prompt)
     try:
         for turn in agent.each_turn():
+            settings = types.GenerateContentConfig(system_instruction=agent.system_prompt, tools=turn.offered)
             # The model remembers nothing, so every request carries the whole history.
             response = client.models.generate_content(
-                model=agent.model.name,
-                contents=history,
-                config=types.GenerateContentConfig(
-                    system_instruction=agent.system_prompt, tools=turn.offered
-                ),
+                model=agent.model.name, contents=history, config=settings
             )
             history.append(response.candidates[0].content)  # unchanged, since Gemini checks it next time
 
@@ -48,16 +39,16 @@ def run_agent(agent: Agent, history: list[types.Content], prompt: str | types.Co
 
 
 def main(argv: list[str] | None = None) -> int:
-    with Console() as console:  # it turns a failure or Ctrl-C into a message and an exit code
-        options = parse_arguments(argv, console)
+    with command_line.Console() as console:  # it turns a failure or Ctrl-C into a message and an exit code
+        options = command_line.parse_arguments(argv, console)
         if options.action:  # --diff, --undo and the other flags that start no run
-            return perform_action(options, console)
+            return command_line.perform_action(options, console)
 
         # A Run saves every step, so that it can be resumed or undone.
-        with choose_folder_and_model(options, console) as setup, Run(setup, console.show) as run:
+        with command_line.choose_folder_and_model(options, console) as setup, Run(setup, console.show) as run:
             instructions = system_prompt + describe_project(run)
             history = run.history()  # empty, unless this is --resume
-            for prompt in user_prompts(run, options, console):  # only --chat has more than one
+            for prompt in command_line.user_prompts(run, options, console):  # only --chat has more than one
                 agent = Agent(
                     model=setup.model,
                     system_prompt=instructions,

@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 
 from functions.text import BOM, with_plain_line_ends
 
-CLUES = 4  # how many lines, and how many words, of the wanted passage we search for
+CLUES = 3  # how many lines, and how many words, of the wanted passage we search for
 PLACES_FOR_A_CLUE = 12
 COMPARED = 200  # characters of each line
 LONGEST_SHOWN = 2000  # characters

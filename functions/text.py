@@ -63,7 +63,7 @@ def read_from_line(file: TextIO, line: int, length: int) -> tuple[int, str]:
 
 
 def with_plain_line_ends(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def to_bytes(text: str) -> bytes:

@@ -1,3 +1,3 @@
-"""What lets the small program in main.py be trusted on real work. It never runs the loop itself."""
+"""The code that makes the small program in main.py safe to use on real work. The loop itself is not here."""
 
 VERSION = "1.0.0"

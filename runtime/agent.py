@@ -59,7 +59,7 @@ class Agent:
 
     def append_prompt(self, history: History, prompt: str | types.Content) -> None:
         """A resumed run has no new prompt, and then nothing is appended."""
-        self.emit(events.Briefed(self.system_prompt, self.declarations))
+        self.emit(events.Instructed(self.system_prompt, self.declarations))
         if prompt:
             history.append(user_turn(prompt))
             self.emit(events.Prompted(history[-1]))

@@ -1,6 +1,6 @@
 """What a run reports. The console, --json, the transcript and the report are all made from these.
 
-The types and fields are a stored format (docs/runs.md): add to them, with defaults, but change none.
+The types and fields are a stored format (docs/runs.md): add to them, but never change one.
 """
 
 import base64
@@ -30,7 +30,7 @@ class Event:
 
 @dataclass(frozen=True)
 class Started(Event):
-    """First in a transcript, and again at each --resume."""
+    """The first event of a transcript. Each --resume adds another."""
 
     type = "start"
     run_id: str
@@ -47,8 +47,8 @@ class Started(Event):
 
 
 @dataclass(frozen=True)
-class Briefed(Event):
-    """What goes with every request of a conversation, from here on."""
+class Instructed(Event):
+    """The system prompt and the declarations that every later request of this conversation carries."""
 
     type = "brief"
     system_prompt: str
@@ -81,7 +81,7 @@ class Calling(Event):
 
 @dataclass(frozen=True)
 class Returned(Event):
-    """Answers the first call of the last reply that has no result yet."""
+    """The result of a call. Results come in the same order as the calls of the last reply."""
 
     type = "return"
     name: str
@@ -152,7 +152,7 @@ Emit = Callable[[Event], None]
 
 
 def ignore(_: object) -> None:
-    """A listener for when nobody listens."""
+    """The default listener. It does nothing."""
 
 
 def to_json(event: Event) -> str:

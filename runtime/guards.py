@@ -25,7 +25,7 @@ UNKNOWN_CALL = "?"  # runs saved by release 1.0 do not say from which calls the 
 
 
 class RepeatGuard(Guard):
-    """A model that is stuck makes the same call again and again. Tell it, then stop it."""
+    """A model that is stuck makes the same call again and again. We warn it first, and later stop it."""
 
     def __init__(self) -> None:
         self.counts: Counter[tuple[str, str, str]] = Counter()

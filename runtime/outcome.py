@@ -7,7 +7,7 @@ EXIT_CODES = {"answered": 0, "usage": 2, "interrupted": 130}  # every other stat
 
 @dataclass(frozen=True)
 class Outcome:
-    status: str  # "answered", or why not
+    status: str  # "answered", or the reason why there is no answer
     answer: str = ""
     problem: str = ""  # for a person: what happened, and what to do next
 
@@ -42,7 +42,7 @@ class UsageError(AgentError):
 
 
 def outcome_of(error: BaseException | None) -> Outcome | None:
-    """What an exception means to a person, or None for a bug of ours, which keeps its traceback."""
+    """Explain an exception to a person. Return None for a bug in our code, so that its traceback shows."""
     if isinstance(error, AgentError):
         return error.outcome
     if isinstance(error, OSError):

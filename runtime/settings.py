@@ -16,14 +16,14 @@ from sandbox.own_files import INSTALLED, ROOT, env_files
 KEY_NAMES = ("GEMINI_API_KEY", "GOOGLE_API_KEY", "AGENT_API_KEY")
 PLACEHOLDER = "your_api_key_here"
 MASK = "[hidden key]"
-SHORTEST_SECRET = 12  # anything shorter is a dummy such as "x", and hiding it would spoil ordinary text
+SHORTEST_SECRET = 12  # a shorter key is a dummy such as "x". To hide it would spoil ordinary text
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Nothing is copied into os.environ, where child processes would inherit it."""
+    """We copy nothing into os.environ, because child processes would inherit it."""
 
-    sources: dict[str, dict[str, str]] = field(repr=False)  # by where they came from, the strongest first
+    sources: dict[str, dict[str, str]] = field(repr=False)  # by their origin, in order of priority
 
     @classmethod
     def load(cls) -> "Settings":
@@ -71,7 +71,7 @@ class Settings:
         return headers
 
     def key(self, name: str) -> str:
-        """A key that is fit to send, or "" if it is not set."""
+        """Return the key, or "" if it is not set. Raise an error if it was pasted wrongly."""
         key, where = self.get(name), f"{name} in {self.source_of(name)}"
         if key == PLACEHOLDER:
             raise AgentError(f"{where} is still the placeholder from .env.example. Paste your key over it.")

@@ -19,7 +19,7 @@ DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 class Console:
-    """As a context manager it also ends a command well: with a message and `exit_code`, not a traceback."""
+    """In a `with` block, it also turns an error into a message and an `exit_code`, with no traceback."""
 
     def __init__(self, *, verbose: bool = False, json: bool = False) -> None:
         self.verbose, self.json = verbose, json
@@ -67,7 +67,7 @@ class Console:
         return all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
 
     def out(self, text: str, colour: str = "") -> None:
-        """To stdout, which under --json holds JSON alone."""
+        """Print to stdout. With --json, print to stderr instead, because stdout must hold only JSON."""
         terminal.write(sys.stderr if self.json else sys.stdout, hide(text, self.secrets), colour)
 
     def err(self, text: str, colour: str = "") -> None:
@@ -96,13 +96,13 @@ class Console:
         if self.json:
             self.json_line(events.to_json(event))
         else:
-            self._show_progress(event)
-        self._show_news(event)
+            self._show_on_stdout(event)
+        self._show_on_stderr(event)
         if isinstance(event, events.Asking) or (was_waiting and isinstance(event, events.Notice)):
             self.spinner.start()
 
-    def _show_progress(self, event: events.Event) -> None:
-        """What goes to stdout. Course checkers look for these lines as they are."""
+    def _show_on_stdout(self, event: events.Event) -> None:
+        """Course checkers look for exactly these lines, so they must not change."""
         match event:
             case events.Prompted(content) if self.verbose:
                 self.out(f"User prompt: {text_in(content)}")
@@ -122,8 +122,8 @@ class Console:
                 if status == "limit":
                     self.out(problem, "red")
 
-    def _show_news(self, event: events.Event) -> None:
-        """What goes to stderr, with or without --json."""
+    def _show_on_stderr(self, event: events.Event) -> None:
+        """These lines are shown with or without --json."""
         match event:
             case events.Notice(text):
                 self.err(text, "yellow")

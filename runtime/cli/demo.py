@@ -15,7 +15,7 @@ SOURCE = "pkg/calculator.py"
 
 
 def broken_calculator(scratch: Path) -> Path:
-    """A copy of the calculator in which + binds tighter than *."""
+    """A copy of the calculator in which + has a higher precedence than *."""
     folder = scratch / "calculator"
     if (ROOT / "calculator" / SOURCE).is_file():
         shutil.copytree(
@@ -26,7 +26,7 @@ def broken_calculator(scratch: Path) -> Path:
             (folder / SOURCE).unlink()
             (folder / SOURCE).write_bytes(text)
             return folder
-    raise AgentError("The demo needs the sample as it came. Restore it with: git restore calculator")
+    raise AgentError("The demo needs the original sample. Restore it with: git restore calculator")
 
 
 def demo_model() -> ScriptedModel:

@@ -1,4 +1,4 @@
-"""The command line: its flags, and the words that would start this program again."""
+"""The flags of the command line, and the rules for which of them can be used together."""
 
 import argparse
 import math
@@ -80,7 +80,7 @@ def add_options(parser: argparse.ArgumentParser, max_iterations: int = config.MA
     add("--timeout", metavar="SECONDS", type=seconds, help=limits)
     add("--python", metavar="PATH", help="their interpreter (.venv, venv, or the activated environment)")
     add("--allow-network", action="store_true", help="let them use the network")
-    add("--no-sandbox", action="store_true", help="let them do all that you can")
+    add("--no-sandbox", action="store_true", help="let them do everything that you can do")
 
     add = parser.add_argument_group("saved runs").add_argument
     add("--resume", action="store_true", help="continue a run; a prompt is a follow-up")
@@ -110,7 +110,7 @@ def parse_arguments(argv: list[str] | None, console: Console) -> Options:
 
 
 def read_options(parsed: argparse.Namespace, console: Console) -> Options:
-    """The Options in what a parser with `add_options` found, once they are known to go together."""
+    """Turn the parsed flags into Options. Raise a UsageError if they cannot be used together."""
     actions = [name for name in ACTIONS if getattr(parsed, name) not in (None, False)]
     if parsed.demo and actions == ["report"]:
         actions = []  # the demo is not kept, so it writes its report as it ends

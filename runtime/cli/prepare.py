@@ -1,4 +1,4 @@
-"""From the command line's options to a Setup: the folder, the model, and the run to resume."""
+"""Turns the command line's options into a Setup: the folder, the model, and the run to resume."""
 
 import os
 import shlex
@@ -84,7 +84,7 @@ def named_folder(options: Options) -> Path:
 
 
 def _resuming(options: Options, saved: SavedRun, command: str, is_own: bool) -> Options:
-    """The options, with what the flags leave open filled in from the run. The sandbox never is."""
+    """Fill in the options from the saved run, where no flag sets them. Sandbox options are never copied."""
     start = saved.start
     if start.command != command:
         raise UsageError(f"That run was made by {start.command}, and only that command can resume it.")
@@ -92,7 +92,7 @@ def _resuming(options: Options, saved: SavedRun, command: str, is_own: bool) -> 
         raise UsageError(f"That run worked in another folder, {start.folder}. Leave out --working-dir.")
     if not is_own and start.base_url and options.base_url is None:
         raise UsageError(
-            f"That file's run used the server {start.base_url}, and a file does not choose where your key "
+            f"That file's run used the server {start.base_url}, and a file must not choose where your key "
             'and code go. Name a server with --base-url, or pass --base-url "" for Gemini.'
         )
     base_url = (start.base_url or "") if options.base_url is None else options.base_url

@@ -47,7 +47,7 @@ def render(saved: SavedRun) -> str:
         "Tokens received": f"{sum(map(_received, replies)):,}",
     }
     listed = "".join(f"<div><dt>{name}</dt><dd>{_text(value)}</dd></div>" for name, value in facts.items())
-    briefs = dict.fromkeys(map(_brief, saved.of_type(events.Briefed)))
+    instructions = dict.fromkeys(map(_instructions, saved.of_type(events.Instructed)))
     return f"""{HEAD}<title>Agent Smith run {_text(start.run_id)}</title>
 <style>{STYLE.read_text(encoding="utf-8")}</style>
 <main><p class="label">Agent Smith run {_text(start.run_id)}</p>
@@ -55,13 +55,13 @@ def render(saved: SavedRun) -> str:
 <h2>Tokens per turn</h2>
 <p>The model remembers nothing, so each turn sends the whole history again, and pays for it again.</p>
 {_chart(replies)}
-<h2>Sent with every request</h2>{"".join(briefs)}
+<h2>Sent with every request</h2>{"".join(instructions)}
 <h2>What each turn added to the history</h2>{_timeline(saved.events)}
 </main></html>"""
 
 
 def _text(value: object) -> str:
-    """Every value from a run goes through here."""
+    """Escape a value for HTML. Every value from a run goes through this function."""
     return html.escape(CONTROL_CODES.sub("", str(value)))
 
 
@@ -81,13 +81,13 @@ def _folded(summary: str, body: str) -> str:
     return f"<details><summary>{_text(summary)}</summary><pre>{_text(body)}</pre></details>"
 
 
-def _brief(brief: events.Briefed) -> str:
-    owner = "" if brief.conversation == events.MAIN else f" of {brief.conversation}"
+def _instructions(sent: events.Instructed) -> str:
+    owner = "" if sent.conversation == events.MAIN else f" of {sent.conversation}"
     tools = [
         {"name": tool.name, "description": tool.description, "parameters": json_schema(tool)}
-        for tool in brief.declarations
+        for tool in sent.declarations
     ]
-    prompt = _folded(f"The system prompt{owner}", brief.system_prompt)
+    prompt = _folded(f"The system prompt{owner}", sent.system_prompt)
     return prompt + _folded(f"{len(tools)} function declarations{owner}", _json(tools))
 
 

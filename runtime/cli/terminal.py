@@ -1,4 +1,4 @@
-"""Writing to a terminal, or to whatever stands in for one, without ever failing."""
+"""Writes to a terminal, a pipe or a file, and never fails."""
 
 import itertools
 import os
@@ -21,7 +21,7 @@ def is_terminal(stream: TextIO | None) -> bool:
 
 
 def write(stream: TextIO | None, text: str, colour: str = "", end: str = "\n") -> None:
-    """Print text that may come from a file or a model, and so must not be able to steer the terminal."""
+    """Print text without its control codes. It may come from a file or a model, so we cannot trust it."""
     text = CONTROL_CODES.sub("", text)
     if colour and is_terminal(stream) and not os.environ.get("NO_COLOR"):
         text = f"\x1b[{COLOURS[colour]}m{text}\x1b[0m"
@@ -35,12 +35,12 @@ def _send(stream: TextIO | None, text: str) -> None:
     try:
         stream.write(text.encode(encoding, "replace").decode(encoding))
         stream.flush()
-    except OSError:  # a closed pipe or terminal: carry on unheard, so that the run still ends tidily
+    except OSError:  # the pipe or terminal is closed. We continue without output, so the run ends cleanly
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 class Spinner:
-    """A live sign, on a terminal only, that the agent is waiting and has not hung."""
+    """Shows on a terminal that the agent is waiting, and is not stuck."""
 
     def __init__(self) -> None:
         self.stopped = threading.Event()

@@ -1,1 +1,1 @@
-"""The models behind one small protocol (base.py), and what makes them dependable."""
+"""The kinds of model that the loop can ask, and how their replies and errors are read. Start at base.py."""

@@ -1,4 +1,4 @@
-"""From a model's name and the settings to a Model that is ready to ask."""
+"""Makes a Model from a model's name and the settings."""
 
 import re
 from typing import Any
@@ -15,7 +15,7 @@ from runtime.settings import Settings
 def choose(
     settings: Settings, name: str | None = None, base_url: str | None = None
 ) -> tuple[str, str | None]:
-    """The model's name and its server (None for Gemini): as given, else as set, else the default."""
+    """Return the model's name and its server (None for Gemini). A flag beats a setting or a default."""
     base_url = settings.get("AGENT_BASE_URL") if base_url is None else base_url.strip()
     name = (name or "").strip() or settings.get("AGENT_MODEL")
     if base_url and not name:
@@ -33,7 +33,7 @@ def connect(
         body = (extra_body or {}) | settings.json_object("AGENT_EXTRA_BODY")
         return OpenAICompatible(name, base_url, key, extra_body=body, extra_headers=settings.extra_headers())
     if not re.fullmatch(r"[\w.-]+(/[\w.-]+)?", name, re.ASCII) or ".." in name:
-        raise UsageError(f'"{name}" is no Gemini model name. For a model on another server, add --base-url.')
+        raise UsageError(f'"{name}" is not a Gemini model. For a model on another server, add --base-url.')
     address = settings.get("GOOGLE_GEMINI_BASE_URL", gemini.ADDRESS)
     _check_address(address, "GOOGLE_GEMINI_BASE_URL")
     key_name = settings.gemini_key_name()
@@ -43,10 +43,10 @@ def connect(
 def _check_address(url: str, setting: str) -> None:
     try:
         parts = urlsplit(url)
-        is_sound = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+        is_valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
-        is_sound = False
-    if not is_sound or re.search(r"[^!-~]", url):
+        is_valid = False
+    if not is_valid or re.search(r"[^!-~]", url):
         raise UsageError(f"{setting} must be an address such as http://localhost:11434/v1.")
     # Addresses are shown and saved, so they must hold no secret. Azure's api-version is not one.
     if "@" in parts.netloc or not re.fullmatch(r"(api-version=[\w.-]+)?", parts.query):

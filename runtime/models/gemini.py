@@ -17,7 +17,7 @@ from runtime.models.http_errors import HttpError, is_loopback
 
 ADDRESS = "https://generativelanguage.googleapis.com"
 TIMEOUT = 120  # seconds
-THINKING = types.ThinkingConfig(thinking_level=types.ThinkingLevel.MEDIUM)  # less can end tool work early
+THINKING = types.ThinkingConfig(thinking_level=types.ThinkingLevel.MEDIUM)  # with less, it may stop early
 THINKING_REFUSED = re.compile(r"thinking|^(request contains an )?invalid argument\.?$", re.IGNORECASE)
 OUR_SETTINGS: dict[str, object] = {
     "automatic_function_calling": types.AutomaticFunctionCallingConfig(disable=True),  # our loop does that
@@ -39,7 +39,7 @@ class Gemini:
         self.address, self.timeout = address, timeout
         self.accepts_thinking = True
         self.has_replied = False
-        # The SDK warns of things that we settle or report ourselves: two keys, an unknown finish reason.
+        # The SDK warns about things that we handle ourselves, such as two keys or an unknown finish reason.
         logging.getLogger("google_genai").setLevel(logging.ERROR)
         warnings.filterwarnings("ignore", message=".* is not a valid ", module="google.genai")
         options = types.HttpOptions(
@@ -47,7 +47,7 @@ class Gemini:
             api_version="v1beta",  # the *-latest model names exist only there
             timeout=int(timeout * 1000),
             client_args={"trust_env": not is_loopback(address), "follow_redirects": False},
-            # The SDK builds an async client too. We never use it, so it is spared loading certificates.
+            # The SDK builds an async client too. We never use it, so it need not load certificates.
             async_client_args={"trust_env": False, "ssl": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)},
         )
         try:
@@ -73,7 +73,7 @@ class Gemini:
             raise base.TransientError(f"{self.address} timed out after {self.timeout:g} s.") from None
         except httpx2.HTTPError:
             raise base.TransientError(f"The connection to {self.address} was dropped.") from None
-        except (ValueError, TypeError, AttributeError):  # the SDK's ways of meeting HTML or an odd shape
+        except (ValueError, TypeError, AttributeError):  # the SDK raises these for HTML or unexpected JSON
             raise base.TransientError(f"{self.address} sent a reply that cannot be read.") from None
 
     def _ask(

@@ -1,4 +1,4 @@
-"""A model that follows a script, in this process. It proves our code, never a model's skill."""
+"""A model that follows a script, in this process. It tests our code, and says nothing of a real model."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

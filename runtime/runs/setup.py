@@ -1,4 +1,4 @@
-"""All that a Run is given."""
+"""Everything that a Run needs to start."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -32,7 +32,7 @@ class SavedRun:
 
     @property
     def start(self) -> Started:
-        """The latest, since a resume may have changed the model."""
+        """The latest start, because a resume may have changed the model."""
         return self.of_type(Started)[-1]
 
     @property
@@ -75,7 +75,7 @@ def _reader(event_type: str) -> TypeAdapter[Any]:
 
 
 def missing_results(saved: Iterable[Event]) -> list[events.Returned]:
-    """Answers to the calls that a stopped run left open. Gemini needs them, and no call runs twice."""
+    """Results for the calls that a stopped run left open. Gemini needs them, and we run no call twice."""
     waiting: dict[str, list[events.Returned]] = {}
     for event in saved:
         answers = waiting.setdefault(event.conversation, [])
