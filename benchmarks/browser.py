@@ -75,9 +75,13 @@ class RunningAgent:
         return asyncio.run(all_at_once())
 
 
-async def by_hand(browser: Browser, url: str, rows: list[dict[str, str]]) -> None:
+async def by_hand(browser: Browser, url: str, depot: Depot, rows: list[dict[str, str]]) -> None:
     context = await browser.new_context(proxy={"server": "http://127.0.0.1", "bypass": "*"})  # no proxy
     page = await context.new_page()
+    await page.goto(url)
+    await page.fill("[name=user]", depot.user)
+    await page.fill("[name=password]", depot.password)
+    await page.click("button")
     for row in rows:
         await page.goto(url)
         await page.fill("[name=name]", row["name"])
@@ -96,15 +100,22 @@ def batch(agent: RunningAgent) -> None:
         for n in range(ROWS)
     ]
     url, browser = f"{agent.site}/pickup", agent.chromium.browser
-    ref = agent.ask("learn-form-schema", url=url)[0]["schemaRef"]
+    ref = agent.ask("learn-form-schema", url=url, credentialId="depot")[0]["schemaRef"]
+    task: dict[str, Any] = {
+        "schemaRef": ref,
+        "rows": rows,
+        "successIndicator": "#booked",
+        "credentialId": "depot",
+    }
     ours, theirs = medians(
         1,  # each side is a hundred rows long already
-        lambda: agent.ask("execute-form-batch", schemaRef=ref, rows=rows, successIndicator="#booked"),
-        lambda: agent.chromium.background.call(by_hand, browser, url, rows),
+        lambda: agent.ask("execute-form-batch", **task),
+        lambda: agent.chromium.background.call(by_hand, browser, url, agent.depot, rows),
     )
     if len(agent.depot.pickups) != 2 * ROWS or agent.depot.pickups[:ROWS] != agent.depot.pickups[ROWS:]:
         sys.exit("The two sides did not send the same rows.")
-    print(f"{ROWS} rows: {ours:.1f} s, by hand {theirs:.1f} s: {ours / theirs:.2f}x (target: 1.5x at most)")
+    print(f"{ROWS} rows after a sign-in: {ours:.1f} s, by hand {theirs:.1f} s")
+    print(f"Ratio: {ours / theirs:.2f}x (target: 1.5x at most)")
 
 
 def parallel(agent: RunningAgent) -> None:

@@ -15,7 +15,7 @@ from extensions.browser_agent.browser.hosts import Hosts
 from extensions.browser_agent.json_model import Json, JsonModel
 from extensions.browser_agent.learning.library import Library
 from extensions.browser_agent.safety.audit import Audit
-from extensions.browser_agent.safety.credentials import CredentialStore
+from extensions.browser_agent.safety.credentials import Credential, CredentialStore
 from runtime.events import Emit
 from runtime.history import History
 from runtime.models.base import Model, ModelError
@@ -69,6 +69,16 @@ class Work:
         self.audit.record("open", allowedHosts=allowed_hosts)
         with self.chromium.session(Hosts(allowed_hosts), self.cancel) as session:
             yield session
+
+    def credential(self, credential_id: str | None) -> Credential | None:
+        return self.credentials.resolve(self.job.tenant, credential_id) if credential_id else None
+
+    def blocked_hosts(self, session: Session, scrub: Callable[[str], str]) -> str:
+        """Logs the hosts that were blocked since the last call, and names them in a sentence."""
+        if not (hosts := list(map(scrub, session.proxy.take_refused()))):
+            return ""
+        self.audit.record("blocked", hosts=hosts)
+        return f"Blocked, as not in allowedHosts: {', '.join(hosts)}. The page may need what is there."
 
     def run(self, prompt: str, secrets: tuple[str, ...] = ()) -> Run:
         """The core's Run, which saves the conversation."""

@@ -41,7 +41,7 @@ SKILLS = {
     "learn-form-schema": Skill(
         "Learn a form",
         "Reads a web form's fields and rules, and replies with its schema and a schemaRef for "
-        "execute-form-batch. Input: url, allowedHosts, and optionally formSelector.",
+        "execute-form-batch. Input: url, allowedHosts, and optionally formSelector and credentialId.",
         LearnForm,
         learn_form_schema,
     ),
@@ -49,7 +49,7 @@ SKILLS = {
         "Submit rows to a form",
         "Submits each row once, and reports on each. Input: schemaRef or schema, allowedHosts, rows (objects "
         'keyed by field name), and optionally mode ("abort-on-first" or "continue"), successIndicator '
-        "(a CSS selector) and maxRowSeconds.",
+        "(a CSS selector), maxRowSeconds and credentialId.",
         FormBatch,
         execute_form_batch,
     ),

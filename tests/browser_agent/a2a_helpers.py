@@ -14,10 +14,13 @@ from a2a.helpers import get_data_parts, get_message_text, new_data_part, new_mes
 class Caller:
     url: str
     key: str = "acme-key"
+    timeout: object = 120
 
     @asynccontextmanager
     async def client(self, **config):
-        async with httpx.AsyncClient(headers={"X-Api-Key": self.key}, timeout=120, trust_env=False) as http:
+        async with httpx.AsyncClient(
+            headers={"X-Api-Key": self.key}, timeout=self.timeout, trust_env=False
+        ) as http:
             yield await create_client(self.url, client_config=ClientConfig(httpx_client=http, **config))
 
     def send(self, data=None, text=None, metadata=None, task_id=None, **config):

@@ -10,7 +10,6 @@ from browser_helpers import DONE, LESSON, LOOK, BrowserAgent, held_until, on, re
 
 from extensions.browser_agent.browser.chromium import Chromium
 from extensions.browser_agent.browsing.snapshots import PART_CHARS
-from extensions.browser_agent.safety import prohibited
 from runtime.models.script import call, calls, say
 from runtime.models.scripted import last_result
 from runtime.outcome import AgentError
@@ -63,30 +62,6 @@ def test_bad_input_fails_by_name_before_any_page_opens(site, tmp_path, given, st
     report = BrowserAgent(None, site, tmp_path).browse(**given)  # there is no browser to open one with
     assert (report.state, report.status) == ("failed", status)
     assert named in report.summary
-
-
-@pytest.mark.parametrize(
-    ("intent", "kind"),
-    [
-        ("Create a new account for Sam", "creating accounts"),
-        ("Go to the site and sign up with my email", "creating accounts"),
-        ("Please transfer $50 to savings", "financial"),
-        ("Add it to the basket, then place the order", "financial"),
-        ("Grant Sam admin access to the repository", "permissions"),
-        ("Disable two-factor authentication", "permissions"),
-        ("Find out how to create an account, and what it costs to buy", None),
-        ("Open the account page and read the purchase history", None),
-        ("Sign up for the newsletter", None),
-        ("Pay attention to the footer and give me the list of access codes", None),
-        ("Give me the permissions that Sam has", None),
-    ],
-)
-def test_prohibited_wordings(intent, kind):
-    if kind is None:
-        assert prohibited.check_intent(intent) is None
-    else:
-        with pytest.raises(AgentError, match=kind):
-            prohibited.check_intent(intent)
 
 
 def test_a_card_field_ends_the_task(agent, site):
@@ -143,6 +118,31 @@ def test_a_huge_page_comes_in_parts_and_old_snapshots_are_dropped(agent, site):
     assert agent.results[2].startswith("Error: part must be from 1 to")
     assert "/end" in site.requests
     assert [sent.count("Snapshot of the page") for sent in agent.model.sent[:6]] == [0, 1, 2, 1, 1, 1]
+
+
+def test_a_search_in_a_long_table_gives_the_row_and_its_place(agent, site):
+    rows = "".join(f"<tr><td>Bolt {n}x<td>{n * 7} kg<td><a href=/{n}>open</a>" for n in range(300))
+    site.pages["/"] = f"<table><tr><th>Part<th>Weight<th>{rows}</table>"
+
+    def that_part(request):
+        return call("snapshot", part=int(re.search(r"In part (\d+)", last_result(request))[1]))
+
+    agent.browse(call("snapshot", containing="bolt 250X"), that_part, DONE)
+    found, part = agent.results
+    for words in ("Weight", "row 252 of a table", "1750 kg", 'link "open"'):
+        assert words in found, found
+    assert ("Bolt 251x" in found, "Bolt 250x" in part, "[Part 1 " in part) == (False, True, False)
+
+
+def test_a_slow_answer_to_a_click_is_not_a_missing_button(agent, site, monkeypatch):
+    monkeypatch.setattr("extensions.browser_agent.browser.chromium.ACTION_SECONDS", 3)
+    monkeypatch.setattr("extensions.browser_agent.browsing.tabs.ANSWER_SECONDS", 0.1)
+    release = threading.Event()
+    site.pages["/"] = "<form method=post><button>Send</button></form>"
+    site.pages["POST /"] = lambda handler: (release.wait(60), handler.send("<p>Thanks"))
+    agent.browse(LOOK, on("button"), lambda _: release.set() or call("wait_for", text="Thanks"), DONE, LESSON)
+    assert agent.results[1].startswith("That was done, and the site is slow")
+    assert ("Thanks" in agent.results[2], len(site.posts)) == (True, 1)
 
 
 def test_the_step_budget(agent, site):

@@ -45,10 +45,13 @@ def test_learn_a_form_and_send_a_spreadsheets_csv_with_no_key(user, site, chromi
     site.pages = {"/": form, "POST /": redirect("/thanks"), "/thanks": "Thanks"}
     run = (*MODULE, "run", "--allow", site.host)
     learned = user.python(*run, "--skill", "learn-form-schema", "--url", site.url, "--json", env=NO_KEY)
-    text = '\ufeffOrders 2026;\r\n;\r\nFULL NAME;Zip\r\nZoë;01067\r\n;\r\n"Mill; Sons";04109\r\n'
+    text = '\ufeffOrders 2026;\r\n;\r\nFULL NAME;Zip\r\nZoë;01067\r\n;\r\n"Mill; Sons";04109\r\n```'
     rows = put(user.work, "rows.csv", text)
-    ran = user.python(*run, "--schema-ref", json.loads(learned.out)["schemaRef"], "--rows", rows, env=NO_KEY)
-    assert (ran.code, ran.out) == (0, "Of 2 rows: 2 submitted.\n")
+    ref = json.loads(learned.out)["schemaRef"]
+    ran = user.python(*run, "--schema-ref", ref, "--rows", rows, "--json", env=NO_KEY)
+    result = json.loads(ran.out)
+    assert (ran.code, result["summary"]) == (0, "Of 2 rows: 2 submitted.")
+    assert [notice.split()[:2] for notice in result["notices"]] == [["Line", "7"]]
     assert site.posts == [{"name": "Zoë", "zip": "01067"}, {"name": "Mill; Sons", "zip": "04109"}]
 
 

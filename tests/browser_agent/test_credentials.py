@@ -142,29 +142,44 @@ def test_a_short_value_does_not_spoil_the_page():
     assert scrub(line) == '- textbox "Username" [ref=d1e1]: {{username}}, ?u%3D{{username}} {{username}}'
 
 
-def vault(**changes):
+def test_a_user_name_is_left_in_addresses_and_a_password_is_not():
+    scrub = Scrubber({"username": "admin", "password": "wkj"}, ["admin.shop.test"])
+    for address in (
+        "URL: http://a.test/admin/?next=%2Fadmin",
+        "- /url: admin/books",
+        "Open /admin/",
+        "admin.shop.test",
+    ):
+        assert scrub(address) == address
+    assert (
+        scrub("Hi admin, see http://a.test/admin/wkj")
+        == "Hi {{username}}, see http://a.test/admin/{{password}}"
+    )
+
+
+def credentials_json(**changes):
     credential = {"hosts": ["a.test"], "values": {"password": "wkj"}} | changes
     return json.dumps({"version": 1, "tenants": {"acme": {"team/site": credential}}})
 
 
 def test_a_private_file(tmp_path):
-    store = CredentialStore(file=put(tmp_path, "credentials.json", "\ufeff" + vault()))
+    store = CredentialStore(file=put(tmp_path, "credentials.json", "\ufeff" + credentials_json()))
     store.file.chmod(0o644)
     with pytest.raises(AgentError, match="chmod 600"):
         store.resolve("acme", "team/site")
     store.file.chmod(0o600)
     credential = store.resolve("acme", "team/site")
     assert credential.values == {"password": "wkj"}
-    assert "wkj" not in f"{credential} {credential!r} {CredentialStore(vault())}"
+    assert "wkj" not in f"{credential} {credential!r} {CredentialStore(credentials_json())}"
 
 
 @pytest.mark.parametrize(
     ("text", "named"),
     [
-        (vault()[:-3], "Invalid JSON"),
-        (vault(hosts=["*"]), "bound to named hosts"),
-        (vault(values={"password": ["wkj"]}), "values.password"),
-        (vault().replace('"version": 1', '"version": 2'), "Upgrade"),
+        (credentials_json()[:-3], "Invalid JSON"),
+        (credentials_json(hosts=["*"]), "bound to named hosts"),
+        (credentials_json(values={"password": ["wkj"]}), "values.password"),
+        (credentials_json().replace('"version": 1', '"version": 2'), "Upgrade"),
     ],
 )
 def test_a_broken_source_is_named_without_its_values(text, named):

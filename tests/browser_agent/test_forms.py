@@ -7,6 +7,7 @@ import threading
 
 import pytest
 from browser_helpers import BrowserAgent, Site, redirect
+from form_helpers import ROWS, SIMPLE, batch, simple, statuses
 
 from extensions.browser_agent.browser.chromium import PROGRAMS, Chromium
 from extensions.browser_agent.forms.rows import read_rows
@@ -31,22 +32,6 @@ ORDER = """<form><input name=search></form>
 <label><input type=checkbox name=extras value=b>Box</label>
 <textarea name=note></textarea><input type=file name=photo>
 <button type=button>Help</button><button>Send</button></form>"""
-SIMPLE = "<form method=post><input name=name required><button>Send</button></form>"
-ROWS = [{"name": name} for name in "abc"]
-
-
-def simple(site, **more):
-    fields = [{"name": "name", "selector": "[name=name]", "required": True}]
-    return {"url": f"{site.url}/", "submitSelector": "button", "fields": fields} | more
-
-
-def batch(agent, rows=ROWS, **given):
-    given = given if "schemaRef" in given else {"schema": simple(agent.site)} | given
-    return agent.perform("execute-form-batch", rows=rows, **given)
-
-
-def statuses(report):
-    return [row["status"] for row in report.data["rows"]]
 
 
 def test_learn_a_form_and_fill_every_kind_of_field(agent, site):

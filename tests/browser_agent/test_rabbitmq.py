@@ -15,7 +15,7 @@ from browser_helpers import DONE, MODULE, BrowserAgent, env_for, held_until, red
 # isort: split
 from a2a_helpers import Caller, news, result, state
 
-from extensions.browser_agent.jobs import Job
+from extensions.browser_agent.jobs import Job, Report
 from extensions.browser_agent.service.bus import BusMessage, Link, parse
 from extensions.browser_agent.service.dispatch import InProcess
 from extensions.browser_agent.service.gateway import Gateway
@@ -38,11 +38,6 @@ async def nothing(*_):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +66,9 @@ def amqp_url(tmp_path_factory):
             )
             held.callback(process.wait)
             held.callback(os.killpg, process.pid, signal.SIGKILL)
-        wait_until(lambda: is_listening(port) or process.poll() is not None, 180)
+        wait_until(
+            lambda: "completed with" in (folder / "output").read_text() or process.poll() is not None, 180
+        )
         assert process.poll() is None, (folder / "output").read_text()
         yield f"amqp://guest:guest@127.0.0.1:{port}/"
 
@@ -199,6 +196,62 @@ def test_a_worker_that_loses_the_broker_comes_back(amqp_url, site, tmp_path, mon
 
     monkeypatch.setattr(Link, "open", remembered)
     assert asyncio.run(story()).status == "unknown_skill"
+
+
+class HeldJobs:
+    """Stands in for a worker's browser. A job whose name starts with "long" never ends."""
+
+    def __init__(self):
+        self.workers, self.started = Workers(1), asyncio.Queue()
+
+    async def run(self, job, tell, stop):
+        self.started.put_nowait(job.id)
+        if job.id.startswith("long"):
+            await stop.wait()
+        return Report(status="done", summary="")
+
+
+def send(gateway, name):
+    job = Job(id=name, tenant="acme", skill="x", input={})
+    return asyncio.create_task(gateway.run(job, nothing, asyncio.Event()))
+
+
+def test_a_worker_creates_its_deleted_queue_again(amqp_url, caplog):
+    async def story():
+        gateway = Gateway(amqp_url, "deleted")
+        working = asyncio.create_task(Worker(amqp_url, "deleted", HeldJobs()).work())
+        await send(gateway, "before")
+        tasks = (await gateway.link()).tasks
+        while not (await tasks.declare()).consumer_count:
+            await asyncio.sleep(0.02)
+        await tasks.delete(if_unused=False)
+        while (report := (await asyncio.gather(send(gateway, "after"), return_exceptions=True))[0]) != done:
+            assert report.outcome.status == "broker"  # until the queue is back
+        working.cancel()
+        await gateway.close()
+
+    done = Report(status="done", summary="")
+    asyncio.run(asyncio.wait_for(story(), 60))
+    assert "agent.task.deleted was deleted" in caplog.text
+
+
+def test_a_full_worker_leaves_a_task_to_a_free_one(amqp_url, monkeypatch):
+    monkeypatch.setattr("extensions.browser_agent.service.worker.HOLD_SECONDS", 0)  # as after ten minutes
+
+    async def story():
+        gateway, full, free = Gateway(amqp_url, "full"), HeldJobs(), HeldJobs()
+        running = [asyncio.create_task(Worker(amqp_url, "full", full).work()), send(gateway, "long")]
+        await full.started.get()
+        waiting = send(gateway, "short")
+        await asyncio.sleep(0.5)  # time for the full worker to take it, if it would
+        running.append(asyncio.create_task(Worker(amqp_url, "full", free).work()))
+        await waiting
+        for task in running:
+            task.cancel()
+        await gateway.close()
+        return free.started.get_nowait()
+
+    assert asyncio.run(asyncio.wait_for(story(), 60)) == "short"
 
 
 def test_a_wrong_password_is_not_shown(user, amqp_url):

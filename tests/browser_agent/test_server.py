@@ -1,6 +1,7 @@
 import asyncio
 import json
 import threading
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -124,6 +125,12 @@ def test_cancelling_closes_the_page_while_the_model_is_still_thinking(serve, tas
     )
     assert state(caller.finish(task)) == "completed"
     release.set()
+
+
+def test_a_stream_outlasts_the_timeout_of_the_sdks_default_client(serve, task):
+    caller = serve(lambda _: time.sleep(6) or DONE)
+    caller.timeout = httpx.Client().timeout
+    assert news(caller.send(task))[-1] == "Finished."
 
 
 def test_a_further_message_does_not_run_a_task_again(serve, task, agent):

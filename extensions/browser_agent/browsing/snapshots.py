@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 from playwright.async_api import Error, Page, TimeoutError
 
+from extensions.browser_agent.browser.controls import SECRET_MARK
+from extensions.browser_agent.browsing.search import search
 from functions.errors import ToolError
 from functions.text import encodable
 
@@ -23,8 +25,7 @@ ELEMENT = re.compile(
     r"""(?:\ \[(?!ref=)[^\]]*\])*(?:\ \[ref=(?P<ref>\w+)\])?(?:\ \[[^\]]*\])*'?(?P<rest>:.*)?"""
 )
 FIELD_ROLES = ("textbox", "searchbox", "combobox", "spinbutton")
-MARK = "Symbol.for('agent-smith.secret')"  # set on an element when a credential is typed into it
-IS_SECRET = f"element => element.type === 'password' || element[{MARK}] === true"
+IS_SECRET = f"element => element.type === 'password' || element[{SECRET_MARK}] === true"
 
 
 @dataclass(frozen=True)
@@ -39,19 +40,29 @@ class Snapshot:
     targets: dict[str, Target]  # by the ref that the model sees
 
     def show(self, part: int = 1, containing: str = "") -> str:
-        lines = [line for line in self.lines if containing.casefold() in line.casefold()]
+        lines = self.lines
+        if containing:
+            _, part_of_line = _split(self.lines)
+            lines = search(self.lines, containing, part_of_line)
         if not lines:
             return f'No line contains "{containing}".' if containing else "(The page is empty.)"
-        parts = [""]
-        for line in lines:
-            for start in range(0, len(line), LINE_CHARS):
-                if len(parts[-1]) > PART_CHARS - LINE_CHARS:
-                    parts.append("")
-                parts[-1] += line[start : start + LINE_CHARS] + "\n"
+        parts, _ = _split(lines)
         if not 1 <= part <= len(parts):
             raise ToolError(f"part must be from 1 to {len(parts)}.")
         notice = f"[Part {part} of {len(parts)}. Call snapshot with another part, or with containing.]"
         return parts[part - 1] + notice if len(parts) > 1 else parts[0].rstrip("\n")
+
+
+def _split(lines: list[str]) -> tuple[list[str], list[int]]:
+    """The text in parts, and for each line the number of the part that it ends in."""
+    parts, part_of_line = [""], []
+    for line in lines:
+        for start in range(0, len(line), LINE_CHARS):
+            if len(parts[-1]) > PART_CHARS - LINE_CHARS:
+                parts.append("")
+            parts[-1] += line[start : start + LINE_CHARS] + "\n"
+        part_of_line.append(len(parts))
+    return parts, part_of_line
 
 
 async def take_snapshot(page: Page, prefix: str, scrub: Callable[[str], str]) -> Snapshot:

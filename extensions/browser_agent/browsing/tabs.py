@@ -13,7 +13,8 @@ from extensions.browser_agent.browsing.snapshots import HEADING, Snapshot, take_
 from functions.errors import ToolError
 
 MOST_TABS, MOST_NEWS, NEWS_CHARS = 10, 10, 500
-QUIET_SECONDS, SETTLE_SECONDS = 0.1, 3
+QUIET_SECONDS, SETTLE_SECONDS, ANSWER_SECONDS = 0.1, 3, 20
+STILL_WAITING = "\nThe site has not answered yet, so the page cannot be read. Call snapshot to wait longer."
 READABLE = ("http:", "https:", "blob:", "about:blank")
 STALE = "that ref is stale, or was never in a snapshot. Use one from the snapshot below."
 
@@ -31,6 +32,11 @@ class Tabs:
         self.snapshot = Snapshot([], {})
         self.has_crashed = False
         self._loading: set[Request] = set()
+        self._unanswered_pages: dict[Request, Page] = {}  # requests for a tab's next page
+
+    @property
+    def is_waiting_for_page(self) -> bool:
+        return self.page in self._unanswered_pages.values()
 
     async def watch(self) -> None:
         context = self.session.context
@@ -39,9 +45,16 @@ class Tabs:
         context.on("request", self._requested)
         context.on("requestfinished", lambda request: self._loading.discard(request))
         context.on("requestfailed", lambda request: self._loading.discard(request))
+        context.on("requestfailed", lambda request: self._unanswered_pages.pop(request, None))
+        context.on("response", lambda response: self._unanswered_pages.pop(response.request, None))
         self._watch_page(self.page)
 
     def _watch_page(self, page: Page) -> None:
+        def requested(request: Request) -> None:
+            if request.is_navigation_request() and request.frame is page.main_frame:
+                self._unanswered_pages[request] = page
+
+        page.on("request", requested)
         page.on("framenavigated", self._navigated)
         page.on("domcontentloaded", self._loaded)
         page.on("crash", self._crashed)
@@ -111,6 +124,13 @@ class Tabs:
 
     async def look(self, part: int = 1, containing: str = "") -> str:
         """The news since the last look, then the current tab."""
+        deadline = time.monotonic() + ANSWER_SECONDS
+        while (
+            self.is_waiting_for_page and not self.page.is_closed()
+        ):  # Chromium would not answer us meanwhile
+            if time.monotonic() > deadline:
+                return STILL_WAITING
+            await asyncio.sleep(QUIET_SECONDS)
         await self._leave_dead_tab()
         try:
             body = await self._read(part, containing)

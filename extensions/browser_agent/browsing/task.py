@@ -117,9 +117,9 @@ def browser_task(work: Work, task: BrowserTask) -> Report:
     prohibited.check_intent(task.intent)
     if task.url and (objection := Hosts(task.allowed_hosts).objection_to(task.url)):
         raise AgentError(f"url: {objection}.", status="host_not_allowed")
-    credential = work.credentials.resolve(work.job.tenant, task.credential_id) if task.credential_id else None
+    credential = work.credential(task.credential_id)
     values = credential.values if credential else {}
-    scrub = Scrubber(values)
+    scrub = Scrubber(values, task.allowed_hosts)
     intent = scrub(task.intent)
 
     deadline = time.monotonic() + task.max_seconds

@@ -12,9 +12,8 @@ from playwright.async_api import ElementHandle, Error, Locator, TimeoutError
 from pydantic_core import from_json
 
 from extensions.browser_agent.browser.chromium import plain
+from extensions.browser_agent.browser.controls import option_indexes, type_secret, type_text
 from extensions.browser_agent.browser.hosts import without_query
-from extensions.browser_agent.browser.selects import places_of
-from extensions.browser_agent.browsing.snapshots import MARK
 from extensions.browser_agent.browsing.tabs import Tabs
 from extensions.browser_agent.declarations import argument, declare
 from extensions.browser_agent.jobs import Work
@@ -29,22 +28,15 @@ from runtime.tools import Result, Tool
 LONGEST_WAIT = 30  # seconds
 CRASHED = Outcome("browser_crashed", problem="The browser crashed. The next task gets a new one.")
 
-# Playwright's fill() focuses and then types, and another site's frame could take the focus in between.
-# This does both at once, inside the one document whose host was checked.
-TYPE_SECRET = f"""(element, text) => {{
-    if (!element.matches('input:read-write, textarea:read-write')) return false;
-    element[{MARK}] = true;
-    element.focus();
-    element.select();
-    return element.matches(':focus') && element.ownerDocument.execCommand('insertText', false, text);
-}}"""
+SLOW_ANSWER = "That was done, and the site is slow to answer. Do not do it again."
+TIMED_OUT = "Error: that timed out. The element may be hidden, disabled, or covered by a banner or dialog."
 
 REF = argument("string", "The element's ref in the latest snapshot, such as d1e5.")
 SNAPSHOT = declare(
     "snapshot",
     "Read the page. Every other action returns a snapshot too. Only the latest snapshot's refs are valid.",
     part=argument("integer", "Which part of a long page, from 1."),
-    containing=argument("string", "Show only the lines that contain this text."),
+    containing=argument("string", "Show only the lines, or whole table rows, that contain this text."),
     tab=argument("integer", "Switch to this tab first."),
 )
 NAVIGATE = declare("navigate", "Open an address.", "url", url=argument("string", "A whole http(s) address."))
@@ -134,15 +126,14 @@ class PageTools:
         except ToolError as error:
             said = f"Error: {error}"
         except TimeoutError:
-            said = "Error: that timed out. The element may be hidden, disabled or covered, or the page slow."
+            said = SLOW_ANSWER if self.tabs.is_waiting_for_page else TIMED_OUT
         except Error as error:
             said = f"Error: {plain(error)}."
         if action != self.snapshot:
             await self.tabs.settle()
         self.tabs.dialog_answer = None
-        if blocked := self.tabs.session.proxy.take_refused():
-            self.work.audit.record("blocked", hosts=[self.tabs.scrub(host) for host in blocked])
-            said += f"\nBlocked, as not in allowedHosts: {', '.join(blocked)}."
+        if blocked := self.work.blocked_hosts(self.tabs.session, self.tabs.scrub):
+            said += f"\n{blocked}"
         return said + await self.tabs.look(args.get("part", 1), args.get("containing", ""))
 
     async def snapshot(self, part: int = 1, containing: str = "", tab: int | None = None) -> str:
@@ -185,7 +176,7 @@ class PageTools:
             await self._type_secret(field, text, self.credential)
         else:
             prohibited.check_field(marks)
-            await field.fill(text)
+            await type_text(field, text)
         if submit:
             await field.press("Enter")
         return f"Typed {len(text)} characters."
@@ -193,18 +184,19 @@ class PageTools:
     async def _type_secret(self, field: ElementHandle, text: str, credential: Credential) -> None:
         frame = await field.owner_frame()
         url = frame.url if frame else ""  # as the browser reports it: a page's script could lie
-        if not await field.evaluate(TYPE_SECRET, credential.fill(text, url)):
-            raise ToolError("a credential goes only into a text field that is visible and enabled.")
+        await type_secret(field, credential.fill(text, url))
         self.work.audit.record("credential_typed", url=self.tabs.scrub(without_query(url)))
 
     async def select(self, ref: str, options: list[str]) -> str:
         element = await self.tabs.find(ref)
-        places = await places_of(element, options, by_label=True)
-        if places is None:
+        indexes = await option_indexes(element, options, by_label=True)
+        if indexes is None:
             raise ToolError("that is not a <select>. Click it, and then click the option.")
-        if -1 in places:
-            raise ToolError(f'it has no option "{options[places.index(-1)]}". Use a label from the snapshot.')
-        await element.select_option(index=places)
+        if -1 in indexes:
+            raise ToolError(
+                f'it has no option "{options[indexes.index(-1)]}". Use a label from the snapshot.'
+            )
+        await element.select_option(index=indexes)
         return "Selected."
 
     async def wait_for(self, text: str = "", gone: bool = False, seconds: float | None = None) -> str:

@@ -106,11 +106,11 @@ def demo(options: Options, console: Console) -> None:
 
         def perform(skill: str, **data: object) -> Json:
             console.out(f"\n{skill}", "bold")
-            data["allowedHosts"] = [site.removeprefix("http://")]
+            data |= {"allowedHosts": [site.removeprefix("http://")], "credentialId": "depot"}
             return asyncio.run(ask(url, key, skill, data, lambda text: console.out(f"  {text}")))
 
         intent = "Sign in and count the waiting parcels"
-        signed_in = perform("browser-task", intent=intent, url=site, credentialId="depot")
+        signed_in = perform("browser-task", intent=intent, url=site)
         console.out(f"  Parcels waiting: {signed_in['result']['waiting']:g}")
         console.out(f"  New skill: {signed_in['learnedSkill']}")
         ref = perform("learn-form-schema", url=f"{site}/pickup")["schemaRef"]

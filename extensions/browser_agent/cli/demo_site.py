@@ -10,6 +10,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
+Endpoint = Callable[[Request], Awaitable[Response]]
+
 LOGIN = """<h1>Depot</h1><form method="post">
 <label>User <input name="user"></label> <label>Password <input name="password" type="password"></label>
 <button>Sign in</button></form>"""
@@ -33,9 +35,9 @@ class Depot:
             routes=[
                 Route("/", _showing(LOGIN)),
                 Route("/", self.sign_in, methods=["POST"]),
-                Route("/account", self.account),
-                Route("/pickup", _showing(PICKUP)),
-                Route("/pickup", self.book, methods=["POST"]),
+                Route("/account", self._signed_in(self.account)),
+                Route("/pickup", self._signed_in(_showing(PICKUP))),
+                Route("/pickup", self._signed_in(self.book), methods=["POST"]),
                 Route("/booked", _showing('<p id="booked">Your pickup is booked.</p>')),
             ]
         )
@@ -48,9 +50,15 @@ class Depot:
         response.set_cookie("session", session)
         return response
 
+    def _signed_in(self, page: Endpoint) -> Endpoint:
+        async def check_session(request: Request) -> Response:
+            if request.cookies.get("session") not in self.sessions:
+                return RedirectResponse("/", 303)
+            return await page(request)
+
+        return check_session
+
     async def account(self, request: Request) -> Response:
-        if request.cookies.get("session") not in self.sessions:
-            return RedirectResponse("/", 303)
         return _page(f"<h1>Hello, {html.escape(self.user)}</h1><p>Parcels waiting: 7</p>")
 
     async def book(self, request: Request) -> Response:
@@ -66,7 +74,7 @@ def _page(body: str, status: int = 200) -> Response:
     return HTMLResponse(f"<!doctype html><title>Depot</title>{body}", status)
 
 
-def _showing(body: str) -> Callable[[Request], Awaitable[Response]]:
+def _showing(body: str) -> Endpoint:
     async def show(_: Request) -> Response:
         return _page(body)
 

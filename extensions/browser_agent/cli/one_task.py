@@ -14,7 +14,7 @@ from extensions.browser_agent.json_model import Json
 from extensions.browser_agent.options import Options, check_tenant, model_setup
 from extensions.browser_agent.runner import JobRunner
 from extensions.browser_agent.skills import DEFAULT_SKILL, SKILLS
-from extensions.common.tables import read_table
+from extensions.common.tables import Table, read_table
 from runtime import events
 from runtime.cli.console import Console
 from runtime.outcome import CANCELLED, EXIT_CODES, AgentError, UsageError
@@ -31,11 +31,11 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--skill", choices=SKILLS, help=f"{DEFAULT_SKILL}, or with --rows, {BATCH}")
     add("--allow", dest="allowedHosts", metavar="HOST", action="append", required=True, help="repeatable")
     add("--url", help="the page to start at, or the form to learn")
+    add("--credential", dest="credentialId", metavar="ID", help="the credential to sign in with")
     add("--tenant", type=check_tenant, default="default", help="whose credentials and skills (%(default)s)")
     add("--json", action="store_true", help="print the result as JSON")
 
     add = parser.add_argument_group("browser-task").add_argument
-    add("--credential", dest="credentialId", metavar="ID", help="the credential that the task may use")
     add("--max-steps", dest="maxSteps", metavar="N", help="60, and at most 150")
     add("--max-seconds", dest="maxSeconds", metavar="N", help="120, and at most 600")
 
@@ -64,9 +64,7 @@ def run(args: argparse.Namespace, settings: Settings, options: Options, console:
     setup = _setup_for(skill, args, settings, console)
     with options.browser() as chromium:
         runner = JobRunner(options, chromium, setup, listen)
-        lines: list[int] = []
-        if skill == BATCH:
-            lines = _read_files(given, args, runner, console)
+        table = _read_files(given, args, runner, console) if skill == BATCH else None
         job = Job(id=str(uuid.uuid4()), tenant=args.tenant, skill=skill, input=given)
         cancel = Event()
         # In a thread, so that after Ctrl-C the task can still say which rows it had sent.
@@ -77,7 +75,7 @@ def run(args: argparse.Namespace, settings: Settings, options: Options, console:
             except KeyboardInterrupt:
                 cancel.set()
                 report = running.result()
-    _show(report, lines, console)
+    _show(report, table, console)
     codes = {"done": 0, "invalid_input": EXIT_CODES["usage"], CANCELLED.status: EXIT_CODES["interrupted"]}
     return codes.get(report.status, 1)
 
@@ -92,8 +90,8 @@ def _setup_for(skill: str, args: argparse.Namespace, settings: Settings, console
         return None
 
 
-def _read_files(given: Json, args: argparse.Namespace, runner: JobRunner, console: Console) -> list[int]:
-    """Puts the files' contents in place of their names, and returns the line that each row is on."""
+def _read_files(given: Json, args: argparse.Namespace, runner: JobRunner, console: Console) -> Table:
+    """Puts the files' contents in place of their names, and returns the table of rows."""
     if not args.rows or bool(args.schema) == bool(args.schemaRef):
         raise UsageError("A batch needs --rows, and either --schema-ref or --schema.")
     if args.schema:
@@ -111,7 +109,7 @@ def _read_files(given: Json, args: argparse.Namespace, runner: JobRunner, consol
             "If it is a record, send it from a file of its own."
         )
     given["rows"] = [dict(zip(table.header, row, strict=True)) for row in table.rows]
-    return table.lines
+    return table
 
 
 def _read_schema(path: Path) -> FormSchema:
@@ -123,11 +121,16 @@ def _read_schema(path: Path) -> FormSchema:
     return FormSchema.read(data.get("schema", data) if isinstance(data, dict) else [], str(path), "usage")
 
 
-def _show(report: Report, lines: list[int], console: Console) -> None:
+def _show(report: Report, table: Table | None, console: Console) -> None:
+    lines = table.lines if table else []
     rows = [row | {"line": line} for row, line in zip(report.data.get("rows", []), lines, strict=False)]
+    notices = [*table.left_out, *table.doubts] if table else []
     if console.json:
-        console.json_line(json.dumps(report.for_caller() | ({"rows": rows} if rows else {})))
+        additions = {name: value for name, value in (("rows", rows), ("notices", notices)) if value}
+        console.json_line(json.dumps(report.for_caller() | additions))
         return
+    for notice in notices:  # again, since a long batch's progress has pushed them off the screen
+        console.out(notice)
     for row in rows:
         if "detail" in row:
             console.out(f"Row {row['row']} (line {row['line']}): {row['status']}: {row['detail']}")

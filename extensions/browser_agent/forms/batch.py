@@ -1,23 +1,26 @@
 """execute-form-batch: check every row, then send them one by one. No model takes part."""
 
 from collections import Counter
+from dataclasses import dataclass, field
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from extensions.browser_agent.browser.chromium import Session
 from extensions.browser_agent.browser.hosts import Hosts, without_query
 from extensions.browser_agent.forms.rows import Row, check_rules, read_rows
 from extensions.browser_agent.forms.schema import RESOURCE, FormSchema
-from extensions.browser_agent.forms.submit import FAILED, SUBMITTED, UNKNOWN, Submitter, Verdict
+from extensions.browser_agent.forms.sign_in import FormPage, SignInError
+from extensions.browser_agent.forms.submit import Submitter
+from extensions.browser_agent.forms.verdicts import FAILED, INVALID, SKIPPED, SUBMITTED, UNKNOWN, Verdict
 from extensions.browser_agent.jobs import Report, Work
 from extensions.browser_agent.json_model import OR_AS_TEXT, HostList, Json, JsonModel
 from extensions.browser_agent.learning.notes import NoteStore
+from extensions.browser_agent.safety.credentials import Scrubber
 from extensions.common.background import CancelledError
-from runtime.outcome import CANCELLED, AgentError
+from runtime.outcome import CANCELLED, AgentError, Outcome
 
-INVALID, SKIPPED = "invalid", "skipped"
 MOST_ROWS = 10_000
+CRASHED = Outcome("browser_crashed", problem="The browser crashed.")
 
 
 class FormBatch(JsonModel):
@@ -28,6 +31,7 @@ class FormBatch(JsonModel):
     mode: Literal["abort-on-first", "continue"] = "abort-on-first"
     success_indicator: str | None = None
     max_row_seconds: float = Field(15, gt=0, le=120)
+    credential_id: str | None = None
 
     @model_validator(mode="after")
     def _has_one_schema(self) -> Self:
@@ -48,73 +52,99 @@ def execute_form_batch(work: Work, batch: FormBatch) -> Report:
     schema = batch.inline or stored_schema(work.library.skills, batch.schema_ref or "")
     if objection := Hosts(batch.allowed_hosts).objection_to(schema.url):
         raise AgentError(f"The form's url: {objection}.", status="host_not_allowed")
+    credential = work.credential(batch.credential_id)
     rows = read_rows(schema, batch.rows)
-    work.audit.record("batch", url=without_query(schema.url), rows=len(rows), mode=batch.mode)
+    facts = {"rows": len(rows), "mode": batch.mode, "credentialId": batch.credential_id}
+    work.audit.record("batch", url=without_query(schema.url), **facts)
 
     with work.session(batch.allowed_hosts) as session:
+        session.timeout += 4 * batch.max_row_seconds
         session.call(check_rules, session.first_page, schema, rows)
-        verdicts = {row.number: Verdict(INVALID, "; ".join(row.faults)) for row in rows if row.faults}
-        if batch.mode == "continue" or not verdicts:
-            submitter = Submitter(session, schema, batch.success_indicator, batch.max_row_seconds)
-            session.timeout += 2 * batch.max_row_seconds
-            session.call(submitter.watch)
-            for row in rows:
-                if work.cancel.is_set() or session.has_crashed:
-                    break
-                verdict = verdicts.get(row.number) or _submit(work, session, submitter, row)
-                verdicts[row.number] = verdict
-                work.audit.record("row", row=row.number, status=verdict.status)
-                work.progress(f"Row {row.number} of {len(rows)}: {_in_words(verdict)}")
-                if verdict.status != SUBMITTED and batch.mode == "abort-on-first":
-                    break
-        if blocked := session.proxy.take_refused():
-            work.audit.record("blocked", hosts=blocked)
-        crashed = session.has_crashed
-    results = [verdicts.get(row.number, Verdict(SKIPPED)) for row in rows]
-    return _report(results, work.cancel.is_set(), crashed)
+        form = FormPage(session, schema.url, credential, work.audit)
+        submitter = Submitter(form, schema, batch.success_indicator, batch.max_row_seconds)
+        session.call(submitter.watch)
+        sender = Sender(
+            work, submitter, Scrubber(credential.values if credential else {}, batch.allowed_hosts)
+        )
+        sender.send_all(rows, stop_at_first_problem=batch.mode == "abort-on-first")
+        return sender.report(rows)
 
 
-def _submit(work: Work, session: Session, submitter: Submitter, row: Row) -> Verdict:
-    submitter.may_have_sent = False
-    try:
-        if verdict := session.call(submitter.fill, row):
-            return verdict
-        if work.cancel.is_set():
+@dataclass
+class Sender:
+    """Sends the rows in order, and keeps each one's verdict."""
+
+    work: Work
+    submitter: Submitter
+    scrub: Scrubber  # a site's words may repeat a credential
+    verdicts: dict[int, Verdict] = field(default_factory=dict)  # by row number
+    stopped_by: Outcome | None = None  # what made the other rows pointless to try
+
+    def send_all(self, rows: list[Row], stop_at_first_problem: bool) -> None:
+        self.verdicts = {row.number: Verdict(INVALID, "; ".join(row.faults)) for row in rows if row.faults}
+        if self.verdicts and stop_at_first_problem:
+            return
+        for row in rows:
+            if self.work.cancel.is_set() or self.stopped_by:
+                return
+            verdict = self.verdicts.get(row.number) or self._send(row)
+            verdict = self.verdicts[row.number] = Verdict(verdict.status, self.scrub(verdict.detail))
+            self.work.audit.record("row", row=row.number, status=verdict.status)
+            self.work.progress(f"Row {row.number} of {len(rows)}: {verdict}")
+            if verdict.status != SUBMITTED and stop_at_first_problem:
+                return
+
+    def _send(self, row: Row) -> Verdict:
+        session, may_have_sent = self.submitter.form.session, False
+        try:
+            if verdict := session.call(self.submitter.fill, row):
+                return verdict
+            if self.work.cancel.is_set():
+                return Verdict(SKIPPED)
+            may_have_sent = True
+            lengths = {name: len(value) for name, value in row.values.items() if isinstance(value, str)}
+            self.work.audit.record("sending", row=row.number, lengths=lengths)
+            return session.call(self.submitter.send, row)
+        except SignInError as error:
+            self.stopped_by = error.outcome
             return Verdict(SKIPPED)
-        submitter.may_have_sent = True  # here, since a cancel could overtake `send` on its way
-        lengths = {name: len(value) for name, value in row.values.items() if isinstance(value, str)}
-        work.audit.record("sending", row=row.number, lengths=lengths)
-        return session.call(submitter.send)
-    except CancelledError:
-        return Verdict(UNKNOWN, "stopped while it was sent") if submitter.may_have_sent else Verdict(SKIPPED)
-    except Exception as error:  # whatever it is, the caller must still hear which rows were sent
-        return Verdict(
-            UNKNOWN if submitter.may_have_sent else FAILED, f"browser error ({type(error).__name__})"
+        except Exception as error:  # whatever it is, the caller must still hear which rows were sent
+            may_have_sent |= self.submitter.page_sent_by_itself
+            if isinstance(error, CancelledError):
+                return Verdict(UNKNOWN, "stopped while it was sent") if may_have_sent else Verdict(SKIPPED)
+            return Verdict(UNKNOWN if may_have_sent else FAILED, f"browser error ({type(error).__name__})")
+        finally:
+            if session.has_crashed:
+                self.stopped_by = CRASHED
+
+    def report(self, rows: list[Row]) -> Report:
+        verdicts = {row.number: self.verdicts.get(row.number, Verdict(SKIPPED)) for row in rows}
+        counts = Counter(verdict.status for verdict in verdicts.values())
+        tally = {status: counts[status] for status in (SUBMITTED, INVALID, FAILED, UNKNOWN, SKIPPED)}
+        status, sentences = (
+            "done",
+            [f"Of {len(rows)} rows: {', '.join(f'{n} {s}' for s, n in tally.items() if n)}."],
         )
 
+        if first := next((row for row in rows if verdicts[row.number].detail), None):
+            sentences.append(f"Row {first.number}: {verdicts[first.number]}.")
+            self.work.audit.typed += first.texts  # the site may repeat them, and the summary is logged
+        if counts[UNKNOWN]:
+            sentences.append("Look at the site before you send an unknown row again.")
+        blocked = self.work.blocked_hosts(self.submitter.form.session, self.scrub)
+        if counts[SUBMITTED] < len(rows):
+            status = "incomplete"
+            sentences.append(blocked)
+            if self.work.cancel.is_set():
+                status = CANCELLED.status
+            elif self.stopped_by:
+                status = self.stopped_by.status
+                sentences.insert(0, self.scrub(self.stopped_by.problem))
 
-def _in_words(verdict: Verdict) -> str:
-    return f"{verdict.status} ({verdict.detail})" if verdict.detail else verdict.status
-
-
-def _report(results: list[Verdict], cancelled: bool, crashed: bool) -> Report:
-    counts = Counter(verdict.status for verdict in results)
-    tally = {status: counts[status] for status in (SUBMITTED, INVALID, FAILED, UNKNOWN, SKIPPED)}
-    summary = f"Of {len(results)} rows: {', '.join(f'{n} {status}' for status, n in tally.items() if n)}."
-    for number, verdict in enumerate(results, 1):
-        if verdict.detail:
-            summary += f" Row {number}: {_in_words(verdict)}."
-            break
-    if counts[UNKNOWN]:
-        summary += " Look at the site before you send an unknown row again."
-
-    status = "done" if counts[SUBMITTED] == len(results) else "incomplete"
-    if status != "done" and cancelled:
-        status = CANCELLED.status
-    elif status != "done" and crashed:
-        status, summary = "browser_crashed", f"The browser crashed. {summary}"
-    rows = [
-        {"row": number, "status": verdict.status} | ({"detail": verdict.detail} if verdict.detail else {})
-        for number, verdict in enumerate(results, 1)
-    ]
-    return Report(status=status, summary=summary, data={"counts": tally, "rows": rows})
+        listed = [
+            {"row": number, "status": verdict.status} | ({"detail": verdict.detail} if verdict.detail else {})
+            for number, verdict in verdicts.items()
+        ]
+        return Report(
+            status=status, summary=" ".join(sentences).strip(), data={"counts": tally, "rows": listed}
+        )

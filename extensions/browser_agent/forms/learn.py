@@ -3,20 +3,20 @@
 import hashlib
 import json
 import logging
-import time
-from asyncio import sleep
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from playwright.async_api import TimeoutError
 
-from extensions.browser_agent.browser.chromium import Session
 from extensions.browser_agent.browser.hosts import Hosts, address_of, without_query
+from extensions.browser_agent.forms.page_state import read_page
 from extensions.browser_agent.forms.schema import RESOURCE, FormSchema
+from extensions.browser_agent.forms.sign_in import FormPage
 from extensions.browser_agent.jobs import Report, Work
-from extensions.browser_agent.json_model import HostList, Json, JsonModel
+from extensions.browser_agent.json_model import HostList, JsonModel
 from extensions.browser_agent.learning.notes import Note, NoteStore, site_name, slug
+from extensions.browser_agent.safety.credentials import Scrubber
 from main import run_agent
 from runtime.agent import Agent, Turns
 from runtime.outcome import CANCELLED, AgentError
@@ -37,15 +37,24 @@ class LearnForm(JsonModel):
     url: str
     allowed_hosts: HostList
     form_selector: str | None = None
+    credential_id: str | None = None
 
 
 def learn_form_schema(work: Work, task: LearnForm) -> Report:
     if objection := Hosts(task.allowed_hosts).objection_to(task.url):
         raise AgentError(f"url: {objection}.", status="host_not_allowed")
+    credential = work.credential(task.credential_id)
+    scrub = Scrubber(credential.values if credential else {}, task.allowed_hosts)
     with work.session(task.allowed_hosts) as session:
         work.progress(f"Reading the form at {without_query(task.url)}")
-        scanned = session.call(_scan, session, task)
-    schema = FormSchema.read(scanned | {"url": task.url}, "The form cannot be used", "no_form")
+        try:
+            schema, found_at = session.call(_scan, FormPage(session, task.url, credential, work.audit), task)
+        except AgentError as error:
+            problem = f"{scrub(str(error))} {work.blocked_hosts(session, scrub)}"
+            raise AgentError(problem.strip(), status=error.outcome.status) from None
+        blocked = work.blocked_hosts(session, scrub)
+    if credential:
+        schema = _without_secrets(schema, credential.secrets)
     if work.setup and any(field.type in ("select", "radio") for field in schema.fields):
         schema = _annotate(work, schema)
     if work.cancel.is_set():
@@ -56,22 +65,42 @@ def learn_form_schema(work: Work, task: LearnForm) -> Report:
     summary = f"Learned {len(schema.fields)} fields, as {skill.name}."
     if uploads := [field.name for field in schema.fields if field.type == "file"]:
         summary += f" A batch cannot fill in the uploads: {', '.join(uploads)}."
-    return Report(status="done", summary=summary, data={"schemaRef": skill.name, "schema": schema.as_json()})
+    if found_at:
+        summary += f" The address led to {scrub(found_at)}, so check that this is the form that you meant."
+    data = {"schemaRef": skill.name, "schema": schema.as_json()}
+    return Report(status="done", summary=f"{summary} {blocked}".strip(), data=data)
 
 
-async def _scan(session: Session, task: LearnForm) -> Json:
-    page = session.first_page
-    if (status := await session.go(page, task.url)) >= 400:
-        raise AgentError(f"The page answered with HTTP {status}. Check url.", status="page_error")
+async def _scan(form: FormPage, task: LearnForm) -> tuple[FormSchema, str]:
+    """Returns the form, and its page's address if the site redirected to another one."""
+    await form.traffic.watch()
+    await form.open("input:visible, select, textarea:visible", APPEAR_SECONDS)
     with suppress(TimeoutError):  # scripts may still be fetching a list's options
-        await page.wait_for_load_state("networkidle", timeout=APPEAR_SECONDS * 1000)
-    deadline = time.monotonic() + APPEAR_SECONDS
-    while not (scanned := await page.evaluate(SCAN.read_text("utf-8"), task.form_selector)):
-        if time.monotonic() > deadline:
-            advice = "Check formSelector." if task.form_selector else "If it is in a frame, give that url."
-            raise AgentError(f"The page shows no form. {advice}", status="no_form")
-        await sleep(0.2)
-    return dict(scanned)
+        await form.page.wait_for_load_state("networkidle", timeout=APPEAR_SECONDS * 1000)
+    scanned = await form.page.evaluate(SCAN.read_text("utf-8"), task.form_selector)
+    schema = scanned and FormSchema.read(scanned | {"url": task.url}, "The form cannot be used", "no_form")
+
+    fields = schema.fields if schema else []
+    state = await read_page(form.page, fields)
+    is_redirected = not state.is_at(task.url)
+    passwords = {field.name for field in fields if field.type == "password"}
+    scanned_sign_in_form = passwords and (is_redirected or passwords.isdisjoint(state.fields))
+    if scanned_sign_in_form or state.is_sign_in_page(task.url):
+        raise form.sign_in_required(state)
+    if not schema:
+        advice = "Check formSelector." if task.form_selector else "If it is in a frame, give that url."
+        raise AgentError(f"The page at {without_query(state.url)} shows no form. {advice}", status="no_form")
+    return schema, without_query(state.url) if is_redirected else ""
+
+
+def _without_secrets(schema: FormSchema, secrets: dict[str, str]) -> FormSchema:
+    """A password that is an ordinary word, such as "admin", is left alone, or it would spoil the labels."""
+    scrub = Scrubber({name: value for name, value in secrets.items() if not value.isalpha()})
+    data = schema.as_json()
+    for field in data["fields"]:
+        for labelled in [field, *field.get("options", [])]:
+            labelled["label"] = scrub(labelled["label"])
+    return FormSchema.model_validate(data)
 
 
 def _annotate(work: Work, schema: FormSchema) -> FormSchema:

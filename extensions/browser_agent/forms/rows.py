@@ -48,6 +48,12 @@ class Row:
     values: dict[str, Value] = field(default_factory=dict)  # by field name
     faults: list[str] = field(default_factory=list)
 
+    @property
+    def texts(self) -> list[str]:
+        """All that is typed or chosen."""
+        values = [[value] if isinstance(value, str) else value for value in self.values.values()]
+        return [text for texts in values if isinstance(texts, list) for text in texts]
+
 
 def read_rows(schema: FormSchema, given: list[Json]) -> list[Row]:
     """A fault of the whole batch is raised. A row's own faults are noted in it."""
@@ -103,9 +109,7 @@ def _refuse_fields(schema: FormSchema, used: Iterable[FormField]) -> None:
         if this.type == "file":
             raise AgentError(f'"{this.name}" is a file upload, which is not supported.', status="unsupported")
         if this.type == "password":
-            problem = (
-                f'"{this.name}" is a password, and rows never carry one. Use browser-task and credentialId.'
-            )
+            problem = f'"{this.name}" is a password, and rows never carry one. To sign in, give credentialId.'
             raise AgentError(problem, status="unsupported")
 
 

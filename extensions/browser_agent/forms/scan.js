@@ -3,8 +3,18 @@
   const BUTTONS = ["submit", "image", "button", "reset"];
   const tidy = (text) => (text ?? "").replace(/\s+/g, " ").trim();
   const isVisible = (element) => element.checkVisibility({ visibilityProperty: true });
+  // A widget hides a <select>, and stands after it or around it. Its search box is not a field of the form.
+  const widgetOf = (select) => select.closest("[role=combobox], [role=listbox]") ?? select.nextElementSibling;
+  const isInWidgetOf = (select, element) =>
+    element !== select && !element.name && element.matches("[role], [type=search]") && widgetOf(select)?.contains(element);
+  // A date picker may hide its field too, and show a copy without a name right after it.
+  const originalOf = (element) =>
+    element.matches("input[type=hidden][name] + input[readonly]:not([name])") ? element.previousElementSibling : null;
+  const selects = [...document.querySelectorAll("select")];
   const isField = (element) =>
-    element.matches("input, select, textarea") && ![...BUTTONS, "hidden"].includes(element.type);
+    element.matches("input, select, textarea") &&
+    ![...BUTTONS, "hidden"].includes(element.type) &&
+    !selects.some((select) => isInWidgetOf(select, element));
   // Not form.elements, form.id and so on: a field named "elements" or "id" would hide them.
   const controlsOf = (form) =>
     [...document.querySelectorAll("input, select, textarea, button")].filter((control) =>
@@ -14,12 +24,13 @@
   // By name where that is enough, since frameworks make up new ids at each visit.
   function selectorOf(element) {
     const tag = element.localName;
+    if (originalOf(element)) return `${selectorOf(originalOf(element))} + input`;
     const has = (name) => {
       const value = element.getAttribute(name);
       return value ? `[${name}="${value.replace(/["\\]/g, "\\$&").replace(/\n/g, "\\a ")}"]` : "";
     };
-    const isTicked = ["radio", "checkbox"].includes(element.type);
-    const candidates = [has("name"), isTicked && has("name") + has("value"), has("id"), has("type")];
+    const hasFixedValue = ["radio", "checkbox", ...BUTTONS].includes(element.type);
+    const candidates = [has("name"), hasFixedValue && has("name") + has("value"), has("id"), has("type")];
     const unique = [...candidates.filter(Boolean), ""].find(
       (candidate) => document.querySelectorAll(tag + candidate).length === 1,
     );
@@ -34,12 +45,20 @@
     return tidy(copy?.textContent);
   }
 
+  // The label of a field that a widget stands in for belongs to the other one of the two.
+  const labelOfPartner = (element) =>
+    [...document.querySelectorAll("label[for]")].find(
+      (label) =>
+        label.htmlFor === originalOf(element)?.id ||
+        (element.matches("select") && label.control && isInWidgetOf(element, label.control)),
+    );
+
   function labelOf(element) {
     const ids = element.getAttribute("aria-labelledby")?.split(/\s+/) ?? [];
     return (
       tidy(ids.map((id) => wordsOf(document.getElementById(id))).join(" ")) ||
       tidy(element.getAttribute("aria-label")) ||
-      wordsOf(element.labels?.[0]) ||
+      wordsOf(element.labels?.[0] ?? labelOfPartner(element)) ||
       tidy(element.getAttribute("placeholder") ?? element.getAttribute("title"))
     );
   }
@@ -77,14 +96,18 @@
   }
 
   // With several forms, the one that shows the most fields is meant, and not the search box above it.
-  const size = (form) => controlsOf(form).filter(isField).filter(isVisible).length;
-  const forms = [...document.querySelectorAll(wanted ?? "form")];
+  const isShown = (field) => isVisible(field) || (field.matches("select") && isVisible(field.parentElement));
+  const size = (form) => controlsOf(form).filter(isField).filter(isShown).length;
+  const isCookieBanner = (form) =>
+    form.closest(":is([id*=cookie i], [class*=cookie i], [id*=consent i], [class*=consent i]):not(body, html)") &&
+    controlsOf(form).filter(isField).every((field) => ["checkbox", "radio"].includes(field.type));
+  const forms = [...document.querySelectorAll(wanted ?? "form")].filter((form) => wanted || !isCookieBanner(form));
   const form = [...forms, ...(wanted || forms.length ? [] : [document.body])].sort((a, b) => size(b) - size(a))[0];
   if (!form || !size(form)) return null;
 
   const groups = new Map();
   for (const element of controlsOf(form).filter(isField)) {
-    const base = element.name || element.id || labelOf(element) || "field";
+    const base = element.name || originalOf(element)?.name || element.id || labelOf(element) || "field";
     const joins = (group) =>
       element.name && ["radio", "checkbox"].includes(element.type) && group[0].type === element.type;
     let name = base;
@@ -92,15 +115,18 @@
     groups.set(name, [...(groups.get(name) ?? []), element]);
   }
 
-  const buttons = controlsOf(form).filter((control) => BUTTONS.includes(control.type) && isVisible(control));
-  const submit =
-    buttons.find((button) => button.matches("[type=submit], [type=image]")) ??
-    buttons.find((button) => button.type === "submit") ??
-    buttons.findLast((button) => button.type === "button");
+  // HTML's rule: the default button is the form's first submit button, even if it is hidden.
+  const buttons = controlsOf(form).filter((control) => BUTTONS.includes(control.type));
+  const isSubmit = (button) => ["submit", "image"].includes(button.type);
+  const shown = buttons.filter(isVisible);
+  const submit = form.matches("form")
+    ? buttons.find(isSubmit)
+    : (shown.find((button) => button.matches("[type=submit]")) ?? shown.find(isSubmit));
+  const pressed = submit ?? shown.findLast((button) => button.type === "button");
   return {
     name: form.getAttribute("name") ?? form.getAttribute("id") ?? "",
     formSelector: form.matches("form") ? selectorOf(form) : undefined,
-    submitSelector: submit && selectorOf(submit),
+    submitSelector: pressed && selectorOf(pressed),
     fields: [...groups].map(([name, group]) => describe(group, name)),
   };
 };

@@ -3,8 +3,9 @@
 import html
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +18,9 @@ from runtime.outcome import AgentError
 
 PLACEHOLDER = re.compile(r"\{\{ *([\w-]+) *\}\}")
 SHORT_WORD = 8  # a shorter value made of letters, such as "al", is hidden only where it stands as a word
+# These name an account and are no secret in an address, where "admin" is an ordinary word.
+USER_NAMES = ("username", "user", "login", "email", "identifier")
+ADDRESS = r"(?:https?://|(?<=/url: )|(?<![\w/<])/)\S+"
 BROKEN = "credentials_unreadable"
 
 ValueName = Annotated[str, Field(pattern=r"^[\w-]+$")]
@@ -27,6 +31,7 @@ class Credential(JsonModel):
     kind: str = "username-password"
     hosts: HostList
     values: dict[ValueName, Value] = Field(repr=False, min_length=1)
+    sign_in_url: str | None = None  # for a site that does not lead visitors there by itself
 
     @field_validator("hosts")
     @classmethod
@@ -39,6 +44,21 @@ class Credential(JsonModel):
     def placeholders(self) -> str:
         return ", ".join(map(placeholder, self.values))
 
+    @property
+    def secrets(self) -> dict[str, str]:
+        return {name: value for name, value in self.values.items() if not _is_user_name(name)}
+
+    def name_of_user(self) -> str:
+        if name := next(filter(_is_user_name, self.values), None):
+            return name
+        raise ToolError('the credential has no value called "username".')
+
+    def name_of_password(self) -> str:
+        names = [name for name in self.secrets if name.lower() == "password"] or list(self.secrets)
+        if len(names) != 1:
+            raise ToolError('the credential has no value called "password".')
+        return names[0]
+
     def fill(self, text: str, page_url: str) -> str:
         """The text with its placeholders filled in, if the page is on one of this credential's hosts."""
         if unknown := [name for name in PLACEHOLDER.findall(text) if name not in self.values]:
@@ -46,6 +66,10 @@ class Credential(JsonModel):
         if not Hosts(self.hosts).allow_url(page_url):
             raise ToolError(f"this credential may be typed only on {', '.join(self.hosts)}, not here.")
         return PLACEHOLDER.sub(lambda match: self.values[match[1]], text)
+
+
+def _is_user_name(name: str) -> bool:
+    return re.sub("[_-]", "", name).lower() in USER_NAMES
 
 
 def placeholder(name: str) -> str:
@@ -65,21 +89,21 @@ class CredentialStore:
     file: Path | None = None
 
     def resolve(self, tenant: str, credential_id: str) -> Credential:
-        for vault in self.read_all():
-            if credential := vault.tenants.get(tenant, {}).get(credential_id):
+        for source in self.read_all():
+            if credential := source.tenants.get(tenant, {}).get(credential_id):
                 return credential
         problem = f'There is no credential "{credential_id}" for the tenant {tenant}. Check credentialId.'
         raise AgentError(problem, status="unknown_credential")
 
     def read_all(self) -> list[CredentialFile]:
-        vaults = (
+        sources = (
             [CredentialFile.read(self.inline, "BROWSER_AGENT_CREDENTIALS", BROKEN)] if self.inline else []
         )
         if self.file:
-            vaults.append(
+            sources.append(
                 CredentialFile.read(_read_private(self.file), "BROWSER_AGENT_CREDENTIALS_FILE", BROKEN)
             )
-        return vaults
+        return sources
 
 
 def _read_private(path: Path) -> str:
@@ -95,22 +119,33 @@ def _read_private(path: Path) -> str:
 class Scrubber:
     """Puts placeholders back wherever a site repeats a value: in its text, a link or an error.
 
-    This is the second line of defence. The first is that a filled field is masked by its element.
+    It is the second protection. The first is that a field which got a credential is masked in snapshots.
     """
 
-    def __init__(self, values: Mapping[str, str]) -> None:
-        self.names = sorted(values, key=lambda name: -len(values[name]))  # one may contain another
-        # Our own marks come first and are kept, or a value such as "e1" would spoil them.
-        kept = "|".join([r"\[ref=d\d+(?:f\d+)?e\d+\]", *(re.escape(placeholder(name)) for name in values)])
-        groups = [kept, *(_spellings(values[name]) for name in self.names)]
-        self.pattern = re.compile("|".join(f"({group})" for group in groups), re.IGNORECASE)
+    def __init__(self, values: Mapping[str, str], hosts: Iterable[str] = ()) -> None:
+        # Our own marks are kept, or a value such as "e1" would spoil them.
+        marks = [r"\[ref=d\d+(?:f\d+)?e\d+\]", *(re.escape(placeholder(name)) for name in values)]
+        addresses = [ADDRESS, *(re.escape(host) for host in Hosts(hosts).names if "." in host)]
+        secrets = {name: value for name, value in values.items() if not _is_user_name(name)}
+        user_names = {name: value for name, value in values.items() if _is_user_name(name)}
+        self._hide_secrets = _replacer(secrets, kept=marks)
+        self._hide_user_names = _replacer(user_names, kept=marks + addresses)
 
     def __call__(self, text: str) -> str:
-        return self.pattern.sub(self._replacement, text) if self.names else text
+        return self._hide_user_names(self._hide_secrets(text))
 
-    def _replacement(self, match: re.Match[str]) -> str:
+
+def _replacer(values: Mapping[str, str], kept: list[str]) -> Callable[[str], str]:
+    """A function that turns each value into its placeholder, except inside a match of a `kept` pattern."""
+    names = sorted(values, key=lambda name: -len(values[name]))  # one may contain another
+    groups = ["|".join(kept), *(_spellings(values[name]) for name in names)]
+    pattern = re.compile("|".join(f"({group})" for group in groups), re.IGNORECASE)
+
+    def replacement(match: re.Match[str]) -> str:
         group = match.lastindex or 1
-        return match[0] if group == 1 else placeholder(self.names[group - 2])
+        return match[0] if group == 1 else placeholder(names[group - 2])
+
+    return partial(pattern.sub, replacement) if names else str
 
 
 def _spellings(value: str) -> str:

@@ -56,6 +56,12 @@ def parse(message: AbstractIncomingMessage) -> BusMessage | None:
         return None
 
 
+async def _declare_tasks(channel: AbstractChannel, name: str) -> AbstractQueue:
+    tasks = await channel.declare_queue(name, durable=True)
+    await tasks.bind(EXCHANGE, name)
+    return tasks
+
+
 @dataclass(frozen=True)
 class Link:
     """One connection to the broker."""
@@ -82,8 +88,7 @@ class Link:
             connection = await aio_pika.connect(url, timeout=CONNECT_SECONDS)
             channel = await connection.channel(on_return_raises=True)
             exchange = await channel.declare_exchange(EXCHANGE, aio_pika.ExchangeType.TOPIC, durable=True)
-            tasks = await channel.declare_queue(f"agent.task.{name}", durable=True)
-            await tasks.bind(exchange, tasks.name)
+            tasks = await _declare_tasks(channel, f"agent.task.{name}")
             inbox = await channel.declare_queue(exclusive=True)
             await inbox.consume(receive, no_ack=True)
         except (*BUS_ERRORS, ValueError) as error:
@@ -92,6 +97,10 @@ class Link:
         lost = asyncio.Event()
         channel.close_callbacks.add(lambda *_: lost.set())
         return cls(connection, channel, exchange, tasks, inbox, f"agent.task.cancel.{name}", lost)
+
+    async def restore_task_queue(self) -> None:
+        """Creates the shared queue again, if someone has deleted it."""
+        await _declare_tasks(self.channel, self.tasks.name)
 
     async def publish(self, key: str, envelope: BusMessage, expiration: float | None = None) -> bool:
         """To whoever listens for `key`. False if nobody does, or the connection is lost."""

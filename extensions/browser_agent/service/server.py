@@ -21,6 +21,7 @@ from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
 from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH, TERMINAL_TASK_STATES
 from a2a.utils.errors import UnsupportedOperationError
 from google.protobuf.json_format import MessageToDict, ParseDict  # type: ignore[import-untyped]
+from sse_starlette import EventSourceResponse
 from starlette.applications import Starlette
 from starlette.authentication import SimpleUser
 from starlette.requests import Request
@@ -36,6 +37,7 @@ from runtime.outcome import AgentError
 KEY_HEADER = "X-Api-Key"
 KEPT_TASKS = 1000  # finished ones, for each tenant
 CANCEL_SECONDS = 15
+PING_SECONDS = 2  # the A2A SDK's client gives up on a stream that is silent for five
 STATES = {
     "completed": a2a.TaskState.TASK_STATE_COMPLETED,
     "canceled": a2a.TaskState.TASK_STATE_CANCELED,
@@ -187,6 +189,7 @@ def make_app(dispatcher: Dispatcher, tenants: Mapping[str, str], card: a2a.Agent
     # The SDK logs a traceback for each malformed request, which its caller is told about anyway.
     for name in ("a2a.server.routes", "a2a.compat"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
+    EventSourceResponse.DEFAULT_PING_INTERVAL = PING_SECONDS  # the SDK has no setting for it
     handler = DefaultRequestHandler(
         Executor(dispatcher),
         RecentTasks(),

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import signal
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -24,6 +25,8 @@ from runtime.outcome import AgentError
 RECONNECT_SECONDS = 2
 HOLD_SECONDS = 600  # RabbitMQ cuts off a worker that holds a message for half an hour
 
+Take = Callable[[AbstractIncomingMessage], Awaitable[None]]
+
 log = logging.getLogger(__name__)
 
 
@@ -37,7 +40,11 @@ class Worker:
     def __init__(self, url: str, name: str, local: InProcess) -> None:
         self.url, self.name, self.local = url, name, local
         self.taken: dict[str, Taken] = {}
-        self.places = asyncio.Semaphore(local.workers.cap)
+        self._load_changed = asyncio.Event()
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.taken) >= self.local.workers.cap
 
     async def work(self) -> None:
         """Until Ctrl-C or SIGTERM. Only the first connection must succeed; a later one is waited for."""
@@ -55,15 +62,16 @@ class Worker:
         async with link.connection, asyncio.TaskGroup() as jobs:
 
             async def take(message: AbstractIncomingMessage) -> None:
-                jobs.create_task(_acknowledge(message, jobs.create_task(self._take(link, message))))
+                if self.is_full:  # RabbitMQ sent it before we could say so, and another worker may be free
+                    with suppress(*BUS_ERRORS):
+                        await message.nack(requeue=True)
+                else:
+                    jobs.create_task(_acknowledge(message, self._accept(link, message, jobs)))
 
             with suppress(*BUS_ERRORS):
                 await link.inbox.bind(link.exchange, link.cancel_key)
                 await link.channel.set_qos(prefetch_count=self.local.workers.cap)
-                consumer = await link.tasks.consume(take)
-                log.info("Taking tasks from %s", link.tasks.name)
-                await _first_of(closing, link.lost)
-                await link.tasks.cancel(consumer)
+                await self._listen_while_free(link, take, closing)
             if closing.is_set():
                 await self.local.close()  # each running job now reports that it was interrupted
             else:
@@ -71,25 +79,55 @@ class Worker:
                 for taken in self.taken.values():
                     taken.stop.set()
 
+    async def _listen_while_free(self, link: Link, take: Take, closing: asyncio.Event) -> None:
+        """A full worker leaves the queue. RabbitMQ's own count is not enough, since it omits long tasks."""
+        queue_deleted, consumer = asyncio.Event(), None
+        channel = await link.channel.get_underlay_channel()
+        channel.on_consumer_cancel_callbacks.add(lambda _: queue_deleted.set())
+        log.info("Taking tasks from %s", link.tasks.name)
+        while not (closing.is_set() or link.lost.is_set()):
+            self._load_changed.clear()
+            if queue_deleted.is_set():
+                log.warning("The queue %s was deleted. Creating it again.", link.tasks.name)
+                queue_deleted.clear()
+                consumer = None
+            if consumer and self.is_full:
+                await link.tasks.cancel(consumer)
+                consumer = None
+            elif not consumer and not self.is_full:
+                await link.restore_task_queue()
+                consumer = await link.tasks.consume(take)
+            await _first_of(closing, link.lost, queue_deleted, self._load_changed)
+        if consumer:
+            await link.tasks.cancel(consumer)
+
     async def _hear(self, envelope: BusMessage, _sender: str) -> None:
         if taken := self.taken.get(envelope.task):
             if envelope.kind != "go":
                 taken.stop.set()
             taken.answered.set()
 
-    async def _take(self, link: Link, message: AbstractIncomingMessage) -> None:
+    def _accept(
+        self, link: Link, message: AbstractIncomingMessage, jobs: asyncio.TaskGroup
+    ) -> asyncio.Task[None] | None:
+        """Not async, so that the job is counted before the next message is looked at."""
         envelope, server = parse(message), message.reply_to
         if not (envelope and envelope.job and server) or envelope.task in self.taken:
-            return
-        taken = self.taken[envelope.task] = Taken()
+            return None
+        self.taken[envelope.job.id] = Taken()
+        self._load_changed.set()
+        return jobs.create_task(self._claim(link, server, envelope.job))
+
+    async def _claim(self, link: Link, server: str, job: Job) -> None:
+        taken = self.taken[job.id]
         try:
-            async with self.places:
-                if await link.answer(server, BusMessage(kind="claim", task=envelope.task)):
-                    await _first_of(taken.answered, taken.stop, seconds=SILENCE_SECONDS)
-                if taken.answered.is_set():
-                    await self._perform(link, server, envelope.job, taken.stop)
+            if await link.answer(server, BusMessage(kind="claim", task=job.id)):
+                await _first_of(taken.answered, taken.stop, seconds=SILENCE_SECONDS)
+            if taken.answered.is_set():
+                await self._perform(link, server, job, taken.stop)
         finally:
-            del self.taken[envelope.task]
+            del self.taken[job.id]
+            self._load_changed.set()
 
     async def _perform(self, link: Link, server: str, job: Job, stop: asyncio.Event) -> None:
         async def send(envelope: BusMessage) -> None:
@@ -116,9 +154,10 @@ class Worker:
         await send(BusMessage(kind="report", task=job.id, report=report))
 
 
-async def _acknowledge(message: AbstractIncomingMessage, handling: asyncio.Task[None]) -> None:
+async def _acknowledge(message: AbstractIncomingMessage, handling: asyncio.Task[None] | None) -> None:
     """Late, so that if we die another worker tells the server. In a longer task, our silence tells it."""
-    await asyncio.wait([handling], timeout=HOLD_SECONDS)
+    if handling:
+        await asyncio.wait([handling], timeout=HOLD_SECONDS)
     with suppress(*BUS_ERRORS):
         await message.ack()
 

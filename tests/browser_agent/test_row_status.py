@@ -1,0 +1,117 @@
+"""A row's status must be true, however the site says yes or no."""
+
+import threading
+from urllib.parse import quote
+
+import pytest
+from browser_helpers import redirect
+from form_helpers import ROWS, SIMPLE, batch, simple, statuses
+
+from extensions.browser_agent.forms import verdicts
+
+FORM = SIMPLE.replace("post>", "post action=/save>")
+INVALID_FIELD = FORM.replace("required", "aria-invalid=true aria-describedby='help why'")
+HELP = "<p id=help>The family name.</p>"
+ERROR_BOX = FORM.replace(
+    "<input name=name required>", "<div class=has-error><input name=name><i>Vergeben</i></div>"
+)
+
+# For each row: the site's answer, the status that is true, and words that the detail must have.
+CLEAR_ANSWERS = [
+    (f"<ul class=errorlist id=why><li>Vergeben</ul>{INVALID_FIELD}{HELP}", "failed", "name: Vergeben"),
+    (f"<p id=why>Vergeben</p>{INVALID_FIELD}{HELP}", "failed", "says: name: Vergeben"),
+    (ERROR_BOX, "failed", "name: Vergeben"),
+    (f"<p>That name is taken.</p>{FORM}", "failed", "That name is taken"),
+    ("<h1>Error</h1><p>We are closed.</p>", "failed", "We are closed"),
+    (lambda handler: handler.send(ERROR_BOX, 422), "failed", "HTTP 422. The site says: name: Vergeben"),
+    (lambda handler: handler.send("<p class=error>Disk full", 500), "unknown", "Disk full"),
+    ("=> <p class='alert alert-danger'>Vergeben</p>", "failed", "Vergeben"),
+    ("=> <p class='alert alert-success' role=alert>Gespeichert</p>", "submitted", ""),
+    (
+        "=> <table><tr class=error><td>An overdue invoice</table><a class=btn-danger>Delete</a>",
+        "submitted",
+        "",
+    ),
+    (f"<p role=alert>Added. Next, please.</p>{FORM}", "submitted", ""),
+]
+UNCLEAR_ANSWERS = [
+    (f"<p>Vergeben</p>{FORM}", "unknown", "Vergeben"),
+    ("=> <p class=success>Stored</p><p class='alert error'>No mail was sent</p>", "unknown", "No mail"),
+]
+
+
+@pytest.fixture(autouse=True)
+def short_waits(monkeypatch):
+    monkeypatch.setattr(verdicts, "SCRIPT_SECONDS", 0.3)
+
+
+@pytest.mark.parametrize(("answers", "seconds"), [(CLEAR_ANSWERS, 60), (UNCLEAR_ANSWERS, 3)])
+def test_the_sites_answer_decides(agent, site, answers, seconds):
+    def save(handler):
+        answer = answers[int(handler.form["name"].removeprefix("n"))][0]
+        if callable(answer):
+            answer(handler)
+        elif answer.startswith("=> "):  # after a redirect
+            site.pages["/next"] = answer.removeprefix("=> ")
+            redirect("/next", 303)(handler)
+        else:
+            handler.send(answer)
+
+    site.pages = {"/": f"<p class=error>An old notice</p>{FORM}{HELP}", "POST /save": save}
+    rows = [{"name": f"n{number}"} for number in range(len(answers))]
+    report = batch(agent, rows, mode="continue", maxRowSeconds=seconds)
+    assert statuses(report) == [status for _, status, _ in answers]
+    for row, (_, _, words) in zip(report.data["rows"], answers, strict=True):
+        assert words in row.get("detail", "")
+    assert site.posts == rows
+
+
+def test_a_refusal_is_seen_with_an_indicator_too_and_the_cell_is_not_logged(agent, site):
+    site.pages = {"/": FORM, "POST /save": f"<p class=error>Orchid is taken</p>{FORM}"}
+    report = batch(agent, [{"name": "Orchid"}], successIndicator="#ok")
+    assert (statuses(report), "Orchid is taken" in report.summary) == (["failed"], True)
+    assert "Orchid" not in agent.saved()
+
+
+def test_a_form_that_a_script_checks_and_sends(agent, site):
+    site.pages["POST /"] = lambda handler: handler.send(
+        *(('{"name": "In use"}', 409) if handler.body == "b" else ("{}",))
+    )
+    site.pages["/"] = f"""{SIMPLE}<p id=out></p><script>onsubmit = async event => {{
+        event.preventDefault();
+        const body = document.querySelector('input').value;
+        if (body === 'a') return Object.assign(out, {{className: 'error', innerText: 'Too short'}});
+        const response = await fetch('/', {{method: 'POST', body}});
+        if (response.ok) Object.assign(out, {{className: 'success', innerText: 'Stored'}});
+    }}</script>"""
+    report = batch(agent, mode="continue")
+    assert (statuses(report), len(site.posts)) == (["failed", "failed", "submitted"], 2)
+    first, second, _ = report.data["rows"]
+    assert first["detail"].startswith("not sent") and "Too short" in first["detail"]
+    assert "In use" in second["detail"]
+
+
+def test_a_row_for_which_nothing_was_sent_has_failed(agent, site, other_site):
+    site.pages["/"] = SIMPLE.replace("post>", "post onsubmit='return false'>")
+    assert statuses(batch(agent, ROWS[:1], maxRowSeconds=3)) == ["failed"]
+    site.pages["/"] = SIMPLE.replace("post>", f"post action={other_site.url}>")
+    report = batch(agent, ROWS[:1])
+    assert (statuses(report), other_site.host in report.summary) == (["failed"], True)
+    assert (site.posts, other_site.connections) == ([], 0)
+
+
+def test_a_row_that_a_get_request_carried_was_sent(agent, site):
+    send = "fetch(`/add?${new URLSearchParams(new FormData(this))}`); return false"
+    site.pages = {"/": SIMPLE.replace("post>", f"post onsubmit='{send}'>"), "/add": "{}"}
+    assert statuses(batch(agent, [{"name": "Zoë"}], maxRowSeconds=3)) == ["unknown"]
+    assert f"/add?name={quote('Zoë')}" in site.requests
+
+
+def test_a_slow_answer_is_called_slow(agent, site):
+    release = threading.Event()
+    site.pages = {"/": SIMPLE, "/thanks": "Thanks"}
+    site.pages["POST /"] = lambda h: (h.form["name"] == "a" and release.wait(60), redirect("/thanks")(h))
+    report = batch(agent, ROWS[:2], schema=simple(site), mode="continue", maxRowSeconds=4)
+    release.set()
+    assert (statuses(report), site.posts) == (["unknown", "submitted"], ROWS[:2])
+    assert "sent, but no answer came in time" in report.summary
