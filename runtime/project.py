@@ -1,10 +1,9 @@
 """What the system prompt says about the user's project: the time limit, the files, and AGENTS.md."""
 
 import os
-from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 
 import config
@@ -47,20 +46,23 @@ def list_files(folder: Path) -> str:
 
 
 def _entries_from_the_top(folder: Path) -> Iterator[Path]:
-    """The top folder's entries, then those one level down, and so on. Hidden ones and links are left out."""
-    waiting = deque([folder])
-    while waiting:
-        parent, names = waiting.popleft(), []
-        with suppress(OSError):
-            names = sorted(os.listdir(parent))
-        paths = (parent / name for name in names if not name.startswith(".") and name not in CACHES)
-        # Folders come first, so that a top folder with many files does not push them out of the list.
-        for path in sorted(islice(paths, ENTRIES_LOOKED_AT), key=os.path.isfile):
-            if os.path.islink(path) or (os.path.isdir(path) and is_vendored(path)):
-                continue
-            if os.path.isdir(path):
-                waiting.append(path)
-            yield path
+    """The top folder's entries come first. After that the subfolders take turns, so that a large one such
+    as docs/ cannot fill the list."""
+    top = list(_entries_of(folder))
+    yield from sorted(top, key=os.path.isfile)  # its folders first, in case it has very many files
+    subfolders = [_entries_from_the_top(path) for path in top if os.path.isdir(path)]
+    for one_of_each in zip_longest(*subfolders):
+        yield from filter(None, one_of_each)
+
+
+def _entries_of(folder: Path) -> Iterator[Path]:
+    """Hidden entries, links, caches and installed packages are left out."""
+    with suppress(OSError):
+        for name in sorted(os.listdir(folder))[:ENTRIES_LOOKED_AT]:
+            path = folder / name
+            is_installed = os.path.isdir(path) and is_vendored(path)
+            if not (name.startswith(".") or name in CACHES or os.path.islink(path) or is_installed):
+                yield path
 
 
 def _is_text(path: Path) -> bool:

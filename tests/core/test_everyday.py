@@ -229,10 +229,10 @@ def test_the_model_is_told_its_time_limit_and_the_files_that_it_can_read(cli, wo
 
 
 def test_the_list_of_files_is_capped_and_starts_at_the_top(cli, work):
-    for name in ("setup.py", "src/app.py", *(f"assets/deep/{number}.txt" for number in range(500))):
+    for name in ("setup.py", "src/shop/app.py", *(f"docs/{number}.txt" for number in range(500))):
         put(work, name)
     listed = system_prompt_of(cli("go", script=[say("Hi.")])).split("(there are more):\n")[1]
-    assert len(listed) <= config.MAX_FILE_LIST_CHARS and listed.endswith("setup.py\nsrc/app.py")
+    assert len(listed) <= config.MAX_FILE_LIST_CHARS and listed.endswith("setup.py\nsrc/shop/app.py")
 
 
 @pytest.mark.parametrize("name", ["AGENTS.md", "agents.md"])
