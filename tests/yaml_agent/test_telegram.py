@@ -153,7 +153,7 @@ def test_in_a_group_it_answers_only_when_it_is_addressed(project):
     ]
     stub = Stub(project, *for_others * 5, *for_us)  # more than the queue of one chat holds
     *answers, help_text = stub.replies(4)
-    assert answers == ["one\ntwo", "three", "four"] and "/ask QUESTION" in help_text
+    assert answers == ["one\ntwo", "three", "four"] and "/ask@bot QUESTION" in help_text
     assert stub.sent[0]["reply_parameters"]["message_id"] == 70
 
 

@@ -18,7 +18,7 @@ SHORTEST_POLL, OUTAGE_PAUSE = 0.2, 5  # seconds
 COMMANDS = ("start", "help", "reset", "ask")
 COMMAND = re.compile(r"/(?P<name>\w+)(@(?P<bot>\w+))?(\s+(?P<rest>.*))?", re.DOTALL)
 HELP = (
-    "In a private chat, just send your question. In a group, use /ask QUESTION or reply to me. "
+    "In a private chat, just send your question. In a group, use /ask@{username} QUESTION or reply to me. "
     "/reset makes me forget our conversation."
 )
 
@@ -149,7 +149,7 @@ class Bot:
             text = command["rest"] or ""
         text = self._mention.sub("", text).strip()
         if name in ("start", "help") or not text:
-            return f"{agent.name}. {agent.spec.description}\n{HELP}"
+            return f"{agent.name}. {agent.spec.description}\n{HELP.format(username=self.username)}"
         with self._typing(message):
             answer = self.service.ask(text, conversation, self.stop)
         if not answer.answered:
