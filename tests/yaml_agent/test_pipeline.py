@@ -201,6 +201,42 @@ def test_the_fallback_model_takes_over_one_request_and_the_answer_says_so(projec
     assert "no small" in failed.metadata["problem"] and "no big" in failed.metadata["notices"][0]
 
 
+def test_a_full_context_is_shortened_without_the_fallback_and_no_longer_counts_as_read(project):
+    folder = project.agent(
+        "tools: [read_file, write_file]\naccess: {workdir: work}\ndeployment: {fallback_model: small}"
+    )
+    path = put(folder, "work/a.txt", "line\n" * 1500)
+    put(folder, "work/b.txt", "other")
+    answer = project.ask(
+        folder,
+        call("read_file", path="a.txt"),
+        call("read_file", path="b.txt"),
+        http_error(400, "This model's maximum context length is 2048 tokens."),
+        call("write_file", path="a.txt", content="short"),
+        say("Done"),
+    )
+    assert answer.metadata["model"] != "small" and path.stat().st_size == 7500
+    assert "was not replaced" in results_in(project.model.requests[-1])[-1]
+
+
+WRITTEN_CALL = '{"name": "search_memory", "arguments": {"query": "x"}}'
+
+
+@pytest.mark.parametrize("text", [f"<tool_call>{WRITTEN_CALL}</tool_call>", WRITTEN_CALL])
+def test_a_call_written_as_text_is_never_the_answer(project, text):
+    answer = project.ask(project.agent(MUST_SEARCH), say(text), say("No note"))
+    assert (answer.output, guardrails(answer)) == ("No note", ("clean", [], 0))
+    # In the steps without tools, the call cannot be run.
+    project.script(search(), *[say(text)] * 3)
+    assert (
+        not project.service(project.agent("tools: [search_memory]\nworkflow: {max_tool_cycles: 1}"))
+        .ask("Go")
+        .answered
+    )
+    folder = project.agent("tools: [search_memory]\nworkflow: {reflection_rounds: 1}")
+    assert project.ask(folder, say("draft"), *[say(text)] * 3).output == "draft"
+
+
 def manager(project, *workers, more="", name="manager"):
     listed = ", ".join(f"{{name: {w}, agent_dir: agents/{w}, description: Does {w}}}" for w in workers)
     return project.agent(f"workflow: {{agents: [{listed}], {more}}}", name)

@@ -26,8 +26,9 @@ from runtime.agent import Agent, Turns
 from runtime.arguments import json_schema
 from runtime.events import MAIN
 from runtime.guards import OverwriteGuard, RepeatGuard
-from runtime.history import History, text_in
-from runtime.models.base import Model
+from runtime.history import History, calls_in, text_in
+from runtime.models.base import Model, UnusableReplyError
+from runtime.models.text_calls import make_calls_real
 from runtime.outcome import CANCELLED, Outcome
 from runtime.runs.run import Run
 from runtime.turn import Guard, Turn
@@ -36,6 +37,21 @@ GUARDRAIL_RETRIES = 2
 NO_ANSWER = (
     "The model kept calling tools and gave no answer. Raise workflow.max_tool_cycles, or change --model."
 )
+
+
+def answer_in_words(agent: Agent, history: History, prompt: str) -> Outcome:
+    """Ask for one reply without tools. A reply that is a call, even one written as text, is no answer."""
+    outcome = run_agent(without_tools(agent), history, prompt)
+    is_call = outcome.status == "limit" or (outcome.answered and _ends_with_written_call(agent, history))
+    return Outcome("no_answer", problem=NO_ANSWER) if is_call else outcome
+
+
+def _ends_with_written_call(agent: Agent, history: History) -> bool:
+    """The client finds some of these calls only by a tool's name, and this request named no tools."""
+    try:
+        return bool(calls_in(make_calls_real(history[-1], agent.declarations, history)))
+    except UnusableReplyError:
+        return True
 
 
 @dataclass
@@ -89,13 +105,13 @@ class Pipeline:
         outcome = run_agent(agent, history, prompt)
         if outcome.status in ("limit", "repeating"):
             work.tools_stopped = outcome.status
-            outcome = run_agent(without_tools(agent), history, prompts.ANSWER_NOW)
-        return Outcome("no_answer", problem=NO_ANSWER) if outcome.status == "limit" else outcome
+            outcome = answer_in_words(agent, history, prompts.ANSWER_NOW)
+        return outcome
 
     def reflect(self, work: Work, agent: Agent) -> None:
         for _ in range(work.definition.spec.workflow.reflection_rounds):
-            reviewer = without_tools(self.in_new_conversation(agent, work, "reflection"))
-            improved = run_agent(reviewer, [], work.for_review() + prompts.REFLECTION)
+            reviewer = self.in_new_conversation(agent, work, "reflection")
+            improved = answer_in_words(reviewer, [], work.for_review() + prompts.REFLECTION)
             if not improved.answered:
                 work.warnings.append(f"A round of reflection failed, and was left out. {improved.problem}")
                 return
@@ -126,7 +142,7 @@ class Pipeline:
         spec = work.definition.spec
         prompt = prompts.correction(work.outcome.answer, work.broken_rules())
         if not (agent.tools and set(work.violations) & set(spec.must_rules)):
-            return run_agent(without_tools(agent), history, prompt)
+            return answer_in_words(agent, history, prompt)
         agent.turns.limit = agent.turns.used + spec.workflow.max_tool_cycles
         return self.use_tools(work, agent, history, f"{prompt} {prompts.CALL_WHAT_IS_MISSING}")
 

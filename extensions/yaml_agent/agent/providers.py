@@ -10,7 +10,7 @@ from google.genai import types
 import config
 from extensions.yaml_agent.spec.agent_file import AgentSpec, Deployment
 from runtime.history import History
-from runtime.models.base import Model, ModelError
+from runtime.models.base import ContextFullError, HistoryRefusedError, Model, ModelError
 from runtime.models.connect import connect
 from runtime.models.script import Step, calls, say
 from runtime.models.scripted import ScriptedModel, ScriptedRequest, last_result
@@ -82,6 +82,8 @@ class WithFallback:
     ) -> types.GenerateContentResponse:
         try:
             return self.model.generate_content(model=self.name, contents=contents, config=config)
+        except (ContextFullError, HistoryRefusedError):
+            raise  # the client changes the history, and asks the same model again
         except ModelError as error:
             # A reply that was cut off or blocked is still a reply, so the model is working.
             if self.model is self.fallback or error.outcome.status in ("cut_off", "blocked"):
