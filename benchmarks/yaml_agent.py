@@ -91,7 +91,7 @@ def measure_serving(folder: Path) -> bool:
             f"Memory after {REQUESTS} requests / after {REQUESTS // 10}: {late / early:.3f} "
             f"({late / 1e6:.0f} MB, {early / 1e6:.0f} MB; target: under {MEMORY_TARGET})"
         )
-        met = late / early < MEMORY_TARGET
+        met: bool = late / early < MEMORY_TARGET
 
         # The limit of saved runs has been reached, so these times include deleting old runs.
         for remembering, label in ((False, "without"), (True, "each with")):

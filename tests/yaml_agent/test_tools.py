@@ -161,7 +161,9 @@ def test_bash_has_no_network_even_to_a_named_host(project):
     folder = project.agent(f"tools: [run_bash]\naccess: {{workdir: work, hosts: ['{site.host}']}}")
     code = f"import urllib.request as r; r.build_opener(r.ProxyHandler({{}})).open('{site.url}')"
     (result,) = project.results(folder, call("run_bash", command=f'python -c "{code}"'))
-    assert "refused network access" in result and not site.seen
+    # The message depends on whether this system lets the sandbox have its own loopback.
+    assert "refused network access" in result or "only the servers that it started" in result
+    assert not site.seen
     subprocess.run([sys.executable, "-c", code], check=True)
     assert site.seen
 
