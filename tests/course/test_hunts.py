@@ -7,7 +7,7 @@ import pytest
 from course.hunts.judge import projects
 from course.running.scripted_model import costing
 from runtime.models.gemini_json import results_in
-from runtime.models.script import calls, http_error, say
+from runtime.models.script import Step, calls, http_error, say
 from runtime.models.server import ScriptedServer
 
 from helpers import KEY, ROOT, execute, needs_sandbox, write
@@ -106,3 +106,19 @@ def test_the_other_servers_refusal_reaches_the_learner(course, solve, monkeypatc
         assert course("hunt", "pages", "--mine").code == 2  # it needs a model's name
         said = course("hunt", "pages", "--mine", "--model", "absent")
     assert said.code == 1 and "Pull that model first" in said.out and "never replied" in said.err
+
+
+@needs_sandbox
+def test_the_relay_repairs_a_call_written_as_text_and_returns_reasoning(course, solve, monkeypatch, tmp_path):
+    solve("loop")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    as_text = say(
+        '<tool_call>{"name": "get_file_content", "arguments": {"file_path": "tests.py"}}</tool_call>'
+    )
+    listing = {"id": "a", "function": {"name": "get_files_info", "arguments": "{}"}}
+    reasoning = [{"type": "reasoning.encrypted", "data": "abc"}]
+    thinking = Step({"choices": [{"message": {"tool_calls": [listing], "reasoning_details": reasoning}}]})
+    with ScriptedServer([as_text, thinking, say("Done.")]) as server:
+        said = course("hunt", "temperature", "--mine", "--base-url", f"{server.url}/v1", "--model", "small")
+    assert "Turn 1: get_file_content" in said.out and "test_water_boils" in str(server.requests[1])
+    assert server.requests[2]["messages"][-2]["reasoning_details"] == reasoning
