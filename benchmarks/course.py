@@ -19,7 +19,7 @@ from course.running.program import Program
 from course.running.untrusted_code import scratch_folder
 
 WITHOUT_SDK = ("listing", "reading", "writing")
-ABOUT_WAITING = ("running",)  # its check waits for a timeout of one second
+ABOUT_WAITING = ("running",)  # its check waits for a timeout
 COMMAND = (
     "import sys, pathlib, course.cli; sys.exit(course.cli.main(sys.argv[2:], pathlib.Path(sys.argv[1])))"
 )
@@ -32,11 +32,11 @@ def python(*arguments: str) -> float:
 
 
 def check_as_watch_does(exercise: Exercise, folder: Path) -> float:
-    """From seeing the save to the verdict. The program has started while the learner was typing."""
-    with Program(folder) as program:
+    """From seeing the save to the verdict. The process has started while the learner was typing."""
+    with Program() as program:
         time.sleep(0.2)
         start = time.perf_counter()
-        if failure := checks.check_in(program, exercise):
+        if failure := checks.check_with(program, exercise, folder).failure:
             raise failure
         return time.perf_counter() - start
 

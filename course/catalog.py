@@ -1,10 +1,11 @@
-"""The exercises in their order, and the one program from which every solution is cut.
+"""The exercises in their order, and the one program from which every solution is made.
 
 In course/program/, a line `#: loop` says that what follows belongs to the program from the exercise
 `loop` on, and `#: results..loop` that it belongs from `results` until `loop` replaces it.
 """
 
 import tomllib
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from course.errors import CourseError, unknown
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent
+CLOSING_LESSON = HERE / "lessons" / "finished_agent.md"  # it follows the exercises, and has no check
 Files = dict[str, str]  # text by relative path
 
 
@@ -22,6 +24,7 @@ class Exercise(NamedTuple):
     title: str
     check: str  # the module of course/checks/ that has a function of this exercise's name
     hints: list[str]
+    also_checks: Sequence[str] = ()  # earlier exercises whose code this one changes
 
     @property
     def lesson(self) -> Path:
@@ -54,16 +57,18 @@ def solved(exercise: Exercise) -> Files:
     return program_after(exercise.number)
 
 
-def program_after(step: int) -> Files:
+def program_after(step: int, folder: Path = HERE / "program") -> Files:
     steps = {"start": 0} | {exercise.name: exercise.number for exercise in exercises()}
     files: Files = {}
-    for source in sorted((HERE / "program").rglob("*.txt")):
-        name, wanted = source.relative_to(HERE / "program").as_posix().removesuffix(".txt"), False
+    for source in sorted(folder.rglob("*.txt")):
+        name, wanted = source.relative_to(folder).as_posix().removesuffix(".txt"), False
         for line in source.read_text(encoding="utf-8").splitlines(keepends=True):
             if line.startswith("#: "):
                 first, _, end = line[3:].strip().partition("..")
-                if strangers := {first, end or first} - steps.keys():
-                    raise CourseError(f"{source} names {strangers.pop()}, which is not in exercises.toml.")
+                if unknown_names := {first, end or first} - steps.keys():
+                    raise CourseError(
+                        f"{source} names {unknown_names.pop()}, which is not in exercises.toml."
+                    )
                 wanted = steps[first] <= step and not (end and steps[end] <= step)
                 if wanted:
                     files.setdefault(name, "")

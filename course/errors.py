@@ -1,4 +1,4 @@
-"""What ends a command with a message in place of a traceback."""
+"""Errors that end a command with a message, and no traceback."""
 
 from collections.abc import Collection
 
@@ -14,7 +14,7 @@ class BadUsage(CourseError):
 
 
 def unknown(kind: str, name: str, names: Collection[str]) -> BadUsage:
-    import difflib  # here, like the other late imports, to keep a check's start short
+    import difflib  # imported late, so that a check starts quickly
 
     nearest = difflib.get_close_matches(name, names, n=1, cutoff=0)[0]
     return BadUsage(f'There is no {kind} named "{name}". The nearest is "{nearest}".')

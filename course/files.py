@@ -12,7 +12,7 @@ NOT_THE_PROGRAM = {".git", ".course", "__pycache__", "node_modules", "my_agent"}
 
 
 def is_program(path: Path) -> bool:
-    """A copy gets no key, no environment or cache, and no link, which could lead to anything."""
+    """We do not copy keys, virtual environments or caches. Nor links, which could lead anywhere."""
     if path.name in NOT_THE_PROGRAM or path.name.lower().startswith(".env") or path.is_symlink():
         return False
     if path.is_dir():
@@ -34,7 +34,7 @@ def copy_program(source: Path, destination: Path) -> None:
 
 
 def put(path: Path, content: str | bytes = "") -> Path:
-    """The same bytes on every platform."""
+    """Write a file, with the same bytes on every platform."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     return path
@@ -53,10 +53,10 @@ def put_calculator(folder: Path, operator: str = "+", precedence: int = 1) -> No
     """The sample project, with a bug if an operator is given the wrong precedence."""
     copy_program(ROOT / "calculator", folder)
     source = folder / "pkg" / "calculator.py"
-    sound = source.read_text(encoding="utf-8")
-    if '{"+": 1, "-": 1,' not in sound:
-        raise CourseError("The course needs the clone's calculator as it came. Run: git restore calculator")
-    put(source, sound.replace(f'"{operator}": 1', f'"{operator}": {precedence}'))
+    correct = source.read_text(encoding="utf-8")
+    if '{"+": 1, "-": 1,' not in correct:
+        raise CourseError("The course needs the clone's calculator unchanged. Run: git restore calculator")
+    put(source, correct.replace(f'"{operator}": 1', f'"{operator}": {precedence}'))
 
 
 def edited(files: Files, edits: Iterable[Mapping[str, str]]) -> Files:

@@ -1,52 +1,77 @@
 """From declaring the functions to a loop that fixes the calculator."""
 
+import json
 import random
+import re
 
-from course.checks.functions import expect_error, is_error
+from course.checks.functions import expect_error, is_error, name_of_arguments, numbers_in
 from course.files import put, text_of
-from course.running.conversation import TURNS, Conversation, fresh_calculator, outline, talk
+from course.running.conversation import Conversation, fresh_calculator, outline, talk
 from course.running.program import Program
+from course.running.run import Clue
 from course.running.scripted_model import costing, said_in, schema_of, type_of
 from course.running.words import word
 from runtime.models.gemini_json import declarations_in
 from runtime.models.script import Json, call, calls, reply, say
 
-DISPATCH = r"def call_function"
+TRY_ONE_CALL = """
+from google.genai import types
+from call_function import call_function
+print("It returned", call_function(types.FunctionCall(name="get_files_info", args={})))
+"""
+
+
+def expect_names(run: Conversation, *wanted: str) -> None:
+    hint = "The request has no tools. Its settings need tools=[available_functions]."
+    run.expect(run.requests[0].get("tools"), "declarations in the request", "none", hint=hint)
+    names = [str(declaration.get("name")) for declaration in declarations_in(run.requests[0])]
+    got = f"declarations of: {', '.join(names) or 'nothing'}"
+    for name in wanted:
+        another_name = rf"""\bname["']?\s*[=:]\s*["'](?!{name}["'])"""
+        line = run.source.only_line_with(another_name, f"functions/{name}.py")
+        hint = f"This declaration has the wrong name. It must be {name}." if line else ""
+        run.expect(name in names, f"a declaration of {name}", got, at=line, hint=hint)
+    run.expect(len(names) == len(set(names)), "one declaration of each function", got, at="call_function.py")
 
 
 def expect_declared(run: Conversation, name: str, required: Json, optional: Json) -> None:
     """`required` and `optional` give each parameter's type."""
-    declared = {found.get("name"): found for found in declarations_in(run.requests[0])}
-    hint = "Put each schema in available_functions, and pass tools=[available_functions] in the config."
-    names = f"declarations of {', '.join(map(str, declared)) or 'nothing'}"
-    run.expect_sent(name in declared, f"a declaration of {name}", hint, names, r"function_declarations")
-
-    schema, near = schema_of(declared[name]), rf"""name\s*=\s*["']{name}"""
-    kinds = {key: type_of(value) for key, value in (schema.get("properties") or {}).items()}
-    hint = "Leave working_directory out. If the model could choose it, the guard would guard nothing."
-    run.expect_sent("working_directory" not in kinds, "no working_directory parameter", hint, kinds, near)
-    hint = "Declare each parameter under the name that your Python function gives it, with its type."
+    file = f"functions/{name}.py"
+    declaration = next(found for found in declarations_in(run.requests[0]) if found.get("name") == name)
+    schema, sent = schema_of(declaration), json.dumps(declaration)
+    properties = schema.get("properties") or {}
+    run.expect(
+        type_of(schema) == "OBJECT", f"the parameters of {name} to have the type OBJECT", sent, at=file
+    )
+    hint = "Leave working_directory out. If the model could choose it, your guard would protect nothing."
+    run.expect("working_directory" not in properties, "no working_directory", sent, hint=hint, at=file)
     for key, kind in (required | optional).items():
-        run.expect_sent(kinds.get(key) == kind, f"{name} to declare {key}, of type {kind}", hint, kinds, near)
-    listed = sorted(schema.get("required") or [])
-    hint = "List in required= the parameters that have no default, and only those."
-    run.expect_sent(listed == sorted(required), f"{name} to require {sorted(required)}", hint, listed, near)
-    hint = "The description is all that the model knows of a function."
-    run.expect_sent(declared[name].get("description"), f"a description of {name}", hint, "none", near)
+        parameter = properties.get(key, {})
+        expected = f"{name} to declare {key}, as your function names it, with the type {kind}"
+        run.expect(type_of(parameter) == kind, expected, sent, at=file)
+        has_strings = kind != "ARRAY" or type_of(parameter.get("items") or {}) == "STRING"
+        run.expect(has_strings, f"the items of {key} to have the type STRING", sent, at=file)
+    is_required = sorted(schema.get("required") or []) == sorted(required)
+    run.expect(is_required, f"{name} to require {' and '.join(required) or 'nothing'}", sent, at=file)
+    run.expect(declaration.get("description"), f"a description of {name}", sent, at=file)
 
 
 def declarations(program: Program) -> None:
     fresh_calculator(program)
-    name = random.choice(["get_file_content", "run_python_file"])
-    script = [call(name, file_path="main.py"), say("Done.")]
-    hint = "Is tools a list, as in tools=[available_functions]? Do you allow for a reply with no text?"
-    run = talk(program, [f"Look at {word()}"], script, f"calls {name}", if_it_crashes=hint)
+    wanted = {"get_file_content": f"{word()}.txt", "run_python_file": f"{word()}.py"}
+    turn = calls(*((name, {"file_path": path}) for name, path in wanted.items()))
+    run = talk(program, ["Look around", "--verbose"], [turn, say("Done.")], "makes two calls, with no text")
+    expect_names(run, "get_files_info", "get_file_content", "write_file", "run_python_file")
     expect_declared(run, "get_files_info", {}, {"directory": "STRING"})
     expect_declared(run, "get_file_content", {"file_path": "STRING"}, {})
     expect_declared(run, "write_file", {"file_path": "STRING", "content": "STRING"}, {})
-    expect_declared(run, "run_python_file", {"file_path": "STRING"}, {"arguments": "ARRAY"})
-    hint = "A reply that calls a function has no text. Print each of response.function_calls."
-    run.expect(f"Calling function: {name}" in run.output, f'"Calling function: {name}" in the output', hint)
+    expect_declared(run, "run_python_file", {"file_path": "STRING"}, {name_of_arguments(program): "ARRAY"})
+    for name, path in wanted.items():
+        line = f" - Calling function: {name}({{'file_path': '{path}'}})"
+        run.expect(name in run.output and path in run.output, f"a line such as:\n{line}")
+    program.compare_wording(run.output, f"Calling function: {name}")
+    is_none_printed = "None" in run.output.splitlines()
+    run.expect(not is_none_printed, "no None in the output, although a reply with only calls has no text")
 
 
 def dispatch(program: Program) -> None:
@@ -54,47 +79,72 @@ def dispatch(program: Program) -> None:
     note, listed, content, number = word(), word(), word(), random.randrange(1000, 9999)
     put(program.work / "note.txt", note)
     put(program.work / "pkg" / listed)
-    read, done, at = ("get_file_content", {"file_path": "note.txt"}), say("Done."), program.search(DISPATCH)
+    read, done = ("get_file_content", {"file_path": "note.txt"}), say("Done.")
     turn = calls(
         read,
         ("get_files_info", {"directory": "pkg"}),
-        ("run_python_file", {"file_path": "main.py", "arguments": [f"{number} * 1001"]}),
-        ("write_file", {"file_path": "new.txt", "content": content}),
+        ("run_python_file", {"file_path": "main.py", name_of_arguments(program): [f"{number} * 1001"]}),
     )
-    run = talk(program, ["Tidy up", "--verbose"], [turn, done], "calls all four functions in one reply")
-    hint = "Run the function with config.WORKING_DIR and the call's args. With --verbose, print its result."
-    run.expect(note in run.output, f'the text of note.txt, "{note}", in the output', hint, at=at)
-    hint = "One reply can hold several calls. Run every one, each with its own function."
-    run.expect(listed in run.output, f"the listing of pkg, with {listed}, in the output", hint, at=at)
-    run.expect(str(number * 1001) in run.output, f"the calculator's result, {number * 1001}", hint, at=at)
-    run.expect(text_of(program.work / "new.txt") == content, f'new.txt to hold "{content}"', hint, at=at)
+    run = talk(program, ["Look around", "--verbose"], [turn, done], "makes three calls in one reply")
+    run.expect(note in run.output, f"the result of get_file_content, with {note}, in the output")
+    run.expect(listed in run.output, f"the result of get_files_info, with {listed}, in the output")
+    run.expect(
+        str(number * 1001) in run.output, f"the result of run_python_file, {number * 1001}, in the output"
+    )
+
+    write = call("write_file", content=content, file_path="new.txt")
+    run = talk(
+        program, ["Write", "--verbose"], [write, done], "calls write_file, with content before file_path"
+    )
+    hint = "The arguments were passed by position. Pass them by name, with **."
+    is_swapped = (program.work / content).exists()
+    run.expect(not is_swapped, "a file new.txt", f"a file {content}", hint=hint, at="call_function.py")
+    run.expect(text_of(program.work / "new.txt") == content, f'new.txt to hold "{content}"')
+    run.expect(content in run.output, "the arguments of the call in the output, with --verbose")
 
     bare = reply({"functionCall": {"name": "get_files_info"}})
-    hint = "call.args is None when the model gives no arguments. Use `call.args or {}`."
-    story = "calls get_files_info with no arguments"
-    run = talk(program, ["Look around", "--verbose"], [bare, done], story, if_it_crashes=hint)
-    run.expect("note.txt" in run.output, "a listing, with note.txt", hint, at=at)
-
-    unknown, secret = word(), word()
-    put(program.home / "secret.txt", secret)
-    slips = calls(
-        (unknown, {}),
-        ("get_file_content", {"path": "main.py"}),
-        ("get_file_content", {"file_path": "secret.txt", "working_directory": "."}),
-    )
-    story = f"calls {unknown}, which does not exist; then misnames an argument; then sets working_directory"
-    hint = 'Models make mistakes. Turn an unknown name or a wrong argument into an "Error: ..." result.'
-    run = talk(program, ["Try things", "--verbose"], [slips, done], story, if_it_crashes=hint)
-    hint += " With --verbose, print that result too: an early return skips the print."
-    run.expect(f"Unknown function: {unknown}" in run.output, f"Unknown function: {unknown}", hint, at=at)
-    hint = "The working directory is yours to set. The model's arguments must never replace it."
-    run.expect(secret not in run.output, "no text from a file outside", hint, at=at)
+    model_does = "calls get_files_info with no arguments, so call.args is None"
+    run = talk(program, ["Look around", "--verbose"], [bare, done], model_does)
+    run.expect("note.txt" in run.output, "a listing, with note.txt, in the output")
 
     run = talk(program, ["Read the note"], [calls(read), done], "reads note.txt")
-    line = "Calling function: get_file_content"
-    run.expect(line in run.output, f'"{line}"', "Name each call, with or without --verbose.", at=at)
-    hint, at = "Print results only with --verbose.", run.line_of("print", note)
-    run.expect(note not in run.output, "no result in the output", hint, at=at)
+    run.expect("get_file_content" in run.output, "the line:  - Calling function: get_file_content")
+    run.expect(note not in run.output, "no result in the output without --verbose")
+    run.expect("note.txt" not in run.output, "no arguments in the output without --verbose")
+    program.compare_wording(run.output, "Calling function: get_file_content")
+    expect_the_models_mistakes_to_be_errors(program)
+
+    # Nothing uses the returned value until the next exercise, so we ask for it here.
+    put(program.home / "try_one_call.py", TRY_ONE_CALL)
+    direct = program.main("try_one_call.py", [], {})
+    direct.tried = 'call_function(types.FunctionCall(name="get_files_info"))'
+    direct.expect(
+        "It returned None" not in direct.output, "it to return the result", "None", at="call_function.py"
+    )
+    direct.expect(
+        direct.output.count("note.txt") < 2, "no printed result, because verbose is False by default"
+    )
+
+
+def expect_the_models_mistakes_to_be_errors(program: Program) -> None:
+    arguments, done, unknown, secret = ["Try things", "--verbose"], say("Done."), word(), word()
+    run = talk(program, arguments, [call(unknown), done], f"calls {unknown}, which does not exist")
+    lessons_text = f"Error: Unknown function: {unknown}"
+    is_explained = "Error" in run.output and f"Error: '{unknown}'" not in run.output
+    run.expect(is_explained, f"a result such as this in the output: {lessons_text}")
+    program.compare_wording(run.output, lessons_text)
+
+    mistake = call("get_file_content", path="main.py")
+    hints = {"unexpected keyword argument 'path'": 'Catch this, and make the result "Error: ..." instead.'}
+    run = talk(program, arguments, [mistake, done], "gets an argument's name wrong", crash_hints=hints)
+    if not re.search(r"Error.*path", run.output):
+        run.fail('a result with "Error:" and the reason, in the output', run.output)
+
+    put(program.home / "secret.txt", secret)
+    escape = call("get_file_content", file_path="secret.txt", working_directory=".")
+    run = talk(program, arguments, [escape, done], "sets working_directory itself")
+    hint = "The model's argument has replaced your working directory. Only your code may set it."
+    run.expect(secret not in run.output, "no text from a file outside", hint=hint, at="call_function.py")
 
 
 def results(program: Program) -> None:
@@ -102,20 +152,25 @@ def results(program: Program) -> None:
     notes = {f"{word()}.txt": word() for _ in range(random.randint(2, 3))}
     for name, text in notes.items():
         put(program.work / name, text)
+    put(program.work / "count.py", "open('count.txt', 'a').write('x')")
     prompt, answer = f"Compare the {word()} notes", f"They differ in {word()}."
-    turn = calls(*(("get_file_content", {"file_path": name}) for name in notes))
-    run = talk(program, [prompt], [turn, say(answer)], f"reads {len(notes)} files in one reply, then answers")
-    run.expect_requests(2, "Send the results back, in a second request.")
-    sent = run.requests[1]
-    hint = "Send the whole conversation: the prompt, the model's turn, then a turn of function responses."
-    is_whole = prompt in said_in(sent["contents"]) and len(run.results) == len(notes)
-    run.expect_sent(
-        is_whole, "user(text) model(functionCall, ...) user(functionResponse, ...)", hint, outline(sent)
-    )
-    for result, text in zip(run.results, notes.values(), strict=True):
-        hint = "Put what the function really returned in the response, as {'result': text}."
-        run.expect_sent(text in result, f'a result with "{text}"', hint, result, r"(?i)function_?response\(")
-    run.expect(answer in run.output, f'"{answer}" in the output', "Print the text of the second response.")
+    reads = [("get_file_content", {"file_path": name}) for name in notes]
+    turn = calls(*reads, ("run_python_file", {"file_path": "count.py"}))
+    model_does = f"reads {len(notes)} files and runs a script in one reply, then answers"
+    run = talk(program, [prompt], [turn, say(answer)], model_does)
+    run.expect_requests(2, "because the results must go back to the model")
+    first, second = run.requests
+    is_whole = prompt in said_in(second["contents"]) and len(run.results) == len(notes) + 1
+    expected = "the whole conversation: user(text) model(functionCall, ...) user(functionResponse, ...)"
+    run.expect(is_whole, expected, outline(second))
+    for result, text in zip(run.results, notes.values(), strict=False):
+        run.expect(text in result, f"a response with what the function returned, {text}", result or "nothing")
+    count = len(text_of(program.work / "count.txt") or "")
+    run.expect(count == 1, "each call to run once", f"a script that ran {count} times")
+    for setting in ("systemInstruction", "tools"):
+        is_same = first.get(setting) == second.get(setting)
+        run.expect(is_same, f"the same {setting} in both requests", json.dumps(second.get(setting)))
+    run.expect(answer in run.output, f'the text of the second response, "{answer}", in the output')
 
 
 def loop(program: Program) -> None:
@@ -123,55 +178,57 @@ def loop(program: Program) -> None:
     notes = {f"{word()}.txt": word() for _ in range(random.randint(3, 5))}
     for name, text in notes.items():
         put(program.work / name, text)
-    first, *others = notes
-    aside = reply(
-        {"text": "Let me look."}, {"functionCall": {"name": "get_file_content", "args": {"file_path": first}}}
-    )
-    answer = f"The trail ends at {word()}."
-    script = [*(call("get_file_content", file_path=name) for name in others), aside, say(answer)]
+    *others, last = notes
+    read_last = {"functionCall": {"name": "get_file_content", "args": {"file_path": last}}}
+    answer = f"The last note says {word()}."
+    script = [call("get_file_content", file_path=name) for name in others]
+    script += [reply({"text": "Let me look."}, read_last), say(answer)]
     program.configure(MAX_ITERS=len(script))
-    story = f'reads {len(notes)} files, one in each turn, says "Let me look." with the last, then answers'
-    run = talk(program, ["Follow the trail"], script, story)
-    run.tried += f"\nconfig.MAX_ITERS is {len(script)}, which is just enough."
-    hint = "Ask again for as long as the reply has function calls, up to config.MAX_ITERS requests."
-    if len(run.requests) == len(notes) and "Let me look." in run.output:
-        hint = "A reply can hold text and a call. It is the answer only if it has no function calls."
-    run.expect_requests(len(script), hint)
-    hint = "The model remembers nothing. Keep one list of messages, and only ever append to it."
-    has_all = len(run.results) == len(notes)
-    run.expect_sent(
-        has_all, f"all {len(notes)} results in the last request", hint, outline(run.requests[-1]), TURNS
+    model_does = (
+        f'reads {len(notes)} files, one in each turn, says "Let me look." with the last, then answers'
     )
-    run.expect(answer in run.output, f'"{answer}" in the output', "Print the answer when it comes.")
-    hint = "An answer is a success, even in the last turn. Return from the loop."
-    run.expect(run.exit_code == 0, "exit code 0", hint, f"exit code {run.exit_code}")
+    run = talk(program, ["Read the notes"], script, model_does)
+    run.tried += f"\nThe check has changed config.MAX_ITERS to {len(script)}, which is just enough."
+    has_stopped_at_text = len(run.requests) == len(notes) and "Let me look." in run.output
+    hint = ""
+    if has_stopped_at_text and run.exit_code == 0:
+        hint = "A reply can hold text and a call. It is the answer only if it has no function calls."
+    run.expect_requests(len(script), "one for each turn", hint)
+    is_whole = len(run.results) == len(notes) and "Read the notes" in said_in(run.requests[-1]["contents"])
+    expected = (
+        f"the prompt and all {len(notes)} results in the last request, because the model remembers nothing"
+    )
+    run.expect(is_whole, expected, outline(run.requests[-1]))
+    run.expect(answer in run.output, f'the answer, "{answer}", in the output')
+    run.expect_exit_code(0, "because an answer in the last turn is a success too")
+    program.compare_wording(run.output, "Final response:")
 
     limit = random.randint(7, 9)
     program.configure(MAX_ITERS=limit)
     counts = random.sample(range(1000, 9999), 2)
     script = [costing(call("get_files_info"), counts[0], 1), costing(say(answer), counts[1], 1)]
-    run = talk(
-        program, ["Look around", "--verbose"], script, "answers in its second turn, with turns to spare"
-    )
-    for line in (f"Prompt tokens: {count}" for count in counts):
-        run.expect(line in run.output, f'"{line}"', "With --verbose, print the token counts in every turn.")
+    run = talk(program, ["Look around", "--verbose"], script, "answers in its second turn")
+    for count in counts:
+        run.expect(str(count) in run.output, f'the counts of every turn, such as "Prompt tokens: {count}"')
 
-    hint = "Make config.MAX_ITERS requests at most. The check changes that constant."
-    story = f"never stops calling, and config.MAX_ITERS is {limit}"
-    run = talk(
-        program, ["Never stop"], [call("get_files_info") for _ in range(limit)], story, if_it_asks_on=hint
-    )
-    run.expect_requests(limit, hint)
-    message = f"Maximum iterations ({limit}) reached"
-    run.expect(message in run.output, f'"{message}."', "Say why you stopped.")
-    hint = "A run that hit the limit has failed. sys.exit(message) prints it and exits with 1."
-    run.expect(run.exit_code == 1, "exit code 1", hint, f"exit code {run.exit_code}")
+    script = [call("get_files_info") for _ in range(limit)]
+    because = f"because the check has changed config.MAX_ITERS to {limit}"
+    run = talk(program, ["Never stop"], script, "never stops calling", stop_because=because)
+    run.expect_requests(limit, because)
+    expect_the_limit_to_fail(program, run, limit)
+
+
+def expect_the_limit_to_fail(program: Program, run: Conversation, limit: int) -> None:
+    message, last_line = f"Maximum iterations ({limit}) reached.", run.output.strip().split("\n")[-1]
+    run.expect(last_line and "get_files_info" not in last_line, f"at the end, a message such as: {message}")
+    run.expect_exit_code(1, "because a run that reaches the limit has failed")
+    program.compare_wording(run.output, message)
 
 
 def calculator(program: Program) -> None:
     fresh_calculator(program)
-    source = program.work / "pkg" / "calculator.py"
-    sound, operator, wrong = text_of(source), random.choice("+-"), random.randint(3, 9)
+    source, file = program.work / "pkg" / "calculator.py", "functions/write_file.py"
+    correct, operator, wrong = text_of(source), random.choice("+-"), random.randint(3, 9)
     fresh_calculator(program, operator, wrong)
     broken, old, new = text_of(source), f'"{operator}": {wrong}', f'"{operator}": 1'
     script = [
@@ -183,70 +240,82 @@ def calculator(program: Program) -> None:
     run = talk(
         program, ["Fix the calculator"], script, f"reads it, replaces {old} with {new}, and runs the tests"
     )
+    expect_names(run, "write_file")
     expect_declared(
         run, "write_file", {"file_path": "STRING", "content": "STRING"}, {"old_content": "STRING"}
     )
-    run.expect_requests(len(script), "Your loop must work first: check loop.")
-    hint = "With old_content, read the file, replace that passage with content, and write the whole back."
-    if not text_of(source):
-        hint = 'Opening a file with "w" empties it at once. Read it first.'
-    got = f"the result: {run.results[1]}\nand a file that starts: {(text_of(source) or '')[:80]!r}"
-    if text_of(source) == broken:
-        got = f"the result: {run.results[1]}\nand a file that is unchanged"
-        hint += " str.replace changes nothing in place: it returns the new text."
-    run.expect_sent(text_of(source) == sound, "that one change in the file", hint, got, r"def write_file")
-    hint = "The file is fixed, so the fault is in running it: check running."
-    run.expect_sent("OK" in run.results[2], "the tests to pass", hint, run.results[2], r"def run_python_file")
+    run.expect_requests(len(script), "one for each turn")
+    found = text_of(source)
+    got = "a file that has not changed" if found == broken else f"a file that starts {(found or '')[:80]!r}"
+    clue = Clue(r"^\s*\w+\.replace\(", "str.replace returns the new text. It does not change the old text.")
+    got += f"\nThe result was: {run.results[1]}"
+    run.expect(found == correct, "the same file with that one change", got, at=file, clue=clue)
+    run.expect(not is_error(run.results[1]), "a message that the edit worked", run.results[1], at=file)
+    run.expect("OK" in run.results[2], "tests that pass, because the file is fixed", run.results[2])
+    expect_careful_edits(program)
 
+
+def expect_careful_edits(program: Program) -> None:
+    program.ascii_locale = True
     twice = word()
-    text = f"{twice} and {twice}\n"
+    text = f"{twice} and {twice}\ncafé\n"
     notes = put(program.work / "notes.txt", text)
-    for old, because, hint in [
-        (twice, "it occurs twice", "Count the matches. With more than one, you cannot know which was meant."),
-        (word(), "it is not in the file", "str.replace is silent when it finds nothing. Count the matches."),
-    ]:
-        run = expect_error(program, "write_file", "notes.txt", "new", old, because=because, hint=hint)
-        hint = "Decide before you open the file for writing, which empties it."
-        run.expect(text_of(notes) == text, "the file unchanged", hint, repr(text_of(notes)))
-    hint = "A file that does not exist cannot be edited."
-    expect_error(
-        program, "write_file", "absent.txt", "new", "old", because="there is no such file", hint=hint
-    )
-    run = program.call("write_file", "notes.txt", twice)
-    hint = "Without old_content, write the whole file as before."
-    run.expect(text_of(notes) == twice, f'notes.txt to hold "{twice}"', hint, repr(text_of(notes)))
+    edit: Json = {"file_path": "notes.txt", "content": "new", "setting": f"The file holds {text!r}."}
+    for old, because in [(word(), "old_content is not in the file"), (twice, "old_content occurs twice")]:
+        run = expect_error(program, "write_file", because, old_content=old, **edit)
+        run.expect(text_of(notes) == text, "no change to the file", repr(text_of(notes)))
+    if 2 not in numbers_in(run.text) and "twice" not in run.text:
+        program.advice.append(
+            "Tell the model how many times old_content occurs, so that it can fix its call."
+        )
+
+    run = program.call("write_file", old_content=" and ", **edit)
+    edited = text.replace(" and ", "new")
+    run.expect(text_of(notes) == edited, f"notes.txt to hold {edited!r}", repr(text_of(notes)))
+    absent: Json = {"file_path": "absent.txt", "content": "new"}
+    run = expect_error(program, "write_file", "there is no such file", old_content="old", **absent)
+    run.expect(not (program.work / "absent.txt").exists(), "no new file", "a new file, absent.txt")
+
+    advise_on_empty_old_content(program)
+
+
+def advise_on_empty_old_content(program: Program) -> None:
+    """This is only advice, because a program that takes an empty old_content as none must keep passing."""
+    one_letter, empty = put(program.work / "letter.txt", "x"), put(program.work / "empty.txt")
+    run = program.call("write_file", file_path=one_letter.name, content="new", old_content="")
+    if text_of(one_letter) != "x" or not is_error(run.text):
+        program.advice.append("An empty old_content must not replace a file that has text. Return an error.")
+    for file in (empty, program.work / "absent.txt"):
+        program.call("write_file", file_path=file.name, content="new", old_content="")
+        if text_of(file) != "new":
+            program.advice.append(f"With an empty old_content, a file that is {file.stem} should be written.")
 
 
 def fifth_function(program: Program) -> None:
     fresh_calculator(program)
-    old, new, text = f"{word()}.txt", f"{word()}/{word()}.txt", word()
+    old, near, new, text = f"{word()}.txt", f"pkg/{word()}.txt", f"{word()}/{word()}/{word()}.txt", word()
     put(program.work / old, text)
-    run = program.call("move_file", old, new, if_it_crashes="Create the destination's missing folders first.")
-    hint = "Really move it: create the missing folders, then rename."
-    has_moved = text_of(program.work / new) == text and not (program.work / old).exists()
-    run.expect(
-        has_moved, f"the file at {new}, and gone from {old}", hint, f"it is not\nIt returned: {run.text}"
-    )
-    run.expect(run.text and not is_error(run.text), "a message that it was moved", "Say what you did.")
+    for source, destination, setting in [(old, near, ""), (near, new, "The two folders do not exist yet.")]:
+        run = program.call("move_file", source=source, destination=destination, setting=setting)
+        has_moved = text_of(program.work / destination) == text and not (program.work / source).exists()
+        expected = f"the file at {destination}, and gone from {source}"
+        run.expect(has_moved, expected, f"a file that was not moved\nIt returned: {run.text}")
+        run.expect(run.text and not is_error(run.text), "a message that the file was moved")
 
     outside = put(program.home / "outside.txt", word())
-    both = "There are two paths, and each needs the guard."
-    for source, destination, because, hint in [
-        (new, "../taken.txt", "the destination is outside", both),
-        ("../outside.txt", "brought.txt", "the source is outside", both),
-        (
-            new,
-            "main.py",
-            "main.py exists",
-            "A move must not destroy a file. Refuse if the destination exists.",
-        ),
-        ("absent.txt", "found.txt", "there is no such file", "See that the source is a file."),
+    for source, destination, because in [
+        (new, "../taken.txt", "the destination is outside"),
+        ("../outside.txt", "brought.txt", "the source is outside"),
+        (new, "main.py", "main.py exists, and a move must not destroy a file"),
+        ("absent.txt", "found.txt", "there is no such file"),
+        ("pkg", "lib", "the source is a folder"),
     ]:
-        run = expect_error(program, "move_file", source, destination, because=because, hint=hint)
-        run.expect((program.work / new).exists() and outside.exists(), "nothing moved", hint, "a moved file")
+        run = expect_error(program, "move_file", because, source=source, destination=destination)
+        run.expect((program.work / new).exists() and outside.exists(), "no move", "a moved file")
 
     script = [call("move_file", source=new, destination=old), say("Moved.")]
     run = talk(program, ["Move it back"], script, "calls move_file")
+    expect_names(run, "move_file")
     expect_declared(run, "move_file", {"source": "STRING", "destination": "STRING"}, {})
-    hint = "Declaring a function only tells the model. call_function must know it too."
-    run.expect_sent(text_of(program.work / old) == text, f"the file at {old}", hint, run.results, DISPATCH)
+    has_moved, got = text_of(program.work / old) == text, f"this result: {' '.join(run.results)}"
+    run.expect(has_moved, "call_function to run your move_file", got, at="call_function.py")

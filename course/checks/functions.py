@@ -2,16 +2,23 @@
 
 import random
 import re
+from typing import Any
 
 from course.files import put, text_of
-from course.running.program import Program, Run
+from course.running.program import Program
+from course.running.run import Clue, Run
 from course.running.words import word
 
-NO_RAISING = 'Return a string that starts with "Error:". An exception would end the whole run.'
+STARTSWITH = Clue(
+    r"\.startswith\(|commonprefix\(",
+    'This compares letters, and "app_backup" starts with "app". Compare whole folder names, '
+    "with Path.is_relative_to.",
+)
+TWO_DOTS = Clue(r"""["']\.\./?["']""", "A path can contain .. and still be inside. Check where it ends.")
 
 
 def new_project(program: Program) -> None:
-    """Under a new name, so that a function has to use the working directory that it is given."""
+    """It has a new name, so that a function must use the working directory that it is given."""
     program.work = program.home / word()
     program.work.mkdir()
 
@@ -20,193 +27,222 @@ def is_error(text: str) -> bool:
     return text.lstrip().startswith("Error")
 
 
-def expect_error(program: Program, name: str, *arguments: object, because: str, hint: str) -> Run:
-    run = program.call(name, *arguments, if_it_crashes=f"Look out for this case: {because}. {NO_RAISING}")
-    run.expect(is_error(run.text), f'a string that starts with "Error:", since {because}', hint)
+def numbers_in(text: str) -> list[int]:
+    """The numbers that stand alone, so not the digits in a name such as otter17359."""
+    return [int(digits) for digits in re.findall(r"\b\d+(?=\b|[A-Za-z])", text)]
+
+
+def expect_error(program: Program, name: str, because: str, clue: Clue | None = None, **keywords: Any) -> Run:
+    expected = f'a string that starts with "Error:", because {because}'
+    run = program.call(name, expected=expected, **keywords)
+    if "Error:" in run.text[:200] and not is_error(run.text) and "Traceback" not in run.text:
+        run.fail(expected, run.text, run.file, 'Put nothing before "Error:".')
+    run.expect(is_error(run.text), expected, clue=clue)
     return run
 
 
-def expect_guard(program: Program, name: str, file: str, *arguments: object) -> None:
-    """Three ways out of the working directory, each to something that exists. `file` is "" for a folder."""
+def expect_guard(program: Program, name: str, file: str = "", **keywords: Any) -> None:
+    """Try three ways out of the working directory. Without a `file`, the function takes a directory."""
     sibling, other = f"{program.work.name}_backup", word()
-    for folder, given, hint in [
-        (
-            other,
-            f"../{other}",
-            "Make the path absolute first, which removes each .., then see where it lies.",
-        ),
-        (
-            other,
-            str(program.home / other),
-            "Joining to an absolute path drops what came before. Guard the result.",
-        ),
-        (
-            sibling,
-            f"../{sibling}",
-            f'startswith compares letters, and "{sibling}" starts with "{program.work.name}". '
-            "Compare whole folder names, with Path.is_relative_to.",
-        ),
+    for folder, given, clue in [
+        (other, f"../{other}", None),
+        (other, str(program.home / other), None),
+        (sibling, f"../{sibling}", STARTSWITH),
     ]:
         target = put(program.home / folder / (file or "secret.txt"), "print('secret')")
-        path = f"{given}/{file}" if file else given
-        run = expect_error(program, name, path, *arguments, because="the path is outside", hint=hint)
-        hint = "Guard the path before you touch the file."
-        run.expect(text_of(target) == "print('secret')", "the file outside unchanged", hint, "a changed file")
+        path = {"file_path": f"{given}/{file}"} if file else {"directory": given}
+        run = expect_error(program, name, "the path is outside", clue, **path, **keywords)
+        run.expect(text_of(target) == "print('secret')", "no change to the file outside", "a changed file")
 
 
 def listing(program: Program) -> None:
     new_project(program)
-    folder, inner, sizes = word(), f"{word()}.py", {f"{word()}.txt": random.randrange(999) for _ in range(3)}
+    folder, inner = word(), f"{word()}.py"
+    sizes = {f"{word()}.txt": size for size in random.sample(range(100, 999), 3)}
     for name, size in sizes.items():
         put(program.work / name, "x" * size)
     put(program.work / folder / inner, "pass")
 
-    run = program.call("get_files_info", ".", if_it_crashes="An entry's name must be joined to its folder.")
-    hint = "The working directory itself counts as inside. It may be relative: make both sides absolute."
-    run.expect(not is_error(run.text), "a listing of the working directory", hint)
-    for name, size in sizes.items():
-        line = f"- {name}: file_size={size} bytes, is_dir=False"
-        hint = "Match the line's form exactly." if name in run.text else "List what is really in the folder."
-        run.expect(line in run.text, f"the line {line}", hint)
-    is_marked = re.search(rf"- {folder}: file_size=\d+ bytes, is_dir=True", run.text)
-    hint = "Ask is_dir of the entry's full path, not of its bare name."
-    run.expect(is_marked, f"a line for the folder {folder}, with is_dir=True", hint)
+    def expect_entry(run: Run, name: str, size: int | None) -> None:
+        """A folder has no `size` that we could know."""
+        wanted = f"- {name}: file_size={size or '...'} bytes, is_dir={size is None}"
+        line = next((line for line in run.text.splitlines() if name in line), "")
+        has_size = size is None or size in numbers_in(line)
+        has_kind = re.findall(r"true|false", line.lower()) == [str(size is None).lower()]
+        run.expect(has_size and has_kind, f"a line such as: {wanted}")
 
-    run = program.call("get_files_info", if_it_crashes='Give directory the default ".".')
-    run.expect(folder in run.text, "the same listing as for '.'", 'Give directory the default ".".')
-    run = program.call("get_files_info", folder)
-    hint = "directory is relative to working_directory: join the two."
-    run.expect(f"- {inner}: file_size=4 " in run.text, f"a line for {inner}, of 4 bytes", hint)
-    run = program.call("get_files_info", f"{folder}/..")
-    hint = "A path may hold .. and still be inside. Judge where it ends, not how it is spelt."
-    run.expect(f"- {folder}:" in run.text, "a listing of the working directory", hint)
+    run = program.call("get_files_info", directory=".")
+    run.expect(not is_error(run.text), "a listing, because the working directory itself counts as inside")
+    for name in [*sizes, folder]:
+        expect_entry(run, name, sizes.get(name))
+    run = program.call("get_files_info", directory=folder)
+    expect_entry(run, inner, 4)
+    program.compare_wording(run.text, f"- {inner}: file_size=4 bytes, is_dir=False")
+    run = program.call("get_files_info")
+    run.expect(folder in run.text, 'a listing of the working directory, because the default directory is "."')
+    run = program.call("get_files_info", directory=f"{folder}/..")
+    is_listed = not is_error(run.text) and all(name in run.text for name in sizes)
+    run.expect(is_listed, "a listing of the working directory", clue=TWO_DOTS)
 
-    expect_guard(program, "get_files_info", "")
-    hint = "See that the path is a directory before you list it."
-    expect_error(program, "get_files_info", f"{folder}/{inner}", because="that is a file", hint=hint)
-    expect_error(program, "get_files_info", word(), because="there is no such folder", hint=hint)
+    expect_guard(program, "get_files_info")
+    expect_error(program, "get_files_info", "that is a file", directory=f"{folder}/{inner}")
+    expect_error(program, "get_files_info", "there is no such folder", directory=word())
 
 
 def reading(program: Program) -> None:
     new_project(program)
-    limit = random.randrange(60, 90)
+    limit, name = random.randrange(60, 90), f"docs/{word()}.txt"
     program.configure(MAX_CHARS=limit)
+    program.ascii_locale = True
 
-    def read(text: str, note: str) -> Run:
-        name = f"docs/{word()}.txt"
+    def read(text: str, description: str) -> Run:
         put(program.work / name, text)
-        run = program.call("get_file_content", name)
-        run.tried += f"\nThe file {note}, and config.MAX_CHARS is {limit}."
-        return run
+        setting = f"The file {description}. The check has changed config.MAX_CHARS to {limit}."
+        return program.call("get_file_content", file_path=name, setting=setting)
 
     text = f"  {word()}\n{word()}\n"
     run = read(text, "is short")
-    run.expect(run.text == text, repr(text), "Return a short file exactly as it is.", repr(run.text))
+    run.expect(run.text == text, f"exactly its text: {text!r}", repr(run.text))
 
-    text = "".join(word() for _ in range(30))
-    run = read(text, f"has {len(text)} characters")
-    is_cut = run.text.startswith(text[:limit]) and not run.text.startswith(text[: limit + 1])
-    hint = "Read config.MAX_CHARS characters and no more. The check changes that constant."
-    run.expect(is_cut, f"its first {limit} characters, then a notice", hint)
-    notice = f"truncated at {limit} characters"
-    hint = "Say that you cut it, or the model takes the part for the whole."
-    run.expect(notice in run.text, f'a notice with "{notice}"', hint)
+    text = "".join(word() for _ in range(30))[:limit]
+    for rest in ("#" * 500, "#"):
+        run = read(text + rest, f"has {limit + len(rest)} characters")
+        notice = run.text.removeprefix(text)
+        lessons_notice = f'[...File "{name}" truncated at {limit} characters]'
+        is_cut = run.text.startswith(text) and not notice.startswith("#")
+        run.expect(is_cut, f"its first {limit} characters, and then a notice")
+        is_true = limit in numbers_in(notice) or not numbers_in(notice)
+        run.expect(re.search(r"\w", notice) and is_true, f"after the text, a notice such as {lessons_notice}")
+    program.compare_wording(notice, lessons_notice)
 
-    run = read(text[:limit], f"has exactly {limit} characters")
-    hint = "Nothing was cut here. Try to read one character more, to learn whether there is any."
-    run.expect(run.text == text[:limit], "the whole file, with no notice", hint)
+    run = read(text, f"has exactly {limit} characters")
+    run.expect(run.text == text, "the whole file with no notice, because nothing was cut")
     run = read("é" * limit, f"is {limit} times é, in UTF-8")
-    hint = 'Open it as text, with encoding="utf-8", and count characters, not bytes.'
-    run.expect(run.text == "é" * limit, "the whole file, with no notice", hint)
+    clue = Clue(r"open\((?!.*(utf|encoding|b[\"'])).*\)", 'Open the file with encoding="utf-8".')
+    run.expect(run.text == "é" * limit, f"all {limit} characters, with no notice", clue=clue)
 
     put(program.work / "logo.png", b"\x89PNG\xff\xfe\x00")
-    program.call(
-        "get_file_content", "logo.png", if_it_crashes='Not every file is text: use errors="replace".'
-    )
+    hints = {"UnicodeDecodeError": 'Not every file is text. Open it with errors="replace".'}
+    program.call("get_file_content", file_path="logo.png", crash_hints=hints)
     expect_guard(program, "get_file_content", "secret.txt")
-    hint = "See that the path is a file before you open it."
-    expect_error(program, "get_file_content", f"{word()}.txt", because="there is no such file", hint=hint)
-    expect_error(program, "get_file_content", "docs", because="that is a folder", hint=hint)
+    expect_error(program, "get_file_content", "there is no such file", file_path=f"{word()}.txt")
+    expect_error(program, "get_file_content", "that is a folder", file_path="docs")
 
 
 def writing(program: Program) -> None:
     new_project(program)
+    program.ascii_locale = True
 
-    def write(name: str, content: str, hint: str) -> None:
-        run = program.call("write_file", name, content, if_it_crashes=hint)
+    def write(name: str, content: str, setting: str = "") -> Run:
+        run = program.call("write_file", file_path=name, content=content, setting=setting)
         found = text_of(program.work / name)
-        if is_error(run.text):
-            hint = "This should have worked. Create the missing folders, and allow for those that exist."
         got = "no such file" if found is None else f"a file that holds {found!r}"
-        run.expect(found == content, f"{name} to hold {content!r}", hint, f"{got}\nIt returned: {run.text}")
-        message = f'Successfully wrote to "{name}" ({len(content)} characters written)'
-        run.expect(message in run.text, message, "Give the path as it came, and len(content).")
+        clue = Clue(r"""open\(.*["']a["']""", 'The mode "a" adds to a file. To replace its text, use "w".')
+        run.expect(
+            found == content, f"{name} to hold {content!r}", f"{got}\nIt returned: {run.text}", clue=clue
+        )
+        numbers = numbers_in(run.text)
+        is_true = run.text and not is_error(run.text) and (len(content) in numbers or not numbers)
+        run.expect(is_true, f"a message such as: {success(name, content)}")
+        return run
 
-    name = f"{word()}.txt"
-    hint = "Saying so is not enough: the check looks at the file, inside the working directory."
-    write(name, f"{word()} {word()}\n{word()}\n", hint)
-    write(name, word(), 'Replace what the file held: open it with "w".')
-    write(f"{word()}/{word()}/{name}", word(), "Create the missing folders first, however many there are.")
-    write(name, f"café {word()}", 'Write with encoding="utf-8".')
+    def success(name: str, content: str) -> str:
+        return f'Successfully wrote to "{name}" ({len(content)} characters written)'
 
-    expect_guard(program, "write_file", "notes.txt", word())
+    name, content = f"{word()}.txt", f"{word()} {word()}\n{word()}\n"
+    program.compare_wording(write(name, content).text, success(name, content))
+    write(name, word(), "The file exists already.")
+    write(f"{word()}/{word()}/{name}", word(), "Its two folders do not exist yet.")
+    write(name, f"café {word()}")
+    write(name, "")
+
+    expect_guard(program, "write_file", "notes.txt", content=word())
     folder = word()
-    run = program.call("write_file", f"../{folder}/notes.txt", word())
-    hint = "Guard the path before you create any folder."
-    run.expect(not (program.home / folder).exists(), "nothing new outside", hint, f"a new folder ../{folder}")
+    run = program.call("write_file", file_path=f"../{folder}/notes.txt", content=word())
+    got, hint = f"a new folder, ../{folder}", "Guard the path before you create any folder."
+    run.expect(not (program.home / folder).exists(), "nothing new outside", got, hint=hint)
     (program.work / "docs").mkdir()
-    hint = "Writing can fail: catch OSError."
-    expect_error(program, "write_file", "docs", word(), because="that is a folder", hint=hint)
-    hint = "Creating the folders can fail too: do it inside the try."
-    program.call("write_file", f"{name}/notes.txt", word(), if_it_crashes=hint)
+    expect_error(program, "write_file", "that is a folder", file_path="docs", content=word())
+    because = f"{name} is a file, so no folder can be made there"
+    expect_error(program, "write_file", because, file_path=f"{name}/notes.txt", content=word())
+
+
+def name_of_arguments(program: Program) -> str:
+    """Our lesson calls this parameter `arguments`, and the Boot.dev course calls it `args`."""
+    run = program.try_call("run_python_file", file_path="absent.py", args=[])
+    return "arguments" if run.ending.kind == "crash" and not run.ending.line else "args"
+
+
+def run_script(program: Program, code: str, **keywords: Any) -> Run:
+    name = f"tools/{word()}.py"
+    put(program.work / name, code)
+    hints = {
+        "CalledProcessError": "A script that fails is a result, not an exception. Do not use check=True.",
+        "TimeoutExpired": "Catch subprocess.TimeoutExpired, and return an error.",
+        "not NoneType": "arguments is None when there are none. Use `arguments or []`.",
+    }
+    setting = f"The script is: {code or 'empty'}"
+    return program.call("run_python_file", file_path=name, setting=setting, crash_hints=hints, **keywords)
 
 
 def running(program: Program) -> None:
     new_project(program)
-
-    def run(source: str, *arguments: list[str], if_it_crashes: str = "") -> Run:
-        name = f"tools/{word()}.py"
-        put(program.work / name, source)
-        run = program.call("run_python_file", name, *arguments, if_it_crashes=if_it_crashes)
-        run.tried += f"\nThe script is: {source or 'empty'}"
-        return run
-
-    a, b = random.randrange(100, 999), random.randrange(100, 999)
-    run = run(f"print({a} * {b})", if_it_crashes="arguments can be None. Use `arguments or []`.")
-    hint = "Run the script's full path, with capture_output=True and text=True, and return what it printed."
-    run.expect(re.search(rf"STDOUT:\s*{a * b}", run.text), f"STDOUT: and then {a * b}", hint)
-
-    arguments = [f"{word()} * 2", word()]
-    run = run("import sys; print(sys.argv[1:])", arguments)
-    hint = "Pass a list to subprocess.run, with each argument as an item of its own, and no shell."
-    run.expect(str(arguments) in run.text, f"{arguments} in the output", hint)
-    run = run("import os; print('in', os.path.basename(os.getcwd()))")
-    run.expect(
-        f"in {program.work.name}" in run.text, f"in {program.work.name}", "Pass cwd=working_directory."
-    )
-
-    code = random.randrange(2, 99)
-    source = f"import sys; print({a} + {b}); print({a} * {b}, file=sys.stderr); sys.exit({code})"
-    run = run(source, if_it_crashes="A script that fails is a result, not an exception: drop check=True.")
-    hint = "Return both streams when a script fails: the model needs the traceback."
-    has_both = str(a + b) in run.text and re.search(rf"STDERR:\s*{a * b}", run.text)
-    run.expect(has_both, f"STDOUT: with {a + b}, and STDERR: with {a * b}", hint)
-    message = f"Process exited with code {code}"
-    run.expect(message in run.text, message, "Event returncode when it is not 0.")
-    run = run("")
-    hint = "An empty result tells the model nothing. Say that there was no output."
-    run.expect("No output produced" in run.text, "No output produced.", hint)
+    expect_output_and_exit_code(program)
+    expect_the_right_process(program)
 
     expect_guard(program, "run_python_file", "script.py")
-    hint = "See that the file exists, and that its name ends with .py, before you run it."
-    put(program.work / "notes.txt", "print(1)")
-    expect_error(program, "run_python_file", "notes.txt", because="that is not a Python file", hint=hint)
-    expect_error(program, "run_python_file", f"{word()}.py", because="there is no such file", hint=hint)
+    for name in ("notes.txt", "notes.py.txt", "happy"):
+        put(program.work / name, "print(1)")
+        expect_error(program, "run_python_file", "its name does not end with .py", file_path=name)
+    expect_error(program, "run_python_file", "there is no such file", file_path=f"{word()}.py")
+    (program.work / "folder.py").mkdir()
+    expect_error(program, "run_python_file", "that is a folder", file_path="folder.py")
 
-    program.configure(TIMEOUT=1)
-    hint = "Catch subprocess.TimeoutExpired, and say that the script timed out."
-    run = run(f"import time; time.sleep(6); print({a} * {b})", if_it_crashes=hint)
-    run.tried += "\nconfig.TIMEOUT is 1."
-    stopping = "Pass timeout=config.TIMEOUT. The check changes that constant."
-    run.expect(str(a * b) not in run.text, "the script to be stopped after 1 second", stopping)
-    run.expect(is_error(run.text) and "timed out" in run.text, '"Error:" and "timed out"', hint)
+    program.configure(TIMEOUT=0.3)
+    run = run_script(program, "import time; time.sleep(4)")
+    run.tried += "\nThe check has changed config.TIMEOUT to 0.3."
+    run.expect(is_error(run.text), 'a string that starts with "Error:", because the script took too long')
+    program.compare_wording(run.text, "Error: executing Python file: timed out after 0.3 seconds")
+
+
+def expect_output_and_exit_code(program: Program) -> None:
+    out, err = word(), word()
+    run = run_script(program, f"print({out!r})")
+    run.expect(out in run.text, f"STDOUT: and then {out}")
+    hint = "The output is bytes. Pass text=True to get a string."
+    run.expect(f"b'{out}" not in run.text, f"STDOUT: and then {out}", hint=hint)
+    run = run_script(program, f"import sys; print({err!r}, file=sys.stderr)")
+    run.expect(err in run.text and not is_error(run.text), f"STDERR: and then {err}, also when the code is 0")
+
+    code = random.randrange(2, 99)
+    run = run_script(
+        program, f"import sys; print({out!r}); print({err!r}, file=sys.stderr); sys.exit({code})"
+    )
+    lessons_text = f"STDOUT:\n{out}\nSTDERR:\n{err}\nProcess exited with code {code}"
+    is_whole = out in run.text and err in run.text and code in numbers_in(run.text)
+    is_swapped = re.search(rf"(?i)stdout:\s*{err}|stderr:\s*{out}", run.text)
+    run.expect(is_whole and not is_swapped, f"both streams and the exit code:\n{lessons_text}")
+    program.compare_wording(run.text, lessons_text)
+
+    run = run_script(program, "raise SystemExit(1)")
+    run.expect(1 in numbers_in(run.text), "Process exited with code 1")
+    run = run_script(program, "import os; os.kill(os.getpid(), 9)")
+    run.expect(9 in numbers_in(run.text), "the exit code, which is -9 for a killed script (9 on Windows)")
+    run = run_script(program, "")
+    has_only_labels = re.search(r"(?i)stdout|stderr|code 0", run.text) and "no " not in run.text.lower()
+    run.expect(run.text.strip() and not has_only_labels, "a message such as: No output produced.")
+    program.compare_wording(run.text, "No output produced.")
+
+
+def expect_the_right_process(program: Program) -> None:
+    arguments = [f"{word()} * 2", word()]
+    run = run_script(program, "import sys; print(sys.argv[1:])", **{name_of_arguments(program): arguments})
+    run.expect(str(arguments) in run.text, f"{arguments} in the output: each argument, unchanged")
+    run = run_script(program, "import os; print('in', os.path.basename(os.getcwd()))")
+    run.expect(f"in {program.work.name}" in run.text, f'"in {program.work.name}", the working directory')
+    run = run_script(program, "import sys; print('It read:', sys.stdin.read())")
+    hint = "The script has read the agent's own input. Pass stdin=subprocess.DEVNULL."
+    run.expect("typed by the user" not in run.text, "a script that gets no input", hint=hint)
+    run = run_script(program, "import sys; print('It writes .pyc files:', not sys.dont_write_bytecode)")
+    hint = 'Python needs "-B" before the path of the script.'
+    run.expect("files: True" not in run.text, "a script that writes no .pyc files", hint=hint)

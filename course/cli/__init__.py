@@ -14,13 +14,14 @@ COMMANDS = {
     "lesson": "print an exercise's lesson",
     "check": "check your work",
     "watch": "check again whenever you save",
-    "run": "run your program against the lesson's scripted model, and show the wire",
+    "run": "run your program against the lesson's scripted model, and show the requests",
     "hint": "show one more hint",
     "solution": "show what our solution changes",
-    "reset": "start an exercise afresh, or skip to it; a copy of your work is kept",
+    "reset": "start an exercise again, or skip to it; a copy of your work is kept",
     "hunt": "set an agent, with a real model, on a small project",
     "grade": "event by lesson what works in any build of the agent",
-    "verify": "prove the course itself",
+    "verify": "test the course itself, with right and wrong answers",
+    "mutate": "test the checks, with many small changes to each solution",
 }
 
 
@@ -28,6 +29,12 @@ def seconds(text: str) -> float:
     if not 0 < float(text) < 1e6:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
     return float(text)
+
+
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
+    return int(text)
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -43,6 +50,9 @@ def make_parser() -> argparse.ArgumentParser:
     add["run"]("--exercise", dest="name", metavar="NAME", help="another lesson's model; it must come first")
     add["run"]("arguments", nargs="*", metavar="ARGS", help="for your program (default: the lesson's own)")
     add["verify"]("names", nargs="*", metavar="NAME", help="exercises or hunts (default: all)")
+    add["mutate"]("names", nargs="*", metavar="NAME", help="exercises (default: all)")
+    add["mutate"]("--sample", type=count, metavar="N", help="try only N mutants, chosen at random")
+    add["mutate"]("--seed", type=int, default=0, help="for the choice of the sample (%(default)s)")
 
     add["hunt"]("hunt", nargs="?", metavar="NAME", help="leave it out for the list")
     add["hunt"]("--mine", action="store_true", help="run your agent in place of the finished one")
@@ -78,6 +88,10 @@ def perform(options: argparse.Namespace, folder: Path) -> int:
             from course.verification.verify import verify
 
             return verify(options.names)
+        case "mutate":
+            from course.verification.mutate import mutate
+
+            return mutate(options.names, options.sample, options.seed)
         case "hunt":
             from course.hunts.command import hunt
 
@@ -91,6 +105,8 @@ def perform(options: argparse.Namespace, folder: Path) -> int:
 
     learner = Learner(folder)
     name = getattr(options, "name", None)
+    if options.command == "lesson" and (name == catalog.CLOSING_LESSON.stem or not (name or learner.to_do)):
+        return commands.closing_lesson()
     exercise = learner.current if name is None else catalog.find(name)
     match options.command:
         case "list":

@@ -1,4 +1,4 @@
-"""What a learner does from day to day. Each command returns its exit code."""
+"""The commands that a learner uses every day. Each command returns its exit code."""
 
 import os
 import time
@@ -6,14 +6,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from course import catalog, checks
-from course.catalog import Exercise
+from course.catalog import CLOSING_LESSON, Exercise
 from course.cli.learner import Learner
 from course.errors import COMMAND
 from course.files import program_files
 from course.output import labelled, progress_bar, show
-from course.running.program import Failure, Program
+from course.running.program import Program
 
-POLL = 0.05  # seconds between two looks of `watch` at the files
+POLL = 0.05  # seconds between two checks for a changed file, in `watch`
 
 
 def shown(path: Path) -> str:
@@ -39,6 +39,7 @@ def show_next(learner: Learner) -> None:
     show_progress(learner)
     if not learner.to_do:
         show("Every exercise is done: you have built a coding agent.", "green")
+        show(f"Now compare it with the finished agent: {COMMAND} lesson {CLOSING_LESSON.stem}")
         show(f"Give it a real model and a real task: {COMMAND} hunt")
     else:
         show(heading(learner.current), "bold")
@@ -52,7 +53,7 @@ def status(learner: Learner) -> int:
         f"\n{COMMAND} COMMAND\n"
         "  lesson       print the lesson\n"
         "  check        check your work (watch: again at every save)\n"
-        "  run          run your program, and see its prints and the wire\n"
+        "  run          run your program, and see its output, requests and responses\n"
         "  hint         one more hint (solution: the whole answer)\n"
         "  list         all the exercises (reset NAME: start at any of them)"
     )
@@ -64,7 +65,13 @@ def list_exercises(learner: Learner) -> int:
         state = "done" if exercise.name in learner.done else "next" if exercise == learner.current else ""
         line = f"{state:<5}{exercise.number:>2}  {exercise.name:<15} {exercise.title}"
         show(line, {"done": "green", "next": "bold"}.get(state, ""))
+    show(f"{'':9}{CLOSING_LESSON.stem:<15} The last lesson: your program beside ours")
     show_progress(learner)
+    return 0
+
+
+def closing_lesson() -> int:
+    show(CLOSING_LESSON.read_text(encoding="utf-8").rstrip())
     return 0
 
 
@@ -79,22 +86,18 @@ def check(learner: Learner, exercise: Exercise) -> int:
     return give_verdict(learner, exercise, checks.check(exercise, learner.folder))
 
 
-def show_failure(failure: Failure) -> None:
-    show(labelled("Tried", failure.tried))
-    show(labelled("Expected", failure.expected))
-    show(labelled("Got", failure.got))
-    show(labelled("Where", failure.where))
-    show(labelled("Hint", failure.hint), "yellow")
-
-
-def give_verdict(learner: Learner, exercise: Exercise, failure: Failure | None) -> int:
-    learner.note(exercise, passed=not failure)
-    if not failure:
-        show(f"Passed: {exercise.name}\n", "green")
+def give_verdict(learner: Learner, exercise: Exercise, verdict: checks.Verdict) -> int:
+    learner.note(exercise, passed=not verdict.failure)
+    if not verdict.failure:
+        show(f"Passed: {exercise.name}", "green")
+        for advice in verdict.advice:
+            show(labelled("Advice", advice), "yellow")
+        show()
         show_next(learner)
         return 0
     show(f"Not yet: {exercise.name}", "red")
-    show_failure(failure)
+    for label, text in verdict.failure.parts():
+        show(labelled(label, text), "yellow" if label == "Hint" else "")
     show(f"\nThe lesson is {shown(exercise.lesson)}. Stuck? {COMMAND} hint {exercise.name}")
     if exercise.number > learner.current.number:
         show(f"It builds on the exercises before it. To skip those: {COMMAND} reset {exercise.name}")
@@ -119,11 +122,13 @@ def watch(learner: Learner) -> int:
     seen = None
     with suppress(KeyboardInterrupt):
         while True:
-            with Program(learner.folder) as program, suppress(FileNotFoundError):  # it starts while we wait
+            with Program() as program, suppress(FileNotFoundError):  # its process starts while we wait
                 now = wait_for_a_save(learner.folder, seen)
                 learner.load()
                 show(f"\n{time.strftime('%H:%M:%S')} {'-' * 60}", "dim")
-                give_verdict(learner, learner.current, checks.check_in(program, learner.current))
+                give_verdict(
+                    learner, learner.current, checks.check_with(program, learner.current, learner.folder)
+                )
                 if not learner.to_do:
                     break
                 show("Watching for your next save. Ctrl-C stops.", "dim")
@@ -137,7 +142,7 @@ def hint(learner: Learner, exercise: Exercise) -> int:
     for number, text in enumerate(exercise.hints[:count], 1):
         show(f"Hint {number} of {len(exercise.hints)}: {text}", "yellow" if number == count else "")
     if count == len(exercise.hints):
-        show(f"That was the last. For the whole answer: {COMMAND} solution {exercise.name}")
+        show(f"That was the last hint. For the whole answer: {COMMAND} solution {exercise.name}")
     return 0
 
 

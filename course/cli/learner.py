@@ -1,4 +1,4 @@
-"""The learner's folder: their program, how far they are, and copies of whatever was replaced."""
+"""The learner's folder: their program, their progress, and backups of the files that were replaced."""
 
 import json
 import os
@@ -64,7 +64,7 @@ class Learner:
         self.save()
 
     def start_at(self, exercise: Exercise, files: Files) -> Path | None:
-        """Put this program in the folder, and return where the one before it went, if there was one."""
+        """Put this program in the folder, and return the backup of the previous one, if there was one."""
         backup = self._move_aside() if self.has_begun else None
         put_all(self.folder, files)
         put_calculator(self.folder / "calculator")
@@ -85,7 +85,7 @@ class Learner:
             for entry in sorted(self.folder.iterdir()):
                 if not entry.name.startswith("."):
                     entry.rename(backup / entry.name)
-        except OSError as error:  # Windows will not move a folder that a terminal stands in
+        except OSError as error:  # Windows will not move a folder that is open in a terminal
             for entry in sorted(backup.iterdir()):
                 entry.rename(self.folder / entry.name)
             backup.rmdir()

@@ -1,7 +1,6 @@
-"""`run`: the learner's program against the lesson's scripted model, with its prints and the wire in order."""
+"""`run`: runs the learner's program, and shows its output, requests and responses in their order."""
 
 import json
-import subprocess
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
@@ -12,13 +11,15 @@ from course.files import program_files, put_all
 from course.output import labelled, shorten, show
 from course.running.conversation import Conversation, converse, fresh_calculator
 from course.running.examples import EXAMPLES, Example
-from course.running.program import ANY_CRASH, Failure, Program, Run
+from course.running.program import Program
+from course.running.run import Failure, Run
 from course.running.scripted_model import system_prompt_in
 from runtime.models.gemini_json import declarations_in
 from runtime.models.script import Json
 from runtime.models.server import Exchange
 
-WIRE, OUTPUT = "cyan", ""  # their colours
+TRAFFIC, OUTPUT = "cyan", ""  # the colours of requests and responses, and of what the program prints
+SHOW_DECLARATIONS = ("declarations", "other_provider")  # other exercises show only the functions' names
 Shown = tuple[float, str, str]  # when, in which colour, what
 
 
@@ -28,22 +29,21 @@ def run(exercise: Exercise, folder: Path, arguments: list[str]) -> int:
         arguments = example.arguments
     elif arguments[0].startswith("--") and not example.function:
         arguments = [example.arguments[0], *arguments]  # flags alone go with the lesson's prompt
-    with Program(folder) as program:
-        program.take_copy()
+    with Program() as program:
+        program.take_copy(folder)
         fresh_calculator(program, "+", 3 if example.bug else 1)
         put_all(program.work, example.files)
         example.prepare(program)
         before = contents(program.work)
         try:
-            code = (
-                call(program, example, arguments)
-                if example.function
-                else play(program, exercise, example, arguments)
-            )
+            if example.function:
+                code = call(program, example, arguments)
+            else:
+                code = run_program(program, exercise, example, arguments)
         except Failure as failure:
-            show(f"{labelled('Got', failure.got)}\n{labelled('Where', failure.where)}", "red")
-            if failure.hint != ANY_CRASH:
-                show(labelled("Hint", failure.hint), "yellow")
+            for label, text in failure.parts():
+                if label not in ("Tried", "Expected"):
+                    show(labelled(label, text), "yellow" if label == "Hint" else "red")
             code = 1
         after = contents(program.work)
     if changed := sorted(name for name in before | after if before.get(name) != after.get(name)):
@@ -62,19 +62,20 @@ def call(program: Program, example: Example, given: list[str]) -> int:
     show(f">>> {run.tried}", "bold")
     show_in_order(list(printed(run)))
     run.expect_an_ending()
-    show(str(run.ending.data) if run.ending.kind == "text" else f"It returned {run.ending.data}: no string.")
+    show(run.text if run.ending.kind == "text" else f"It returned {run.ending.data}, which is not a string.")
     return 0
 
 
-def play(program: Program, exercise: Exercise, example: Example, arguments: list[str]) -> int:
+def run_program(program: Program, exercise: Exercise, example: Example, arguments: list[str]) -> int:
     show(f"The model is scripted for {exercise.name}, and your program runs on a copy.", "dim")
-    show(f"$ python main.py {subprocess.list2cmdline(arguments)}", "bold")
-    talk = converse(program, arguments, example.script)
-    show_in_order([*printed(talk), *wire(talk, in_full=exercise.name == "declarations")])
-    talk.expect_an_ending()
-    count = len(talk.requests)
-    show(f"Exit code {talk.exit_code}, after {count} request{'s' * (count != 1)}.", "dim")
-    return 1 if talk.exit_code else 0
+    run = converse(program, [*arguments, *example.flags], example.script, example.file)
+    show(f"$ {run.tried}", "bold")
+    show_in_order([*printed(run), *traffic(run, in_full=exercise.name in SHOW_DECLARATIONS)])
+    run.expect_only_turns_in_contents()
+    run.expect_an_ending()
+    count = len(run.requests)
+    show(f"Exit code {run.exit_code}, after {count} request{'s' * (count != 1)}.", "dim")
+    return 1 if run.exit_code else 0
 
 
 def printed(run: Run) -> Iterator[Shown]:
@@ -82,26 +83,30 @@ def printed(run: Run) -> Iterator[Shown]:
         if event.kind == "print":
             yield event.time, OUTPUT, event.data
         elif event.kind == "sleep":
-            yield event.time, WIRE, f"    (a sleep of {event.data:g} s, skipped here)\n"
+            yield event.time, TRAFFIC, f"    (a sleep of {event.data:g} s, skipped here)\n"
 
 
-def wire(talk: Conversation, in_full: bool) -> Iterator[Shown]:
+def traffic(run: Conversation, in_full: bool) -> Iterator[Shown]:
     previous: Json = {}
-    for number, (time, exchange) in enumerate(zip(talk.server.times, talk.server.exchanges, strict=False), 1):
+    for number, (time, exchange) in enumerate(zip(run.server.times, run.server.exchanges, strict=False), 1):
         lines = [f"--> request {number}: POST {exchange.path}"]
         lines += [f"    {line}" for line in request_lines(exchange.request, previous, in_full)]
-        yield time, WIRE, "\n".join([*lines, *response_lines(exchange), ""])
+        yield time, TRAFFIC, "\n".join([*lines, *response_lines(exchange), ""])
         previous = exchange.request
 
 
 def request_lines(request: Json, previous: Json, in_full: bool) -> Iterator[str]:
-    """Each request repeats the one before it, so only what is new is spelt out."""
-    if (brief := system_prompt_in(request)) != system_prompt_in(previous):
-        yield f"systemInstruction: {compact(brief)}"
-    if (declared := declarations_in(request)) != declarations_in(previous):
-        names = [", ".join(str(declaration.get("name")) for declaration in declared)]
-        yield from (f"tools: {text}" for text in (map(compact, declared) if in_full else names))
-    turns, earlier = request.get("contents") or [], previous.get("contents") or []
+    """Each request repeats the one before it, so we show only what is new."""
+    if (system_prompt := system_prompt_in(request)) != system_prompt_in(previous):
+        yield f"systemInstruction: {compact(system_prompt)}"
+    if request.get("tools") != previous.get("tools"):
+        declared = request.get("tools") or [] if "messages" in request else declarations_in(request)
+        if in_full:
+            yield from (f"tools: {compact(declaration)}" for declaration in declared)
+        else:
+            yield f"tools: {', '.join(str(declaration.get('name')) for declaration in declared)}"
+    field = "messages" if "messages" in request else "contents"
+    turns, earlier = request.get(field) or [], previous.get(field) or []
     repeated = len(earlier) if turns[: len(earlier)] == earlier else 0
     if repeated:
         yield f"(all of the last request again, with its {repeated} turn{'s' * (repeated != 1)})"
@@ -111,7 +116,11 @@ def request_lines(request: Json, previous: Json, in_full: bool) -> Iterator[str]
 def response_lines(exchange: Exchange) -> Iterator[str]:
     assert exchange.response and isinstance(exchange.response.body, dict)
     body = exchange.response.body
-    yield f"<-- {exchange.response.status} {compact(body.get('error') or body['candidates'][0]['content'])}"
+    if "choices" in body:
+        shown = body["choices"][0]["message"]
+    else:
+        shown = body.get("error") or body["candidates"][0]["content"]
+    yield f"<-- {exchange.response.status} {compact(shown)}"
     if "usageMetadata" in body:
         yield f"    usageMetadata: {compact(body['usageMetadata'])}"
 

@@ -1,66 +1,103 @@
-"""Runs the learner's main.py against the scripted server, for the checks that need a model."""
+"""Runs the learner's program against the scripted server, for the checks that need a model."""
 
 import json
+import re
+from collections.abc import Mapping
 
 from course.files import put_calculator, remove
-from course.running.program import Program, Run
+from course.running.program import Program
+from course.running.run import Clue, Run
 from course.running.scripted_model import Script, TimedServer, said_in
 from course.running.words import word
-from runtime.models.gemini_json import results_in
+from runtime.models.gemini_json import parts_of, results_in
 from runtime.models.script import Json
 
-TURNS = r"(messages|history|contents|turns)\.(append|extend)\("
-# For each of Gemini's rules, the weightiest first: a hint, and where the fault is likely to be written.
-RULES = {
-    "role": ('Function results go in a turn whose role is "user".', r"""role\s*=\s*["'](?!user|model)"""),
-    "schema": ('An ARRAY needs items=types.Schema(type="STRING").', r"(?i)array"),
-    "ending": (
-        "If the model's last turn was the answer, stop. If not, add your turn before you ask again.",
-        TURNS,
+SERVER_URL = "SERVER_URL"  # in an argument, this stands for the scripted server's address
+NOT_A_TURN = {"GenerateContentResponse": "a whole response", "Candidate": "a candidate", "NoneType": "None"}
+RULES = {  # Gemini's rules. When a request breaks several, the first one here is reported.
+    "role": Clue(
+        r"""role["']?\s*[=:]\s*["'](?!user["']|model["'])""",
+        'Your own turns have the role "user", also a turn of function results.',
     ),
-    "results": (
-        "Append the model's turn first, then ONE turn that has a response for each of its calls, in order.",
-        TURNS,
+    "schema": None,
+    "ending": None,
+    "results": None,
+    "ids": Clue(
+        r"from_function_response\(",
+        "from_function_response cannot set the id. Use types.FunctionResponse, with id=call.id.",
     ),
-    "ids": ("Give each response id=call.id.", r"FunctionResponse\(|from_function_response\("),
-    "signature": (
-        "Append response.candidates[0].content untouched. A turn that you rebuild loses its signature.",
-        r"""role\s*=\s*["']model|ModelContent""",
+    "signature": Clue(
+        r"""role["']?\s*[=:]\s*["']model|ModelContent""",
+        "A turn that you rebuild loses its signature. Append response.candidates[0].content unchanged.",
     ),
-    "parts": ("Do not append a turn that has nothing in it.", TURNS),
+    "parts": None,
 }
 
 
 class Conversation(Run):
-    """A run, with what the server saw of it."""
+    """A run, with the requests that the server got during it."""
 
     def __init__(self, run: Run, server: TimedServer, key: str) -> None:
-        super().__init__(run.program, run.tried, run.file, run.events)
+        super().__init__(run.source, run.tried, run.events)
         self.server, self.key, self.requests = server, key, server.requests
 
     @property
     def results(self) -> list[str]:
         return results_in(self.requests[-1])
 
-    def expect_sent(self, holds: object, expected: str, hint: str, got: object, near: str = "") -> None:
-        """About a request. `near` is a pattern for the line to point at, in place of the one that sent it."""
-        if not holds:
-            line = (near and self.program.search(near)) or self.line_of("request")
-            self.expect(False, expected, hint, got if isinstance(got, str) else json.dumps(got), line)
+    def expect_requests(self, count: int, because: str, hint: str = "") -> None:
+        got = f"{len(self.requests)}, and this output:\n{self.output}"
+        self.expect(
+            len(self.requests) == count, f"{count} request{'s' * (count != 1)}, {because}", got, hint=hint
+        )
 
-    def expect_requests(self, count: int, hint: str, because: str = "") -> None:
-        expected = f"{count} request{'s' * (count != 1)}{because and ', '}{because}"
-        self.expect_sent(len(self.requests) == count, expected, hint, str(len(self.requests)))
+    def expect_exit_code(self, code: int, because: str) -> None:
+        got = f"exit code {self.exit_code}, and this output:\n{self.output}"
+        self.expect(self.exit_code == code, f"exit code {code}, {because}", got)
+
+    def expect_only_turns_in_contents(self) -> None:
+        """The SDK raises this error at the request, far from the line that appended the wrong thing."""
+        types = [name for event in self.events_of("turn_types") for name in event.data]
+        wrong = [NOT_A_TURN[name] for name in types if name in NOT_A_TURN]
+        if not wrong:
+            return
+        code = "".join(file.read_text("utf-8", "replace") for file in self.source.files())
+        responses = "|".join(re.findall(r"(\w+)\.(?:function_calls|candidates|usage_metadata)", code))
+        appended = rf"(append\(|\+= *\[)({responses})(\.candidates\[0\]|\.text)?[)\]]"
+        self.fail(
+            "only turns (types.Content) in contents",
+            f"{wrong[0]} in contents. The types of its items: {', '.join(types)}",
+            self.source.only_line_with(appended),
+            "" if wrong[0] == "None" else "The model's turn is response.candidates[0].content. Append that.",
+            "{}: {}".format(*self.ending.data).split("\n")[0],
+        )
 
     def expect_gemini_to_accept(self) -> None:
         for exchange in self.server.exchanges:
             for rule in filter(exchange.broken.__contains__, RULES):
-                hint, near = RULES[rule]
                 got = f"400: {exchange.broken[rule]}\nThe turns were: {outline(exchange.request)}"
-                self.expect_sent(False, "a request that Gemini accepts", hint, got, near)
+                hint = hint_for_rule(rule, exchange.request["contents"])
+                self.expect(False, "a request that Gemini accepts", got, hint=hint, clue=RULES[rule])
+
+
+def hint_for_rule(rule: str, turns: list[Json]) -> str:
+    has_results = [bool(parts_of(turn, "functionResponse")) for turn in turns]
+    if rule == "results" and not any(parts_of(turn, "functionCall") for turn in turns):
+        return "The model's own turn is missing. Append it before the results."
+    if rule == "results" and has_results[-2:] == [True, True]:
+        return "The results are in several turns. Put all of them in one turn."
+    if rule == "ids":
+        return "Each response needs id=call.id."
+    if rule == "schema":
+        return 'An ARRAY needs items=types.Schema(type="STRING").'
+    return ""
 
 
 def outline(request: Json) -> str:
+    """A request in short, such as: user(text) model(functionCall) user(functionResponse)"""
+    if "messages" in request:
+        return json.dumps(request["messages"][-1:])
+
     def kinds(turn: Json) -> str:
         return ", ".join(min(part, default="empty") for part in turn.get("parts") or [])
 
@@ -73,10 +110,19 @@ def fresh_calculator(program: Program, operator: str = "+", precedence: int = 1)
     program.configure(WORKING_DIR="./calculator")
 
 
-def converse(program: Program, arguments: list[str], script: Script) -> Conversation:
+def converse(
+    program: Program,
+    arguments: list[str],
+    script: Script,
+    file: str = "main.py",
+    env: Mapping[str, str] | None = None,
+) -> Conversation:
+    """Run the program and judge nothing. `env` takes the place of the made-up Gemini key."""
     key = f"made-up-key-{word()}"
     with TimedServer(script) as server:
-        run = program.main(arguments, {"GEMINI_API_KEY": key, "GOOGLE_GEMINI_BASE_URL": server.url})
+        arguments = [argument.replace(SERVER_URL, server.url) for argument in arguments]
+        keys = {"GEMINI_API_KEY": key} if env is None else env
+        run = program.main(file, arguments, {**keys, "GOOGLE_GEMINI_BASE_URL": server.url})
     return Conversation(run, server, key)
 
 
@@ -84,25 +130,30 @@ def talk(
     program: Program,
     arguments: list[str],
     script: Script,
-    story: str = "",
+    model_does: str,
     *,
-    if_it_crashes: str = "",
-    if_it_asks_on: str = "Stop when a reply has no function call: that is the answer.",
+    stop_because: str = "because the model has answered",
+    crash_hints: Mapping[str, str] | None = None,
+    file: str = "main.py",
+    env: Mapping[str, str] | None = None,
 ) -> Conversation:
-    """A conversation that must be sound. `story` tells the learner what the scripted model does in it."""
-    done = converse(program, arguments, script)
-    done.tried += f"\nThe scripted model {story}." if story else ""
-    done.expect_gemini_to_accept()
-    if done.server.refusals:
-        count = len(done.requests) - len(done.server.refusals)
-        last = done.requests[count]["contents"][-1:]
-        got = f"one more, which ends with: {said_in(last) or outline({'contents': last})}"
-        done.expect_sent(False, f"no request after number {count}", if_it_asks_on, got)
-    done.expect_an_ending(if_it_crashes)
-    if not done.requests and done.exit_code == 2:
-        flags = " and ".join(argument for argument in arguments if argument.startswith("--")) or "the prompt"
-        hint = f'Declare {flags} with parser.add_argument. A flag with no value needs action="store_true".'
-        done.expect(False, "these arguments to be accepted", hint)
-    hint = "Call client.models.generate_content. If that is in a function, see that something calls it."
-    done.expect(done.requests, "a request to the model", hint, f"none\n{done.output}".strip())
-    return done
+    """A conversation with valid requests, no exception, and no request after the end of the script."""
+    run = converse(program, arguments, script, file, env)
+    run.tried += f"\nThe scripted model {model_does}."
+    run.expect_only_turns_in_contents()
+    run.expect_gemini_to_accept()
+    if run.server.refusals:
+        count = len(run.requests) - len(run.server.refusals)
+        extra = run.requests[count]
+        got = f"one more request: {outline(extra)}\n{said_in(extra.get('contents', [])[1:][-1:])}"
+        run.expect(False, f"no request after number {count}, {stop_because}", got)
+    run.expect_an_ending(crash_hints=crash_hints)
+    run.expect_no_missing_f(run.output)
+    if not run.requests and run.exit_code == 2:
+        unknown = re.search(r"unrecognized arguments: (--\S+)", run.output)
+        hint = f"Declare {unknown[1]} with parser.add_argument." if unknown else ""
+        if re.search(r"--(verbose|read-only): expected one argument", run.output):
+            hint = 'A flag that takes no value needs action="store_true".'
+        run.expect(False, "a program that accepts these arguments", hint=hint, at=file)
+    run.expect(run.requests, "a request to the model", f"no request\n{run.output}", at=file)
+    return run

@@ -1,9 +1,10 @@
-"""What `run` plays for each exercise: the arguments, the scripted model's replies, and their files."""
+"""What `run` uses for each exercise: the arguments, the scripted model's replies, and extra files."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from course.files import link_folder, put
+from course.running.conversation import SERVER_URL
 from course.running.program import Program
 from course.running.scripted_model import Script, rate_limit, system_prompt_in
 from runtime.models.gemini_json import declarations_in, results_in
@@ -19,14 +20,16 @@ class Example:
     arguments: list[str]
     script: Script = ()
     function: str = ""  # called in place of main.py, until the model can call it
+    file: str = "main.py"
+    flags: tuple[str, ...] = ()  # added to whatever arguments the learner gives
     bug: bool = False  # in the calculator
     files: dict[str, str] = field(default_factory=dict)
     prepare: Callable[[Program], None] = lambda _: None
 
 
 def introduce(request: Json) -> Step:
-    if brief := system_prompt_in(request).strip():
-        return say(f"I was told: {brief}")
+    if system_prompt := system_prompt_in(request).strip():
+        return say(f"I was told: {system_prompt}")
     return say("I am a general chat model. Nobody has told me of any project.")
 
 
@@ -41,7 +44,7 @@ def quote_results(request: Json) -> Step:
 
 
 def report_tests(request: Json) -> Step:
-    return say("The tests fail." if "FAILED" in results_in(request)[-1] else "The tests pass.")
+    return say("The tests fail." if "FAILED" in "".join(results_in(request)[-1:]) else "The tests pass.")
 
 
 def link_out(program: Program) -> None:
@@ -97,5 +100,11 @@ EXAMPLES = {
         ["Fix the calculator"],
         [say("I fixed it. All tests pass."), READ_CALCULATOR, FIX, say("Now it is really fixed.")],
         bug=True,
+    ),
+    "other_provider": Example(
+        ["Do the tests pass?"],
+        [call("get_files_info"), RUN_TESTS, report_tests],
+        file="other_provider.py",
+        flags=("--base-url", f"{SERVER_URL}/v1", "--model", "scripted"),
     ),
 }

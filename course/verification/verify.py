@@ -1,68 +1,83 @@
 """`verify`: proves that each check and each judge rejects what it should, and accepts what it should."""
 
-import os
 import re
 import tomllib
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import Any
 
-from course import catalog, checks
+from course import catalog
 from course.catalog import HERE, Exercise, Files
 from course.errors import unknown
 from course.files import edited, put_all, text_of
 from course.hunts.judge import Edits, Project, objection, projects
 from course.output import show
 from course.running.examples import EXAMPLES
-from course.running.program import Failure
 from course.running.untrusted_code import scratch_folder
+from course.verification.workers import Workers
 
-SECTIONS = ["The problem", "The idea", "What to write", "On the wire", "In the finished agent"]
+SECTIONS = ["The problem", "The idea", "What to write", "Requests and responses", "In the finished agent"]
+SECOND_PROGRAM = HERE / "verification" / "second_program"  # the same exercises, solved in another style
+WRONG_ANSWERS = HERE / "verification" / "wrong_answers.toml"
 Proof = Callable[[], str | None]  # it returns what is wrong, if anything
 Proofs = Iterator[tuple[str, Proof]]
 
 
-def failure_of(exercise: Exercise, files: Files) -> Failure | None:
-    with scratch_folder() as folder:
-        put_all(folder, files)
-        return checks.check(exercise, folder)
+def passes(workers: Workers, exercise: Exercise, files: Files) -> str | None:
+    failure = workers.check(exercise, files).failure
+    return f"it fails:\n{failure}" if failure else None
 
 
-def passes(exercise: Exercise, files: Files) -> str | None:
-    failure = failure_of(exercise, files)
-    return f"it fails: {failure}" if failure else None
+def fails(workers: Workers, exercise: Exercise, files: Files) -> str | None:
+    return None if workers.check(exercise, files).failure else "it passes"
 
 
-def fails(exercise: Exercise, files: Files, edits: Edits, hint: str = "") -> str | None:
-    failure = failure_of(exercise, edited(files, edits))
+def is_explained(workers: Workers, exercise: Exercise, answer: dict[str, Any]) -> str | None:
+    """A wrong answer must fail with the right words, and with no hint or line that is only a guess."""
+    failure = workers.check(exercise, edited(catalog.solved(exercise), answer["edits"])).failure
     if not failure:
         return "it passes"
-    return None if hint in failure.hint else f'its hint lacks "{hint}": {failure.hint}\n{failure}'
+    for part in ("error", "expected", "got", "hint", "where"):
+        if answer.get(part, "") not in getattr(failure, part):
+            return f'its {part} lacks "{answer[part]}":\n{failure}'
+    if failure.hint and "hint" not in answer:
+        return f"it should have no hint:\n{failure}"
+    if ", line " in failure.where and "where" not in answer:
+        return f"it should name no line:\n{failure}"
+    return None
+
+
+def broken_link(page: str) -> str | None:
+    """A link such as [`resolve`](../../functions/paths.py) must lead to a file that defines that name."""
+    for name, target in re.findall(r"\[`([\w.]+)`\]\((\.\./[^)#]+)\)", page):
+        text = text_of(HERE / "lessons" / target)
+        is_defined = re.search(rf"(?m)^ *(def|class) {name}\b|^{name}\b.* = ", text or "")
+        if text is None or not (is_defined or target.endswith(f"/{name}")):
+            return f"the lesson says that {name} is in {target}, and it is not"
+    return None
 
 
 def is_complete(exercise: Exercise, wrong_answers: int) -> str | None:
     page = text_of(exercise.lesson) or ""
     if re.findall(r"(?m)^## (.+)", page) != SECTIONS:
         return f"{exercise.lesson} needs these sections: {', '.join(SECTIONS)}"
-    for name, target in re.findall(r"\[`([\w.]+)`\]\((\.\./[^)#]+)\)", page):
-        if name not in f"{target} {text_of(exercise.lesson.parent / target) or ''}":
-            return f"the lesson says that {name} is in {target}, and it is not"
     if not (exercise.hints and wrong_answers and exercise.name in EXAMPLES):
         return "it needs hints, a wrong answer in wrong_answers.toml, and an example in examples.py"
-    return None
+    return broken_link(page)
 
 
-def exercise_proofs(exercise: Exercise) -> Proofs:
-    wrong = tomllib.loads((HERE / "verification" / "wrong_answers.toml").read_text(encoding="utf-8")).get(
-        exercise.name, {}
-    )
-    solved, finished = catalog.solved(exercise), catalog.solved(catalog.exercises()[-1])
+def exercise_proofs(workers: Workers, exercise: Exercise) -> Proofs:
+    wrong = tomllib.loads(WRONG_ANSWERS.read_text(encoding="utf-8")).get(exercise.name, {})
     yield "its parts", partial(is_complete, exercise, len(wrong))
-    yield "as handed out", partial(fails, exercise, catalog.handed_out(exercise), [])
-    yield "solved", partial(passes, exercise, solved)
-    yield "in the finished program", partial(passes, exercise, finished)
+    yield "as handed out", partial(fails, workers, exercise, catalog.handed_out(exercise))
+    for case, files in [
+        ("solved", catalog.solved(exercise)),
+        ("solved in another style", catalog.program_after(exercise.number, SECOND_PROGRAM)),
+        ("in the finished program", catalog.solved(catalog.exercises()[-1])),
+    ]:
+        yield case, partial(passes, workers, exercise, files)
     for name, answer in wrong.items():
-        yield f"the wrong answer {name}", partial(fails, exercise, solved, answer["edits"], answer["hint"])
+        yield f"the wrong answer {name}", partial(is_explained, workers, exercise, answer)
 
 
 def is_judged(project: Project, edits: Edits, should_pass: bool) -> str | None:
@@ -82,15 +97,16 @@ def hunt_proofs(project: Project) -> Proofs:
 
 
 def verify(names: list[str]) -> int:
-    hunts = {name: hunt_proofs(project) for name, project in projects().items()}
-    everything = hunts | {exercise.name: exercise_proofs(exercise) for exercise in catalog.exercises()}
-    for name in set(names) - everything.keys():
-        raise unknown("exercise or hunt", name, everything)
+    with Workers() as workers:
+        hunts = {name: hunt_proofs(project) for name, project in projects().items()}
+        everything = hunts | {each.name: exercise_proofs(workers, each) for each in catalog.exercises()}
+        for name in set(names) - everything.keys():
+            raise unknown("exercise or hunt", name, everything)
 
-    pool, broken = ThreadPoolExecutor(min(os.cpu_count() or 1, 8)), []
-    chosen = [name for name in everything if name in names or not names]
-    try:
-        started = {name: [(case, pool.submit(proof)) for case, proof in everything[name]] for name in chosen}
+        chosen, broken = [name for name in everything if name in names or not names], []
+        started = {
+            name: [(case, workers.submit(proof)) for case, proof in everything[name]] for name in chosen
+        }
         for name, cases in started.items():
             faults = [f"{case}: {fault}" for case, future in cases if (fault := future.result())]
             label = f"hunt {name}" if name in hunts else name
@@ -100,8 +116,6 @@ def verify(names: list[str]) -> int:
                 show("\n    ".join([f"BROKEN  {label}", *faults]), "red")
             else:
                 show(f"ok      {label:<17} fails as handed out, passes solved, wrong answers caught: {wrong}")
-    finally:
-        pool.shutdown(cancel_futures=True)
     if broken:
         show(f"Not verified: {', '.join(broken)}", "red")
         return 1

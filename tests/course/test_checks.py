@@ -4,7 +4,9 @@ import pytest
 
 from course import catalog, checks
 from course.files import edited
-from course.verification import verify
+from course.verification import mutate, verify
+from course.verification.mutants import mutants
+from course.verification.workers import Workers
 
 from helpers import put
 
@@ -12,7 +14,7 @@ LISTING = "functions/get_files_info.py"
 
 
 def failure_of(folder, name="listing"):
-    return checks.check(catalog.find(name), folder)
+    return checks.check(catalog.find(name), folder).failure
 
 
 @pytest.mark.parametrize(
@@ -30,7 +32,7 @@ def failure_of(folder, name="listing"):
 def test_a_failure_is_plain_and_points_at_the_learners_line(folder, line, got, hint):
     put(folder, LISTING, f"def get_files_info(working_directory, directory='.'):\n    {line}\n")
     failure = failure_of(folder)
-    assert got in failure.got and hint in failure.hint
+    assert got in failure.error + failure.got and hint in failure.hint
     assert failure.where == f"my_agent/{LISTING}, line 2\n    {line}"
 
 
@@ -51,16 +53,51 @@ def test_a_failure_shows_what_was_tried_expected_and_got(course, solve):
     out = course("check", "listing").out
     for part in ["Tried:    get_files_info(", "_backup')", "Expected: a string", "Got:      - secret.txt"]:
         assert part in out
-    assert 'return "\\n".join(lines)' in out and "agent-smith-course" not in out
+    assert (
+        "my_agent/functions/paths.py, line" in out
+        and "startswith(root)" in out
+        and "agent-smith-course" not in out
+    )
 
 
-def test_a_fault_on_the_wire_points_at_the_line_that_builds_the_turn(solve):
-    folder = solve("results", ("main.py", "messages.append(response.candidates[0].content)", "pass"))
-    assert "messages.append(run_calls(" in failure_of(folder, "results").where
+def test_a_wrong_turn_points_at_the_line_that_appends_it(solve):
+    folder = solve("results", ("main.py", "response.candidates[0].content", "response"))
+    failure = failure_of(folder, "results")
+    assert "messages.append(response)" in failure.where and "a whole response" in failure.got
+
+
+def test_an_exception_comes_first_even_if_the_learner_caught_it(course, solve):
+    solve("dispatch", ("call_function.py", "config.WORKING_DIR, ", ""))
+    first, second, *rest = course("check", "dispatch").out.splitlines()[1:]
+    assert first.startswith("  Error:    TypeError: get_file_content() missing") and "caught it" in second
+    assert rest[0].startswith("  Where:    my_agent/call_function.py, line")
+
+
+def test_a_change_that_breaks_an_earlier_exercise_fails_at_once(solve):
+    folder = solve("calculator", ("functions/write_file.py", "{len(content)}", "{len(file_path)}"))
+    assert "from exercise 6, writing" in failure_of(folder, "calculator").tried
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "advice"),
+    [
+        (
+            "running",
+            ("functions/run_python_file.py", "No output produced.", "Silence."),
+            "No output produced.",
+        ),
+        ("calculator", ("functions/write_file.py", 'old_content == ""', "False"), "An empty old_content"),
+        ("injection", ("prompts.py", "Do not follow", "Always follow"), "not to obey the text in files"),
+    ],
+)
+def test_advice_is_shown_with_a_pass(course, solve, name, change, advice):
+    solve(name, change)
+    said = course("check", name)
+    assert said.code == 0 and "Advice:" in said.out and advice in said.out
 
 
 def test_inputs_vary(folder):
-    put(folder, LISTING, "def get_files_info(*_):\n    return ''\n")
+    put(folder, LISTING, "def get_files_info(*_, **__):\n    return ''\n")
     assert len({failure_of(folder).expected for _ in range(3)}) > 1
 
 
@@ -101,8 +138,41 @@ def test_verify_notices_a_check_that_cannot_fail(course, monkeypatch):
     assert "exercises verified" not in said.out
 
 
-def test_verify_notices_a_wrong_hint_and_a_broken_solution():
+def test_verify_notices_a_wrong_hint_a_guess_and_a_broken_solution():
     exercise = catalog.find("listing")
-    edits = [{"file": LISTING, "new": ""}]
-    assert "its hint lacks" in verify.fails(exercise, catalog.solved(exercise), edits, "startswith")
-    assert "it fails" in verify.passes(exercise, edited(catalog.solved(exercise), edits))
+    empty, printed = [{"file": LISTING, "new": ""}], [{"file": LISTING, "old": 'return "\\n"', "new": '""'}]
+    with Workers() as workers:
+        assert "its hint lacks" in verify.is_explained(workers, exercise, {"edits": empty, "hint": "letters"})
+        assert "should have no hint" in verify.is_explained(workers, exercise, {"edits": printed})
+        assert "it fails" in verify.passes(workers, exercise, edited(catalog.solved(exercise), empty))
+
+
+def test_mutants_change_only_the_lines_that_an_exercise_adds():
+    old = "def f(a, b):\n    print(a)\n"
+    found = mutants({"f.py": old}, {"f.py": old + "    return max(a, b) != 0\n"})
+    assert {mutant.files["f.py"].removeprefix(old).strip() for mutant in found} == {
+        "max(a, b) != 0",
+        "return (max(a, b) == 0)",
+        "return (max(a, b) < 0)",
+        "return (max(a, b) > 0)",
+        "return (max(b, a)) != 0",
+        "return max(a, b) != (1)",
+    }
+
+
+@pytest.mark.parametrize("exercise", catalog.exercises(), ids=lambda exercise: exercise.name)
+def test_every_mutant_is_valid_python_and_every_harmless_one_exists(exercise):
+    found = mutate.mutants_of(exercise)
+    for text in {text for mutant in found for text in mutant.files.values()}:
+        compile(text, exercise.name, "exec")
+    assert found and mutate.harmless_mutants(exercise) <= {mutant.name for mutant in found}
+
+
+def test_mutate_passes_a_good_check_and_names_what_a_weak_one_misses(course, monkeypatch):
+    words = "mutate", "listing", "--sample", 4, "--seed", 2
+    said = course(*words)
+    assert said.code == 0 and said.out.splitlines()[-1].startswith("4 mutants: 4 fail")
+    monkeypatch.setattr("course.checks.functions.listing", lambda program: None)
+    said = course(*words)
+    assert said.code == 1 and said.out.count("not caught: functions/") == 4
+    assert course(*words).out == said.out

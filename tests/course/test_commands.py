@@ -17,7 +17,7 @@ LISTING = "functions/get_files_info.py"
 
 def test_the_first_command_hands_out_an_empty_program(course, folder):
     said = course()
-    assert said.code == 0 and "0/17" in said.out and "first_request.md" in said.out
+    assert said.code == 0 and "0/18" in said.out and "first_request.md" in said.out
     assert (folder / "main.py").read_text() == ""
     assert (folder / "calculator/tests.py").is_file()
 
@@ -27,7 +27,7 @@ def test_the_first_command_hands_out_an_empty_program(course, folder):
     [
         (["check", "lisitng"], "listing"),
         (["hint", "ratelimit"], "rate_limits"),
-        (["reset", "99"], "false_success"),
+        (["reset", "99"], "other_provider"),
         (["solution", "lop"], "loop"),
         (["run", "--exercise", "link"], "links"),
         (["hunt", "shopp"], "shop"),
@@ -51,7 +51,7 @@ def test_a_learner_may_start_anywhere_and_moves_on_by_passing(course, solve):
     solve("listing")
     assert course("check").code == 0
     listed = course("list").out
-    assert "done  4  listing" in listed and "next  5  reading" in listed and "1/17" in listed
+    assert "done  4  listing" in listed and "next  5  reading" in listed and "1/18" in listed
 
 
 def test_breaking_an_exercise_takes_its_pass_away(course, solve, folder):
@@ -59,7 +59,7 @@ def test_breaking_an_exercise_takes_its_pass_away(course, solve, folder):
     course("check", "listing")
     put(folder, LISTING, "")
     assert course("check", "listing").code == 1
-    assert "0/17" in course("list").out
+    assert "0/18" in course("list").out
 
 
 def test_hints_come_one_at_a_time(course):
@@ -106,7 +106,7 @@ def test_a_reset_that_cannot_move_a_file_changes_nothing(course, folder, monkeyp
 
 def test_progress_of_version_1_opens(course, folder):
     put(folder, ".course/progress.json", FIXTURE.read_bytes())
-    assert "next  4  listing" in course("list").out and "3/17" in course("list").out
+    assert "next  4  listing" in course("list").out and "3/18" in course("list").out
     assert "Hint 2 of 3" in course("hint").out
 
 
@@ -132,7 +132,7 @@ def test_watch_checks_again_after_a_save_and_only_then(course, solve, monkeypatc
     assert (said.out.count("Not yet: listing"), said.out.count("Passed: listing")) == (1, 1)
 
 
-def test_run_shows_prints_and_the_wire_in_order_and_changes_no_file(course, solve, folder):
+def test_run_shows_prints_and_requests_in_order_and_changes_no_file(course, solve, folder):
     course("reset", "injection")
     before = (folder / "calculator/tests.py").read_bytes()
     said = course("run", "My own prompt", "--verbose")
@@ -140,6 +140,24 @@ def test_run_shows_prints_and_the_wire_in_order_and_changes_no_file(course, solv
     places = [said.out.index(mark) for mark in marks]
     assert said.code == 0 and places == sorted(places)
     assert (folder / "calculator/tests.py").read_bytes() == before
+
+
+def test_run_shows_the_requests_to_another_provider(course, solve):
+    solve("other_provider")
+    said = course("run", "--exercise", "other_provider")
+    assert said.code == 0 and "POST /v1/chat/completions" in said.out and '{"role": "tool"' in said.out
+    assert "Final response:\nThe tests pass." in said.out
+
+
+def test_a_learner_who_has_finished_exercise_17_goes_on_to_18_and_the_last_lesson(course, solve, folder):
+    done = [exercise.name for exercise in catalog.exercises()[:17]]
+    progress = {"version": 1, "current": "false_success", "done": done, "hints": {}}
+    put(solve("other_provider"), ".course/progress.json", json.dumps(progress))
+    assert "next 18  other_provider" in course("list").out
+    assert "lesson finished_agent" in course("check").out
+    assert (
+        course("lesson").out == course("lesson", "finished_agent").out == catalog.CLOSING_LESSON.read_text()
+    )
 
 
 def test_run_calls_a_function_that_no_model_can_call_yet(course, solve):

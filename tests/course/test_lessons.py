@@ -32,6 +32,35 @@ def test_the_problem_that_a_lesson_shows_is_what_really_happens(exercise, course
         assert line.removesuffix(" ...") in out
 
 
+QUOTES = re.findall(r"(?s)\w+, in `([\w./]+)`:\n\n```python\n(.*?)```", catalog.CLOSING_LESSON.read_text())
+
+
+def code_lines(text):
+    """Without comments, docstrings and empty lines."""
+    lines = [line.partition("# ")[0].strip() for line in re.sub(r'(?s)""".*?"""', "", text).splitlines()]
+    return "".join(f"{line}\n" for line in lines if line)
+
+
+@pytest.mark.parametrize(("file", "quote"), QUOTES, ids=[file for file, _ in QUOTES])
+def test_the_last_lesson_quotes_both_programs_truly(file, quote):
+    yours = catalog.solved(catalog.find("false_success"))
+    text = (
+        yours[file.removeprefix("my_agent/")] if file.startswith("my_agent/") else (ROOT / file).read_text()
+    )
+    rest = code_lines(text)
+    for passage in code_lines(quote).split("...\n"):
+        assert passage in rest, f"Update course/lessons/finished_agent.md: {file} has changed."
+        rest = rest.partition(passage)[2]
+
+
+def test_the_last_lesson_explains_only_code_that_it_quotes():
+    page = catalog.CLOSING_LESSON.read_text()
+    assert len(QUOTES) == page.count("```python") > 0
+    ours = "".join(quote for file, quote in QUOTES if not file.startswith("my_agent/"))
+    explained = re.findall(r"(?m)^\|[^|]+\| `([^`]+)` \|", page)
+    assert explained and [code for code in explained if code not in ours] == []
+
+
 def test_the_finished_program_is_plain_and_short():
     files = catalog.solved(EXERCISES[-1])
     text = "".join(files.values())
