@@ -1,4 +1,4 @@
-"""The API agent's speed, as ratios. The two sides of each take turns, and medians are compared.
+"""The API agent's speed, as ratios. The two sides of each ratio run in turn, and medians are compared.
 
 uv run --extra api python -m benchmarks.api_agent [--github path/to/api.github.com.json]
 """
@@ -40,7 +40,7 @@ from runtime.models.scripted import ScriptedModel, ScriptedRequest, last_result
 from runtime.runs.setup import Setup
 
 Job = Callable[[], Awaitable[object]]
-Ratio = tuple[str, float, float]  # what, as measured, and the most that it may be
+Ratio = tuple[str, float, float]  # the description, the measured value, and the target
 GITHUB = "node/node_modules/@octokit/openapi/generated/api.github.com.json"
 AGGREGATE = "SELECT city, sum(amount) AS amount FROM t GROUP BY city ORDER BY city"
 CALLERS = 16
@@ -232,7 +232,7 @@ def made_up_row(number: int) -> dict[str, Any]:
 
 
 async def large_schema(scratch: Path, file: Path) -> list[Ratio]:
-    """With the cache's time at 0, the document is fetched again. Even so it must not be parsed again."""
+    """With schema_ttl=0 the document is fetched again, but it must not be parsed again."""
     model, taken, parses = ScriptedModel(repeat(say("Nothing to do."))), [], []
     with (
         our_server(model, scratch, Options(schema_ttl=0)) as (url, service),
@@ -248,7 +248,7 @@ async def large_schema(scratch: Path, file: Path) -> list[Ratio]:
     return [(what, parses[1] - parses[0], 0)]
 
 
-async def crowd(scratch: Path) -> list[Ratio]:
+async def many_callers(scratch: Path) -> list[Ratio]:
     """Each caller loads a table of the same name, and none reads it until all have."""
     together = threading.Barrier(CALLERS, timeout=100)
 
@@ -287,7 +287,7 @@ async def main() -> int:
     if not github.is_file():
         parser.error(f"{github} is missing. Run .ci/run once, or name a copy with --github.")
     missed = False
-    for part in (recipe, paging, loading, partial(large_schema, file=github), crowd):
+    for part in (recipe, paging, loading, partial(large_schema, file=github), many_callers):
         with tempfile.TemporaryDirectory() as scratch:
             for what, measured, most in await part(Path(scratch)):
                 print(f"{measured:5.2f}  (target: at most {most:g})  {what}", flush=True)

@@ -40,7 +40,7 @@ def make_parser() -> Parser:
     server = commands.add_parser("serve", help="the MCP server, at /mcp", allow_abbrev=False)
     add_server_options(server, port=3000)
 
-    ask = commands.add_parser("ask", help="put one question", allow_abbrev=False)
+    ask = commands.add_parser("ask", help="ask one question", allow_abbrev=False)
     add = ask.add_argument
     add("question", nargs="+", help="in plain words")
     add("--url", required=True, help="the OpenAPI document, or the GraphQL endpoint")
@@ -93,7 +93,7 @@ def _serve(parsed: argparse.Namespace, settings: Settings, service: Service, con
     except AgentError as error:
         console.err(f"{error}\nUntil there is a model, only direct calls and recipes will work.", "yellow")
         setup = AgentError("Its operator must set GEMINI_API_KEY, or name another model's server.")
-    from extensions.api_agent.server import ApiServer  # MCP is slow to import, and `ask` has no use for it
+    from extensions.api_agent.server import ApiServer  # MCP is slow to import, and `ask` does not need it
 
     workers = Workers(options.max_workers)
     serve(ApiServer(service, workers, setup).gate(parsed.host), listen(parsed.host, parsed.port), workers)

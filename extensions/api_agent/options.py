@@ -1,4 +1,4 @@
-"""What the operator decides. Each field is a setting: `max_polls` is API_AGENT_MAX_POLLS."""
+"""The server's settings. Each field is one: `max_polls` is API_AGENT_MAX_POLLS."""
 
 import math
 from dataclasses import dataclass, field, fields
@@ -12,13 +12,13 @@ from runtime.settings import Settings
 PREFIX = "API_AGENT_"
 SWITCHES = {"true": True, "yes": True, "on": True, "1": True}
 SWITCHES |= {"false": False, "no": False, "off": False, "0": False}
-LEAST = {"max_tool_response_chars": 2000, "sql_memory_mb": 500, "poll_delay": 0, "schema_ttl": 0}
+MINIMUMS = {"max_tool_response_chars": 2000, "sql_memory_mb": 500, "poll_delay": 0, "schema_ttl": 0}
 
 
 @dataclass(frozen=True)
 class Options:
     key: str = field(default="", repr=False)
-    allowed_targets: tuple[str, ...] = ()  # with none, a caller may name any target
+    allowed_targets: tuple[str, ...] = ()  # if this is empty, a caller may name any target
     max_turns: int = 30
     max_workers: int = 32
     max_tool_response_chars: int = 32_000
@@ -40,7 +40,7 @@ class Options:
         for option in fields(cls):
             name = PREFIX + option.name.upper()
             if text := settings.get(name):
-                given[option.name] = _convert(name, text, option.default, LEAST.get(option.name, 1))
+                given[option.name] = _convert(name, text, option.default, MINIMUMS.get(option.name, 1))
         given["key"] = settings.key(f"{PREFIX}KEY")
         given.setdefault("otlp_endpoint", settings.get("OTEL_EXPORTER_OTLP_ENDPOINT"))
         options = cls(**given)
@@ -69,5 +69,5 @@ def _convert(name: str, text: str, default: object, least: int) -> object:
             raise UsageError(f'{name} must be {kind} of {least} or more, not "{text}".')
         return number
     if isinstance(default, tuple):
-        return tuple(text.replace(",", " ").split()) or (text,)  # a lone comma must not mean "any target"
+        return tuple(text.replace(",", " ").split()) or (text,)  # a single comma must not mean "any target"
     return text

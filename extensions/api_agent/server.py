@@ -1,4 +1,4 @@
-"""The MCP server. Tools are named, and calls aimed, by the headers of each request."""
+"""The MCP server. The headers of each request choose the API and the names of the tools."""
 
 import asyncio
 import json
@@ -53,24 +53,23 @@ def execute_tool(target: Target) -> types.FunctionDeclaration:
 
 class ApiServer(Server[Any]):
     def __init__(self, service: Service, workers: Workers, setup: Setup | AgentError) -> None:
-        """In place of `setup`, an error says why there is no model. Direct calls and recipes need none."""
+        """If there is no model, `setup` is an error that says why. Direct calls and recipes still work."""
         super().__init__(
             COMMAND,
             version=VERSION,
             on_list_tools=self.list_tools,
             on_call_tool=self.call_tool,
             on_subscriptions_listen=self.listen,
-            get_tool_input_schema=lambda name: None,  # or the SDK lists the tools before every call
+            get_tool_input_schema=lambda name: None,  # without this, the SDK lists the tools before each call
         )
         self.service, self.workers, self.setup = service, workers, setup
-        # One for each owner that is listening, so that nobody hears of another's recipes.
+        # Each owner that listens has its own bus, so nobody is notified of another owner's recipes.
         self.buses = WeakValueDictionary[str, InMemorySubscriptionBus]()
 
     def gate(self, host: str) -> Gate:
+        # The SDK's check of Host and Origin is off, because the Gate does that check.
         app = self.streamable_http_app(
-            transport_security=TransportSecuritySettings(
-                enable_dns_rebinding_protection=False
-            ),  # the Gate's job
+            transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False),
             max_request_body_size=MAX_REQUEST_BYTES,
         )
         return Gate(app, host, keys=list(filter(None, [self.service.options.key])))
@@ -148,13 +147,15 @@ class ApiServer(Server[Any]):
         if has_new_recipe:
             if bus := self.buses.get(target.owner):
                 await bus.publish(ToolsListChanged())
-            if context.protocol_version not in MODERN_PROTOCOL_VERSIONS:  # these hear it with the answer
+            if (
+                context.protocol_version not in MODERN_PROTOCOL_VERSIONS
+            ):  # older clients get it with the answer
                 await context.session.send_notification(mcp.ToolListChangedNotification(), context.request_id)
         return answer
 
 
 def progress_reporter(context: Context) -> Callable[[events.Event], None]:
-    """A listener for the worker's thread. Each notification is sent before the run goes on."""
+    """Return a listener for the worker's thread. Each notification is sent before the run goes on."""
     loop, turns, sent = asyncio.get_running_loop(), 0, 0
 
     def report(event: events.Event) -> None:

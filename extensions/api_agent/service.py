@@ -1,6 +1,6 @@
 """The three things that a caller can do: ask a question, make one call, or run a recipe.
 
-It is synchronous, and knows nothing of MCP. What is shared between callers lives here and nowhere else.
+This code is synchronous, and does not depend on MCP. The Service holds everything that callers share.
 """
 
 import json
@@ -69,7 +69,7 @@ class Service:
     def query(
         self, target: Target, question: str, setup: Setup, cancel: threading.Event, listener: events.Emit
     ) -> Json:
-        """`setup` brings the model, and says where the run is saved."""
+        """Answer a question. `setup` holds the model, and says where the run is saved."""
         if not question.strip():
             raise ToolError("The question is empty. Ask something about the API's data.")
         with (
@@ -94,7 +94,7 @@ class Service:
                 outcome = run_agent(agent, [], question)
                 found: Json = {}
                 if outcome.answered and session.steps:
-                    with suppress(ToolError):  # a later statement that met a limit took the result with it
+                    with suppress(ToolError):  # the result is lost if a later statement reached a limit
                         found = views.as_json(session.tables, session.steps[-1].table, session.limit)
                 if outcome.answered and self.options.enable_recipes:
                     extractor = replace(agent, emit=run.emitter("recipe"), guards=run.guards("recipe"))
@@ -107,8 +107,8 @@ class Service:
         return ending | session.report | found | {"run_id": run.id}
 
     def execute(self, target: Target, request: Json, cancel: threading.Event) -> Json:
-        """The API's answer as it is or, if that is too long, as the rows that fit."""
-        self._keep_our_key_from(request)
+        """Make one call, and return its response. If that is too long, return the part that fits."""
+        self._refuse_our_own_key(request)
         with (
             self._tracing.span("execute_tool", f"{target.prefix}_execute"),
             self.session(target, cancel) as session,
@@ -139,13 +139,13 @@ class Service:
 
     def recipes_for(self, target: Target, cancel: threading.Event) -> list[Recipe]:
         if self.options.enable_recipes and self.recipes.has_any(target.owner):
-            with suppress(ToolError):  # an API that is down still has its two fixed tools, which will say so
+            with suppress(ToolError):  # if the API is down, the two fixed tools will report that
                 return self.recipes.current(self.open(target, cancel))
         return []
 
     def run_recipe(self, target: Target, name: str, arguments: Json, cancel: threading.Event) -> Json | Csv:
-        """Each call is checked against what this request allows, whatever the recipe's maker was allowed."""
-        self._keep_our_key_from(arguments)
+        """Each call is checked against this request's permissions, not those of the recipe's maker."""
+        self._refuse_our_own_key(arguments)
         with self._tracing.span("execute_tool", name), self.session(target, cancel) as session:
             recipe = self.recipes.use(name, session.api)
             steps = recipe.rendered(check_arguments(recipe.declaration, arguments), session.api)
@@ -159,6 +159,6 @@ class Service:
                 session.warnings.append(f"{left_out:,} rows were left out, because the CSV is too long.")
             return Csv(text, session.report.get("warnings", []))
 
-    def _keep_our_key_from(self, arguments: Json) -> None:
+    def _refuse_our_own_key(self, arguments: Json) -> None:
         if hide(text := json.dumps(arguments), [self.options.key]) != text:
             raise ToolError("The arguments hold this server's own key, which must not reach the API.")

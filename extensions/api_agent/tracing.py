@@ -14,11 +14,11 @@ from runtime import VERSION, events
 from runtime.tools import Result, Tool
 
 SERVICE = "agent-smith-api"
-EXPORT_TIMEOUT = 2  # seconds; a collector that is down must not hold up our exit
+EXPORT_TIMEOUT = 2  # seconds; a collector that is down must not delay our exit
 
 
 class Tracing:
-    """With a provider of its own, as the global one is whoever's program we run in."""
+    """This has its own provider, because the global one belongs to the program that imports us."""
 
     def __init__(self, endpoint: str) -> None:
         self.tracer: Tracer = NoOpTracer()
@@ -52,7 +52,7 @@ class Tracing:
                 raise
 
     def traced(self, tool: Tool) -> Tool:
-        """The same tool, with a span around each call."""
+        """Return the same tool, with a span around each call."""
 
         def function(**arguments: object) -> str | Result:
             with self.span("execute_tool", tool.name):

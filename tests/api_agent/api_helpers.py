@@ -1,4 +1,4 @@
-"""A target that records what reaches it, and our server with the official MCP client in front."""
+"""An API that records its requests, and our server with the official MCP client connected to it."""
 
 import asyncio
 import json
@@ -36,7 +36,7 @@ NO_RECIPE = say("no recipe")
 
 
 def installed(path):
-    """Something that .ci/setup/api.sh installs."""
+    """Return the path of something that .ci/setup/api.sh installs, or skip the test."""
     found = Path(os.environ.get("API_SERVICES", "absent")) / path
     if not found.exists():
         pytest.skip(f"{path} is not installed: see .ci/setup/api.sh")

@@ -25,7 +25,7 @@ def site(new_site):
 
 @pytest.fixture
 def serve(stack, tmp_path):
-    """Starts our server. Those of one test share their recipes, as after a restart."""
+    """Starts our server. The servers of one test share their recipes, as they would after a restart."""
     from api_agent.api_helpers import served
 
     return lambda *script, **options: stack.enter_context(served(tmp_path, script, **options))

@@ -51,8 +51,8 @@ def test_ask_leaves_a_recipe_that_a_server_with_no_model_runs(user, site, stack)
     ran = user.python(*COMMAND, *words, script=[*answering(*STEPS), proposal("count", *STEPS)])
     assert ran.code == 0 and site.seen[-1].headers["x-key"] == "abc"
     assert ran.out.endswith(f"Done.\nCall: GET {site.url}/pets\nSQL: {STEPS[1][1]['sql']}\nRecipe: r_count\n")
-    *_, trail, result = user.python(*COMMAND, *words, "--json", script=answering(*STEPS)).events
-    assert (trail["data"]["rows"], result["status"]) == ([{"n": 2}], "answered")
+    *_, report, result = user.python(*COMMAND, *words, "--json", script=answering(*STEPS)).events
+    assert (report["data"]["rows"], result["status"]) == ([{"n": 2}], "answered")
 
     _, server = start(user, ran.server, stack, GEMINI_API_KEY=None)
     headers = site.headers({"X-Key": "abc"})

@@ -30,8 +30,8 @@ multiauth.policies = basicauth
 
 
 def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1], f"http://127.0.0.1:{probe.getsockname()[1]}"
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1], f"http://127.0.0.1:{listener.getsockname()[1]}"
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from runtime.tools import Result
 
 def perform_for_model(session: Session, tool: str, /, **arguments: Any) -> Result:
     """This is the function behind each of the model's tools, except search_schema."""
-    step, tables = _make_step(session, tool, session.tidy(arguments)), session.tables
+    step, tables = _make_step(session, tool, session.clean_arguments(arguments)), session.tables
     name, old_sources, old_pagers = step.table, dict(tables.sources), dict(session.pagers)
     old_rows = tables.count(name) if arguments.get("append") and name in old_sources else 0
     old_calls, old_warnings = len(session.calls), len(session.warnings)

@@ -1,4 +1,4 @@
-"""The work behind one answer: calls that fill tables, and SQL over them. A model or a recipe drives it."""
+"""A session performs the steps of one answer, which come from a model or from a recipe."""
 
 import json
 from contextlib import suppress
@@ -50,7 +50,7 @@ class Session:
         ]
         return {"calls": self.calls, "sql": self.sql} | ({"warnings": warnings} if warnings else {})
 
-    def tidy(self, arguments: Json) -> Json:
+    def clean_arguments(self, arguments: Json) -> Json:
         """Return the arguments as they were meant. Models send 7.0 for 7, and a JSON body as a string."""
         arguments = dict(whole_numbers(arguments))
         body = arguments.get("body")
@@ -62,7 +62,7 @@ class Session:
 
     def call_once(self, request: Json) -> Response:
         """Send the request exactly as it is, for a direct call."""
-        response = self.api.send(self.api.prepare(**self.tidy(request)))
+        response = self.api.send(self.api.prepare(**self.clean_arguments(request)))
         if isinstance(self.api, GraphApi):
             self.warnings += filter(None, [graphql_api.errors_in(response)])
         return response

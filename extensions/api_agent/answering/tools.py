@@ -69,7 +69,7 @@ PAGING = {
 UNTIL_DONE = {
     "done_field": argument("string", "A dot path into the response, such as status or trips.0.isCompleted."),
     "done_value": argument("string", "Its value once the work is done, such as COMPLETED or true."),
-    "delay": argument("number", "Seconds between polls, if the API asks for a pace of its own."),
+    "delay": argument("number", "Seconds between polls, if the API asks for a certain delay."),
 }
 
 REST_CALL = declare(

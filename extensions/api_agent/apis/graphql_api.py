@@ -1,4 +1,4 @@
-"""A GraphQL API: its schema by introspection, and queries that are parsed and validated before they go."""
+"""Reads a GraphQL API's schema by introspection, and validates each query before it is sent."""
 
 import json
 from dataclasses import dataclass
@@ -8,8 +8,8 @@ import graphql
 from graphql import GraphQLError, GraphQLSchema
 from httpx2 import URL
 
-from extensions.api_agent.apis.schema_summary import Entry, brief
-from extensions.api_agent.network.addresses import path_under, shown
+from extensions.api_agent.apis.schema_summary import Entry, one_line
+from extensions.api_agent.network.addresses import path_under, without_query
 from extensions.api_agent.network.client import Call, Client, Response, useful_part
 from functions.errors import ToolError
 from functions.text import digest
@@ -44,9 +44,9 @@ class GraphApi:
             values = graphql.get_variable_values(self.schema.types, declared, variables or {}, MAX_ERRORS)
             errors = values if isinstance(values, list) else []
         if errors:
-            problems = " ".join(brief(error.message, 300) for error in errors)
-            raise ToolError(f"The query was not sent, as it does not fit the schema. {problems}")
-        # What goes is what was checked, printed anew: no other parser can read something else into it.
+            problems = " ".join(one_line(error.message, 300) for error in errors)
+            raise ToolError(f"The query was not sent, because it does not fit the schema. {problems}")
+        # We print the tree that we checked, so the server's parser cannot read the query differently.
         return _post(self.client.target.url, graphql.print_ast(document), variables or {})
 
     def send(self, call: Call) -> Response:
@@ -57,15 +57,15 @@ def parse(query: str) -> graphql.DocumentNode:
     try:
         return graphql.parse(query, no_location=True, max_tokens=MAX_TOKENS)
     except GraphQLError as error:
-        raise ToolError(f"The query is not valid GraphQL. {brief(str(error), 500)}") from None
+        raise ToolError(f"The query is not valid GraphQL. {one_line(str(error), 500)}") from None
     except RecursionError:
         raise ToolError("The query is nested too deeply.") from None
 
 
 def errors_in(response: Response) -> str:
-    """GraphQL fails with status 200. With no data that is a ToolError; with some, it is a warning."""
+    """GraphQL reports errors with status 200. Raise if there is no data. Otherwise return a warning."""
     if b'"errors"' not in response.body and b'"data"' in response.body[:100]:
-        return ""  # spares a large answer its parse
+        return ""  # a large response without errors needs no parsing
     try:
         answer = json.loads(response.body)
         data, errors = answer.get("data"), answer.get("errors")
@@ -74,7 +74,7 @@ def errors_in(response: Response) -> str:
     detail = useful_part(json.dumps(errors).encode() if errors else response.body)
     if not isinstance(data, dict) or (errors and all(value is None for value in data.values())):
         raise ToolError(f"The API returned no data: {detail}")
-    return f"The data is partial, as the API also reported errors: {detail}" if errors else ""
+    return f"The data is partial, because the API also reported errors: {detail}" if errors else ""
 
 
 def introspect(client: Client) -> Response:
@@ -91,9 +91,11 @@ def _post(url: URL, query: str, variables: Json) -> Call:
 
 
 def _send(client: Client, call: Call) -> Response:
-    def check(hop: Call) -> None:
-        if path_under(hop.url, call.url) != "/":
-            raise ToolError(f"Calls must stay at {shown(call.url)}, and {shown(hop.url)} may not.")
+    def check(request: Call) -> None:
+        if path_under(request.url, call.url) != "/":
+            raise ToolError(
+                f"Calls must stay at {without_query(call.url)}, not {without_query(request.url)}."
+            )
 
     return client.send(call, check)
 
@@ -113,7 +115,7 @@ def read_introspection(data: bytes) -> GraphSchema:
         fields = sorted(schema.query_type.fields.items()) if schema.query_type else []
         queries = [Entry(name, f"query {_field_text(name, field)}", "query") for name, field in fields]
     except (GraphQLError, ValueError, LookupError, TypeError, AttributeError) as error:
-        raise ToolError(f"The GraphQL schema at X-Target-URL is malformed: {brief(str(error))}") from None
+        raise ToolError(f"The GraphQL schema at X-Target-URL is malformed: {one_line(str(error))}") from None
     entries = [*queries, *types]
     return GraphSchema(digest("\n".join(entry.text for entry in entries).encode()), entries, schema)
 
@@ -129,12 +131,12 @@ def _type_text(schema: GraphQLSchema, kind: graphql.GraphQLNamedType) -> str:
     elif isinstance(kind, graphql.GraphQLObjectType | graphql.GraphQLInputObjectType):
         heading = f"{'type' if isinstance(kind, graphql.GraphQLObjectType) else 'input'} {kind.name}"
     else:
-        return f"scalar {kind.name}  {brief(kind.description)}".rstrip()
+        return f"scalar {kind.name}  {one_line(kind.description)}".rstrip()
     fields = [f"  {_field_text(name, field)}" for name, field in kind.fields.items()]
-    return "\n".join([f"{heading}  {brief(kind.description)}".rstrip(), *fields])
+    return "\n".join([f"{heading}  {one_line(kind.description)}".rstrip(), *fields])
 
 
 def _field_text(name: str, field: Any) -> str:
     arguments = ", ".join(f"{key}: {value.type}" for key, value in getattr(field, "args", {}).items())
     signature = f"{name}({arguments})" if arguments else name
-    return f"{signature}: {field.type}  {brief(field.description, 80)}".rstrip()
+    return f"{signature}: {field.type}  {one_line(field.description, 80)}".rstrip()

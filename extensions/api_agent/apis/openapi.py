@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from extensions.api_agent.apis.parameter_styles import Parameter, as_text
-from extensions.api_agent.apis.schema_summary import Entry, brief
+from extensions.api_agent.apis.schema_summary import Entry, one_line
 from extensions.api_agent.network.client import clip
 from extensions.api_agent.network.target import METHODS
 from functions.errors import ToolError
@@ -38,10 +38,10 @@ class RestSchema:
     fingerprint: str
     entries: list[Entry]
     operations: list[Operation]
-    servers: list[str]  # as the document has them, so perhaps relative to it
+    servers: list[str]  # these may be relative to the document's own address
 
     def find(self, method: str, path: str) -> Operation:
-        """By its template, or by a path with the values filled in. Documents omit some, so any is found."""
+        """The path may be a template or filled in. Documents omit operations, so unknown ones pass too."""
         found = [op for op in self.operations if op.method == method and _fits(op.path, path)]
         return min(
             found, key=lambda op: (op.path != path, op.path.count("{")), default=Operation(method, path)
@@ -67,7 +67,9 @@ def read_openapi(data: bytes) -> RestSchema:
             )
         return Document(root).schema()
     except (TypeError, ValueError, RecursionError) as error:
-        raise ToolError(f"The OpenAPI document at X-Target-URL is malformed: {brief(str(error))}") from None
+        raise ToolError(
+            f"The OpenAPI document at X-Target-URL is malformed: {one_line(str(error))}"
+        ) from None
 
 
 def _decode(data: bytes) -> Any:
@@ -90,7 +92,7 @@ def _decode(data: bytes) -> Any:
         raise ValueError(
             "it is neither JSON nor YAML" + (f" (line {mark.line + 1})." if mark else ".")
         ) from None
-    # A trip through JSON makes every key text. Aliases can expand without end, so it is measured as it goes.
+    # Converting to JSON makes every key a string. YAML aliases can expand hugely, so we watch the size.
     text = bytearray()
     for piece in json.JSONEncoder(default=str, skipkeys=True).iterencode(tree):
         text += piece.encode()
@@ -140,7 +142,7 @@ class Document:
         return urls or ["/"]
 
     def follow(self, start: Any) -> Json:
-        """What a local reference points to. A remote, broken or endless one is left as it is."""
+        """Return what a local $ref points to. A remote, broken or circular $ref is left as it is."""
         node = _object(start)
         for _ in range(LONGEST_REFERENCE_CHAIN):
             reference = node.get("$ref")
@@ -169,9 +171,12 @@ class Document:
 
     def operation(self, method: str, path: str, node: Json, declared: list[Json]) -> tuple[Operation, Entry]:
         name = f"{method} {path}"
-        summary = brief(node.get("summary") or node.get("description") or node.get("operationId"))
+        summary = one_line(node.get("summary") or node.get("description") or node.get("operationId"))
         lines = [f"{name}  {summary}{' (deprecated)' if node.get('deprecated') else ''}".strip()]
-        if node.get("summary") and (description := brief(node.get("description"), 300)) not in ("", summary):
+        if node.get("summary") and (description := one_line(node.get("description"), 300)) not in (
+            "",
+            summary,
+        ):
             lines.append(f"  {description}")
         lines += [f"  {self.parameter_line(parameter)}" for parameter in declared]
 
@@ -250,13 +255,13 @@ class Document:
         label = f"{node['name']}{'' if node.get('required') else '?'}"
         place = {"formData": "body field"}.get(str(node.get("in")), node.get("in"))
         heading = "body" if place == "body" else f"{place} {label}"
-        return f"{heading}: {kind}  {brief(node.get('description'))}".rstrip()
+        return f"{heading}: {kind}  {one_line(node.get('description'))}".rstrip()
 
     def definition(self, name: str, node: Any) -> str:
-        return f"type {name} = {self.type_text(node)}  {brief(_object(node).get('description'))}".rstrip()
+        return f"type {name} = {self.type_text(node)}  {one_line(_object(node).get('description'))}".rstrip()
 
     def type_text(self, node: Any, depth: int = 0) -> str:
-        """Named types stay names, with entries of their own, so a circular reference is no trouble."""
+        """A named type is written as its name and has its own entry, so circular types cause no loop."""
         node = _object(node)
         if isinstance(reference := node.get("$ref"), str):
             if named := NAMED_TYPE.fullmatch(reference):

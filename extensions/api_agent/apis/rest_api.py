@@ -1,4 +1,4 @@
-"""A REST API: where it is, how arguments become a request, and which requests may go."""
+"""Turns a call's arguments into a request to a REST API, and checks that the request is allowed."""
 
 import json
 import re
@@ -14,14 +14,20 @@ from httpx2 import URL
 from extensions.api_agent.apis.openapi import Operation, RestSchema
 from extensions.api_agent.apis.parameter_styles import Parameter, as_text
 from extensions.api_agent.apis.request_bodies import choose_type, encode_body, takes_json_value
-from extensions.api_agent.network.addresses import normalise, parse_url, path_under, same_origin, shown
+from extensions.api_agent.network.addresses import (
+    normalise,
+    parse_url,
+    path_under,
+    same_origin,
+    without_query,
+)
 from extensions.api_agent.network.client import Call, Client, Response, clip
 from extensions.api_agent.network.credentials import has_credentials
 from extensions.api_agent.network.target import METHODS, TRANSPORT_HEADERS, matches, require_allowed
 from functions.errors import ToolError
 
 Json = dict[str, Any]
-# With these, some frameworks take a GET for a DELETE.
+# With one of these parameters, some frameworks treat a GET as a DELETE.
 METHOD_OVERRIDE = re.compile(r"_method|(x-)?(http-)?method-override|x-http-method", re.IGNORECASE)
 
 # OpenAPI describes these two with `content`, so an operation does not list them as parameters.
@@ -50,7 +56,7 @@ class RestApi:
         operation = self.schema.find(method, path)
         path = normalise(_fill(path, path_params or {}, operation))
         query = [quote(written_query, safe="%&=+,:/@[]$"), _query(query_params or {}, operation)]
-        url = shown(self.base).rstrip("/") + f"{path}?{'&'.join(filter(None, query))}".rstrip("?")
+        url = without_query(self.base).rstrip("/") + f"{path}?{'&'.join(filter(None, query))}".rstrip("?")
         headers, data = _headers(header_params or {}, operation), None
         if isinstance(body, dict):
             _refuse_method_override(body)
@@ -61,9 +67,9 @@ class RestApi:
 
     def relative(self, path: str) -> str:
         """A path may be a full address, as in a Location header. Return its part below the base URL."""
-        root = shown(self.base).rstrip("/")
+        root = without_query(self.base).rstrip("/")
         if re.match(r"\w+://|//", path) and not path.startswith(f"{root}/"):
-            raise ToolError(f"Calls must stay under {shown(self.base)}. Give a path, such as /items.")
+            raise ToolError(f"Calls must stay under {without_query(self.base)}. Give a path, such as /items.")
         return path.removeprefix(root)
 
     def operation_of(self, request: Json) -> Operation:
@@ -81,7 +87,9 @@ class RestApi:
     def _check(self, call: Call) -> None:
         path = path_under(call.url, self.base)
         if path is None:
-            raise ToolError(f"Calls must stay under {shown(self.base)}, and {shown(call.url)} may not.")
+            raise ToolError(
+                f"Calls must stay under {without_query(self.base)}. Refused: {without_query(call.url)}."
+            )
         _refuse_method_override([*call.url.params, *call.headers])
         self.client.target.check_method(call.method, normalise(path))
 
@@ -99,7 +107,7 @@ class RestApi:
                 return response
             if count < options.max_polls:
                 self.client.wait(options.poll_delay if delay is None else min(max(delay, 0), 60))
-                request["body"] = _counted_up(request.get("body"))
+                request["body"] = _with_next_poll_count(request.get("body"))
         last = clip(response.body.decode(), 500)
         raise ToolError(
             f"{done_field} was still {clip(as_text(state), 100)} after {options.max_polls} polls, "
@@ -120,8 +128,8 @@ def base_url(client: Client, schema: RestSchema, document_url: URL) -> URL:
     base = next((server for server in servers if same_origin(server, target.url)), servers[0])
     if has_credentials(target) and not same_origin(base, target.url):
         raise ToolError(
-            f"The OpenAPI document names another host, {shown(base)}, and a document does not choose where "
-            "your credentials go. Give the API's address in X-Base-URL."
+            f"The OpenAPI document names another host, {without_query(base)}. "
+            "A document may not choose where your credentials go. Give the API's address in X-Base-URL."
         )
     require_allowed(base, client.options)
     return base
@@ -183,7 +191,7 @@ def _field(body: bytes, dot_path: str) -> Any:
     return value
 
 
-def _counted_up(body: Any) -> Any:
+def _with_next_poll_count(body: Any) -> Any:
     match body:
         case {"polling": {"count": int(count)}}:
             return body | {"polling": body["polling"] | {"count": count + 1}}

@@ -1,4 +1,4 @@
-"""Fetches each target's schema, and remembers it."""
+"""Fetches each target's schema, and keeps it in a cache."""
 
 import threading
 import time
@@ -11,7 +11,7 @@ from extensions.api_agent.apis import graphql_api
 from extensions.api_agent.apis.graphql_api import GraphApi, GraphSchema
 from extensions.api_agent.apis.openapi import RestSchema, read_openapi
 from extensions.api_agent.apis.rest_api import RestApi, base_url
-from extensions.api_agent.network.addresses import same_origin, shown
+from extensions.api_agent.network.addresses import same_origin, without_query
 from extensions.api_agent.network.client import Call, Client, Response
 from functions.errors import ToolError
 from runtime.settings import hide
@@ -21,8 +21,8 @@ KEPT_CALLERS, KEPT_DOCUMENTS = 64, 16
 
 
 @dataclass
-class Slot:
-    """Its lock makes one caller's requests share one fetch, and holds up nobody else."""
+class CacheEntry:
+    """The lock makes one caller's requests share one fetch. Other callers do not wait for it."""
 
     lock: threading.Lock = field(default_factory=threading.Lock)
     loaded: tuple[RestSchema | GraphSchema, URL] | None = None  # the schema, and where it was found
@@ -30,10 +30,10 @@ class Slot:
 
 
 class Schemas:
-    """Each caller fetches with its own credentials. Only equal bytes share a parse, the slow part."""
+    """Each caller fetches with its own credentials. Equal documents are parsed once, as that is slow."""
 
     def __init__(self) -> None:
-        self._slot = lru_cache(KEPT_CALLERS)(lambda owner: Slot())
+        self._entry = lru_cache(KEPT_CALLERS)(lambda owner: CacheEntry())
         self._parse = lru_cache(KEPT_DOCUMENTS)(_parse)
         self._lock = threading.Lock()
 
@@ -43,14 +43,14 @@ class Schemas:
 
     def open(self, client: Client) -> Api:
         with self._lock:
-            slot = self._slot(client.target.owner)
-        with slot.lock:
-            if slot.loaded is None or time.monotonic() >= slot.expires:
+            entry = self._entry(client.target.owner)
+        with entry.lock:
+            if entry.loaded is None or time.monotonic() >= entry.expires:
                 response = _fetch(client)
                 document = hide(response.raw_body.decode(), client.credentials.long).encode()
-                slot.loaded = self._parse(client.target.kind, document), response.url
-                slot.expires = time.monotonic() + client.options.schema_ttl
-            schema, document_url = slot.loaded
+                entry.loaded = self._parse(client.target.kind, document), response.url
+                entry.expires = time.monotonic() + client.options.schema_ttl
+            schema, document_url = entry.loaded
         if isinstance(schema, GraphSchema):
             return GraphApi(client, schema)
         return RestApi(client, schema, base_url(client, schema, document_url))
@@ -65,7 +65,9 @@ def _fetch(client: Client) -> Response:
 
     def check(call: Call) -> None:
         if not same_origin(call.url, target.url):
-            raise ToolError(f"It leads to another host. If you trust {shown(call.url)}, name that instead.")
+            raise ToolError(
+                f"It leads to another host. If you trust {without_query(call.url)}, name that instead."
+            )
 
     try:
         return (

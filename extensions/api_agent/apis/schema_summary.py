@@ -1,4 +1,4 @@
-"""A schema as the model reads it: whole if it fits, and otherwise a summary and a search."""
+"""Shows a schema to the model. If it is too large, the model gets a summary and can search the rest."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from extensions.api_agent.network.client import clip
 from functions.errors import ToolError
 
-NOTICE_ROOM = 400  # characters kept free for a closing notice, ours or a guard's
+NOTICE_ROOM = 400  # this many characters stay free for a notice at the end
 MATCHES_PER_SEARCH = 20
 
 
@@ -16,12 +16,12 @@ class Entry:
     """An operation or a type."""
 
     name: str  # "GET /pets", "Query.pets" or "Pet"
-    text: str  # its first line can stand for it
+    text: str  # its first line is used in a summary
     group: str = ""  # a type has none
 
 
 def as_many_as_fit(pieces: Iterable[str], room: int) -> list[str]:
-    """Whole pieces only, allowing for a line break after each."""
+    """Return the first pieces that fit whole, with a line break after each."""
     kept = []
     for piece in pieces:
         room -= len(piece) + 1
@@ -31,7 +31,7 @@ def as_many_as_fit(pieces: Iterable[str], room: int) -> list[str]:
     return kept
 
 
-def brief(text: object, limit: int = 160) -> str:
+def one_line(text: object, limit: int = 160) -> str:
     return clip(" ".join(text.split()), limit) if isinstance(text, str) else ""
 
 
@@ -41,7 +41,7 @@ def summarise(entries: list[Entry], limit: int) -> str:
     operations = [entry for entry in entries if entry.group]
     groups = ", ".join(f"{name} ({count})" for name, count in Counter(e.group for e in operations).items())
     groups = clip(f"Groups of operations: {groups}", limit // 4)
-    # Short paths first: they are an API's main doors, and make a fairer sample than the first few groups.
+    # Short paths come first. They are an API's main operations, and they come from all of its groups.
     by_depth = sorted(operations, key=lambda entry: entry.name.count("/"))
     headings = (clip(entry.text.partition("\n")[0], 200) for entry in by_depth)
     listed = as_many_as_fit(headings, limit - len(groups) - NOTICE_ROOM)
@@ -53,7 +53,7 @@ def summarise(entries: list[Entry], limit: int) -> str:
 
 
 def search(entries: list[Entry], limit: int, pattern: str, offset: int = 0) -> str:
-    """Words, not a regular expression: a careless one could stall every caller of the server."""
+    """The pattern is plain words, because a slow regular expression could block the whole server."""
     choices = [words for choice in pattern.lower().split("|") if (words := choice.split())]
     if not choices or offset < 0:
         raise ToolError("give some words to look for, and an offset of 0 or more.")
@@ -65,7 +65,7 @@ def search(entries: list[Entry], limit: int, pattern: str, offset: int = 0) -> s
     found = [entry for entry in entries if has_words(f"{entry.group} {entry.text}")]
     found.sort(key=lambda e: (not has_words(e.name), not has_words(e.text.partition("\n")[0]), len(e.name)))
     if not found:
-        return f'Nothing in the schema has "{brief(pattern)}". Try fewer or other words.'
+        return f'Nothing in the schema has "{one_line(pattern)}". Try fewer or other words.'
     room = limit - NOTICE_ROOM
     page = as_many_as_fit((clip(e.text, room - 1) for e in found[offset:][:MATCHES_PER_SEARCH]), room)
     end = offset + len(page)

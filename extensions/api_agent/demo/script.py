@@ -1,4 +1,4 @@
-"""demo: the model's replies are a script. The MCP client and server, the API and DuckDB are real."""
+"""Runs the demo. The model's replies are scripted. The MCP client and server, the API and DuckDB are real."""
 
 import asyncio
 import json
@@ -54,7 +54,7 @@ def demo_model() -> scripted.ScriptedModel:
 
 
 def _conclusion(request: ScriptedRequest) -> Step:
-    """Even a script must not claim what it has not seen."""
+    """The scripted answer is built from the real result of the SQL."""
     result = scripted.last_result(request)
     rows = [json.loads(line) for line in result.splitlines() if line.startswith("{")]
     if not rows:
@@ -72,7 +72,7 @@ def run_demo(console: Console) -> None:
         workers, setup = Workers(), Setup(demo_model(), scripted.NAME, saved_in=Path(scratch) / "runs")
         gate = ApiServer(service, workers, setup).gate("127.0.0.1")
         with serving(gate, listen("127.0.0.1", 0), workers) as address:
-            results = asyncio.run(_visit(f"{address}/mcp", document, console))
+            results = asyncio.run(_use_server(f"{address}/mcp", document, console))
     if failed := next((result for result in results if result.is_error), None):
         raise AgentError(f"The demo failed: {_text(failed)}")
     console.err(
@@ -82,7 +82,7 @@ def run_demo(console: Console) -> None:
     console.err(f'{shlex.join(own_command())} ask --url URL_OF_OPENAPI_DOCUMENT "your question"')
 
 
-async def _visit(address: str, document: str, console: Console) -> list[CallToolResult]:
+async def _use_server(address: str, document: str, console: Console) -> list[CallToolResult]:
     async def show_progress(progress: float, total: float | None, message: str | None) -> None:
         console.out(f" - {message}", "cyan")
 

@@ -72,8 +72,8 @@ class Shop(BaseHTTPRequestHandler):
 
 @contextmanager
 def open_shop() -> Iterator[str]:
-    """Yields the address of its OpenAPI document."""
-    # Not an HTTPServer, which looks up its own name and so can stall on a machine that is offline.
+    """Start the shop, and yield the address of its OpenAPI document."""
+    # We avoid HTTPServer, because it looks up its own host name, which can hang when offline.
     with ThreadingTCPServer(("127.0.0.1", 0), Shop) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:

@@ -1,4 +1,4 @@
-"""URLs and paths: their one normal form, and whether one lies under another."""
+"""Parses URLs, gives each path one normal spelling, and checks whether one address lies under another."""
 
 import re
 from urllib.parse import quote, unquote
@@ -12,26 +12,26 @@ UNRESERVED = re.compile(r"[\w.~-]", re.ASCII)
 
 
 def parse_url(text: str, name: str) -> URL:
-    """Errors never quote the text, which may hold a key."""
+    """The error messages never quote the text, because it may hold a key."""
     try:
         url = URL(text)
-        is_sound = url.scheme in ("http", "https") and url.host and 0 < (url.port or 80) < 65536
+        is_valid = url.scheme in ("http", "https") and url.host and 0 < (url.port or 80) < 65536
     except (InvalidURL, ValueError):
-        is_sound = False
-    if not is_sound or re.search(r"\s", text):
+        is_valid = False
+    if not is_valid or re.search(r"\s", text):
         raise ToolError(f"{name} must be a full address, such as https://api.example.com/v1.")
     if url.userinfo:
         raise ToolError(f"{name} must hold no user name or password. Those go in X-Target-Headers.")
     return url.copy_with(fragment=None)
 
 
-def shown(url: URL) -> str:
-    """Without the query, where keys sometimes travel."""
+def without_query(url: URL) -> str:
+    """Return the address for use in a message. The query is left out, because it may hold a key."""
     return f"{url.scheme}://{url.netloc.decode()}{path_of(url)}"
 
 
 def path_of(url: URL) -> str:
-    """As it is sent, with its percent signs."""
+    """Return the path as it is sent, which means percent-encoded."""
     return url.raw_path.decode().partition("?")[0]
 
 
@@ -40,22 +40,22 @@ def same_origin(one: URL, other: URL) -> bool:
 
 
 def path_under(url: URL, base: URL) -> str | None:
-    """What follows the base's path, or None if the URL does not lie under it."""
+    """Return the part of the path after the base's path, or None if the URL is not under the base."""
     path, root = path_of(url), path_of(base).rstrip("/")
     if not same_origin(url, base) or url.userinfo or not f"{path}/".startswith(f"{root}/"):
         return None
-    return None if hides_dots(path) else path.removeprefix(root) or "/"
+    return None if has_hidden_dots(path) else path.removeprefix(root) or "/"
 
 
-def hides_dots(path: str) -> bool:
-    """Some servers decode twice, take a backslash for a slash, or drop what follows a semicolon."""
+def has_hidden_dots(path: str) -> bool:
+    """Look for a disguised "..". Some servers decode twice, read \\ as /, or drop all after a semicolon."""
     while (decoded := unquote(path)) != path:
         path = decoded
     return any(re.fullmatch(r"\.\.?\s*([;\0].*)?", part, re.DOTALL) for part in re.split(r"[/\\]", path))
 
 
 def normalise(path: str) -> str:
-    """One spelling for each path. It is this spelling that is both checked and sent."""
+    """Return the path's normal spelling. We check and send the same spelling, so the two cannot differ."""
 
     def plain(escape: re.Match[str]) -> str:
         character = unquote(escape[0])

@@ -1,4 +1,4 @@
-"""The one place where a request leaves for a target, and so the one place where it is checked."""
+"""Sends requests to the API. Every request goes through this file, so the checks here cover them all."""
 
 import html
 import json
@@ -8,13 +8,13 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import httpx2
 from httpx2 import URL
 
-from extensions.api_agent.network.addresses import shown
+from extensions.api_agent.network.addresses import without_query
 from extensions.api_agent.network.credentials import Credentials
 from extensions.api_agent.network.target import Target, require_allowed
 from extensions.api_agent.options import Options
@@ -25,7 +25,7 @@ from runtime.models.http_errors import is_loopback
 MAX_REDIRECTS = 5
 LONGEST_ERROR = 2000
 LONGEST_HEADER = 2000
-NOISE = re.compile(r"stack|trace|exception|debug", re.IGNORECASE)
+DEBUG_FIELD = re.compile(r"stack|trace|exception|debug", re.IGNORECASE)
 USEFUL_HEADERS = re.compile(
     r"^link$|location|total|count$|page|next|cursor|continuation|has-more|content-range|"
     r"etag|last-modified|retry-after|ratelimit-remaining|deprecation|sunset|^warning$"
@@ -64,15 +64,16 @@ class HttpError(ToolError):
 
 
 class Connections:
-    """Shared by all callers, so it must keep no cookies."""
+    """All callers share these connections, so they must keep no cookies."""
 
     def __init__(self) -> None:
         jar = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
         self._direct = httpx2.Client(cookies=jar, trust_env=False)
         self._proxied = httpx2.Client(cookies=jar)
+        self._is_loopback = lru_cache(is_loopback)
 
     def open(self, request: httpx2.Request) -> httpx2.Response:
-        client = self._direct if is_loopback(str(request.url)) else self._proxied
+        client = self._direct if self._is_loopback(f"//{request.url.netloc.decode()}") else self._proxied
         return client.send(request, stream=True)
 
     def close(self) -> None:
@@ -82,7 +83,7 @@ class Connections:
 
 @dataclass
 class Client:
-    """One caller's way to one target."""
+    """Sends one caller's requests to one API."""
 
     target: Target
     options: Options
@@ -94,7 +95,7 @@ class Client:
         return Credentials(self.target)
 
     def send(self, call: Call, check: Callable[[Call], None]) -> Response:
-        """`check` sees the call, and each redirect, before it is sent. Any answer but 2xx is a ToolError."""
+        """`check` can refuse the call or a redirect before it is sent. A status other than 2xx raises."""
         check(call)
         for _ in range(MAX_REDIRECTS + 1):
             require_allowed(call.url, self.options)
@@ -110,7 +111,7 @@ class Client:
                 require_allowed(url, self.options)
             except ToolError as error:
                 raise ToolError(
-                    self.credentials.out_of_text(f"A redirect was not followed. {error}")
+                    self.credentials.hide_in_text(f"A redirect was not followed. {error}")
                 ) from None
         raise ToolError(f"The API redirected more than {MAX_REDIRECTS} times.")
 
@@ -120,11 +121,12 @@ class Client:
             with suppress(httpx2.InvalidURL, ValueError):
                 headers["location"] = str(url.join(headers["location"]))
         headers = {
-            name: clip(self.credentials.out_of_text(value), LONGEST_HEADER) for name, value in headers.items()
+            name: clip(self.credentials.hide_in_text(value), LONGEST_HEADER)
+            for name, value in headers.items()
         }
         links = [link["url"] for rel, link in reply.links.items() if "next" in str(rel).lower().split()]
         is_json = self.target.kind == "graphql" or _is_json(reply.headers.get("content-type", ""), body)
-        hidden = self.credentials.out_of_body(body)
+        hidden = self.credentials.hide_in_body(body)
         return Response(reply.status_code, url, hidden, headers, is_json, body, links[0] if links else "")
 
     def _exchange(self, call: Call) -> tuple[httpx2.Response, bytes]:
@@ -148,12 +150,12 @@ class Client:
                         raise httpx2.ReadTimeout("too slow")
                     self.wait(0)
         except httpx2.TimeoutException:
-            problem = f"{shown(call.url)} did not answer within {seconds:g} s."
+            problem = f"{without_query(call.url)} did not answer within {seconds:g} s."
         except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
-            problem = f"The request to {shown(call.url)} failed ({error}). Check the address."
+            problem = f"The request to {without_query(call.url)} failed ({error}). Check the address."
         else:
             return reply, _as_utf8(bytes(body), reply.encoding or "utf-8")
-        raise ToolError(self.credentials.out_of_text(problem))
+        raise ToolError(self.credentials.hide_in_text(problem))
 
     def wait(self, seconds: float) -> None:
         if self.cancel.wait(seconds):
@@ -163,8 +165,8 @@ class Client:
         problem = f"The API answered {reply.status_code} {reply.reason_phrase}".strip()
         if wait := reply.headers.get("retry-after"):
             problem += f" (Retry-After: {wait})"
-        detail = useful_part(self.credentials.out_of_body(body))
-        return self.credentials.out_of_text(f"{problem}: {detail}" if detail else f"{problem}.")
+        detail = useful_part(self.credentials.hide_in_body(body))
+        return self.credentials.hide_in_text(f"{problem}: {detail}" if detail else f"{problem}.")
 
 
 def _is_json(content_type: str, body: bytes) -> bool:
@@ -183,14 +185,18 @@ def _as_utf8(body: bytes, encoding: str) -> bytes:
 
 
 def useful_part(body: bytes) -> str:
-    """An error's own words: JSON without its stack traces, or a page without its markup."""
+    """Return the readable part of an error: JSON without stack traces, or a web page without tags."""
 
-    def without_noise(fields: dict[str, object]) -> dict[str, object]:
-        return {key: value for key, value in fields.items() if not NOISE.search(key) or len(str(value)) < 200}
+    def without_debug_fields(fields: dict[str, object]) -> dict[str, object]:
+        return {
+            key: value
+            for key, value in fields.items()
+            if not DEBUG_FIELD.search(key) or len(str(value)) < 200
+        }
 
     try:
-        value = json.loads(body, object_hook=without_noise)
-        if isinstance(value, dict):  # a long field must not push the message past the cut
+        value = json.loads(body, object_hook=without_debug_fields)
+        if isinstance(value, dict):  # long fields go last, so that the message survives the cut
             value = dict(sorted(value.items(), key=lambda item: len(str(item[1])) > LONGEST_ERROR // 2))
         text = json.dumps(value, ensure_ascii=False).encode(errors="replace").decode()
     except (ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""APIs echo credentials, in errors above all. They are taken out before anything else sees a response."""
+"""Hides credentials that an API repeats in its responses, which it often does in error messages."""
 
 import base64
 import json
@@ -22,7 +22,7 @@ def has_credentials(target: Target) -> bool:
 
 
 class Credentials:
-    """A long secret is hidden wherever it stands. A short one may be an ordinary word, such as "admin",
+    """A long secret is hidden wherever it appears. A short one may be an ordinary word, such as "admin",
     so it is hidden only in what the API sends back, and only as a whole word."""
 
     def __init__(self, target: Target) -> None:
@@ -30,30 +30,30 @@ class Credentials:
         ordered = sorted((secret for secret in found if len(secret) >= SHORTEST_WORD), key=len, reverse=True)
         self.long = tuple(secret for secret in ordered if len(secret) >= SHORTEST_SECRET)
         self._words = [re.compile(rf"(?<!\w){re.escape(word)}(?!\w)") for word in ordered[len(self.long) :]]
-        # JSON may escape any punctuation, so a secret is looked for by its longest run of letters and digits.
-        self._clues = {max(re.split(r"[^A-Za-z0-9]", secret), key=len).encode() for secret in ordered}
+        # JSON may escape any punctuation, so we search for a secret's longest run of letters and digits.
+        self._fragments = {max(re.split(r"[^A-Za-z0-9]", secret), key=len).encode() for secret in ordered}
 
-    def out_of_text(self, text: str) -> str:
+    def hide_in_text(self, text: str) -> str:
         text = hide(text, self.long)
         for word in self._words:
             text = word.sub(HIDDEN, text)
         return text
 
-    def out_of_body(self, body: bytes) -> bytes:
-        if not any(clue in body for clue in self._clues):
-            return body  # the usual case, which must not cost a parse
+    def hide_in_body(self, body: bytes) -> bytes:
+        if not any(fragment in body for fragment in self._fragments):
+            return body  # this is the usual case, and it needs no parsing
         try:
-            return json.dumps(self._out_of_value(json.loads(body))).encode()
+            return json.dumps(self._hide_in_value(json.loads(body))).encode()
         except (ValueError, RecursionError):
-            return self.out_of_text(body.decode(errors="replace")).encode()
+            return self.hide_in_text(body.decode(errors="replace")).encode()
 
-    def _out_of_value(self, value: Any) -> Any:
+    def _hide_in_value(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {hide(key, self.long): self._out_of_value(item) for key, item in value.items()}
+            return {hide(key, self.long): self._hide_in_value(item) for key, item in value.items()}
         if isinstance(value, list):
-            return [self._out_of_value(item) for item in value]
+            return [self._hide_in_value(item) for item in value]
         if isinstance(value, str):
-            return self.out_of_text(value)
+            return self.hide_in_text(value)
         return HIDDEN if str(value) in self.long else value
 
 

@@ -1,4 +1,4 @@
-"""The API that a caller points us at, read afresh from the headers of each request."""
+"""The target is the API that a caller wants to use. It is read from the headers of each MCP request."""
 
 import hashlib
 import ipaddress
@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 from httpx2 import URL
 
-from extensions.api_agent.network.addresses import parse_url, path_under, same_origin, shown
+from extensions.api_agent.network.addresses import parse_url, path_under, same_origin, without_query
 from extensions.api_agent.options import Options
 from functions.errors import ToolError
 
@@ -35,18 +35,18 @@ class Target:
 
     @property
     def owner(self) -> str:
-        """Callers with the same API and credentials, and only they, share schemas and recipes."""
+        """A hash of the API and the credentials. Only callers with the same hash share recipes."""
         identity = [self.kind, str(self.url), str(self.base_url), sorted(self.headers.items())]
         return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]
 
     @property
     def prefix(self) -> str:
-        words = slug(self.name) or "_".join(_telling_words((self.base_url or self.url).host)) or "api"
+        words = slug(self.name) or "_".join(_distinctive_words((self.base_url or self.url).host)) or "api"
         # Models refuse a tool whose name starts with a digit.
         return (f"api_{words}" if words[0].isdigit() else words)[:LONGEST_PREFIX].rstrip("_")
 
     def headers_for(self, url: URL) -> dict[str, str]:
-        """The caller's headers belong to one origin, which only the caller can name."""
+        """The caller's headers are sent to one origin only, and only the caller can choose it."""
         return self.headers if same_origin(url, self.base_url or self.url) else {}
 
     def check_method(self, method: str, path: str) -> None:
@@ -68,7 +68,7 @@ def slug(text: str) -> str:
     return "_".join(re.findall(r"[a-z0-9]+", text.lower()))
 
 
-def _telling_words(host: str) -> list[str]:
+def _distinctive_words(host: str) -> list[str]:
     try:
         ipaddress.ip_address(host)
     except ValueError:
@@ -80,11 +80,13 @@ def _telling_words(host: str) -> list[str]:
 def require_allowed(url: URL, options: Options) -> None:
     allowed = options.allowed_targets
     if allowed and not any(path_under(url, URL(address)) for address in allowed):
-        raise ToolError(f"{shown(url)} is not a target that this server allows (API_AGENT_ALLOWED_TARGETS).")
+        raise ToolError(
+            f"{without_query(url)} is not a target that this server allows (API_AGENT_ALLOWED_TARGETS)."
+        )
 
 
 def read_target(sent: Mapping[str, str], options: Options) -> Target:
-    """A ToolError names the header at fault, and never quotes X-Target-Headers."""
+    """An error names the header that is wrong. It never quotes X-Target-Headers, which holds keys."""
     given = {name.lower(): value.strip() for name, value in sent.items() if value.strip()}
     if "x-target-url" not in given:
         raise ToolError("X-Target-URL is missing. Give the OpenAPI document's URL, or the GraphQL endpoint.")

@@ -56,7 +56,7 @@ class Pager:
         except ToolError as error:
             client = self.source.api.client
             client.wait(0)  # this raises if the caller has cancelled
-            return client.credentials.out_of_text(f"The next page could not be fetched. {error}")
+            return client.credentials.hide_in_text(f"The next page could not be fetched. {error}")
 
     def _fetch_all(self) -> str:
         options, size = self.source.api.client.options, len(self.first.response.body)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, unquote
 
-from httpx2 import InvalidURL
+from httpx2 import URL, InvalidURL
 
 from extensions.api_agent.apis.rest_api import RestApi
 from extensions.api_agent.network.addresses import path_of, same_origin
@@ -42,8 +42,8 @@ class RestPages:
         return replace(self.first, url=url.copy_with(query="&".join(pairs).encode()))
 
     def call_to(self, link: str, response: Response) -> Call:
-        try:
-            url = response.url.join(link)
+        try:  # join() could take a full address too, but it is slow
+            url = URL(link) if link.startswith(("http://", "https://")) else response.url.join(link)
         except (InvalidURL, ValueError):
             raise ToolError("Its link to the next page is not a valid address.") from None
         if not same_origin(url, response.url) and path_of(url) == path_of(response.url):

@@ -1,4 +1,4 @@
-"""The model proposes a recipe for an answer. It is kept only if it gives the steps that were taken."""
+"""The model proposes a recipe for an answer. We keep it only if it reproduces the answer's steps."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from extensions.api_agent.answering.steps import POLL_ARGUMENTS, SQL, Step, whol
 from extensions.api_agent.answering.tools import argument, declare, make_tools
 from extensions.api_agent.apis.parameter_styles import as_text
 from extensions.api_agent.apis.schema_cache import Api
-from extensions.api_agent.apis.schema_summary import brief
+from extensions.api_agent.apis.schema_summary import one_line
 from extensions.api_agent.recipes.store import AS_CSV, Parameter, Recipe, RecipeStore
 from extensions.api_agent.recipes.templates import parameters_in
 from extensions.api_agent.sql.sql_text import normal_form
@@ -26,7 +26,7 @@ from runtime.outcome import Outcome
 from runtime.tools import Result, Tool
 
 Json = dict[str, Any]
-TURNS = 2  # one to propose, and one to fix what the check found
+TURNS = 2  # one turn to propose a recipe, and one to fix it
 PARAMETERS = TypeAdapter(list[Parameter])
 
 
@@ -65,12 +65,12 @@ class Extraction:
     recipe: Recipe | None = None
 
     def run(self, agent: Agent, question: str) -> Recipe | None:
-        """`agent` brings the model and the listeners. It gets a prompt, tool and turns of its own."""
+        """We use the model and the listeners of `agent`, with another prompt, tool and turn limit."""
         if not self._is_repeatable(question):
             return None
         api = self.session.api
         for known in self.store.current(api):
-            if not self._fault_in(known):  # the same question again costs no request
+            if not self._mismatch(known):  # a known recipe fits, so we need not ask the model
                 return self.store.use(known.name, api)
         steps = [{"tool": step.tool, "arguments": step.arguments} for step in self.session.steps]
         agent = replace(
@@ -92,7 +92,7 @@ class Extraction:
         api = self.session.api
         recipe = Recipe(
             name,
-            brief(description, 1000),
+            one_line(description, 1000),
             _parameters(parameters or []),
             self._steps(steps),
             api.schema.fingerprint,
@@ -103,8 +103,8 @@ class Extraction:
             raise ToolError(
                 f"each parameter must be both declared and used: {', '.join(sorted(declared ^ used))}."
             )
-        if fault := self._fault_in(recipe):
-            raise ToolError(f"the recipe was not kept. {fault}")
+        if mismatch := self._mismatch(recipe):
+            raise ToolError(f"the recipe was not kept. {mismatch}")
         try:
             self.recipe = self.store.add(recipe, api)
         except OSError as error:
@@ -121,10 +121,10 @@ class Extraction:
         for real, step in zip(taken, proposed, strict=True):
             arguments = check_arguments(declarations[real.tool], step.get("arguments", {}))
             # The layout and the paging come from the real step, so the model cannot get them wrong.
-            steps.append(replace(real, arguments=without_paging(self.session.tidy(arguments))))
+            steps.append(replace(real, arguments=without_paging(self.session.clean_arguments(arguments))))
         return steps
 
-    def _fault_in(self, recipe: Recipe) -> str:
+    def _mismatch(self, recipe: Recipe) -> str:
         session = self.session
         if len(recipe.steps) != len(session.steps):
             return "It has another number of steps."

@@ -1,4 +1,4 @@
-"""A recipe, and the folder that keeps them: one file each, under its owner's fingerprint."""
+"""Defines a recipe, and stores each one as a file in a folder named after its owner's hash."""
 
 import json
 import os
@@ -33,7 +33,7 @@ RESERVED_NAMES = ("r_query", "r_execute")  # the fixed tools of an API that is n
 class Parameter:
     name: str
     type: Literal["string", "integer", "number", "boolean", "array"]
-    value: Any  # from the original question, and the default
+    value: Any  # the value in the original question, which is also the default
     description: str = ""
 
     @property
@@ -61,7 +61,7 @@ class Recipe:
     @property
     def declaration(self) -> types.FunctionDeclaration:
         arguments = {parameter.name: parameter.schema for parameter in self.parameters}
-        arguments[AS_CSV] = argument("boolean", "True returns the rows as CSV, in place of JSON.")
+        arguments[AS_CSV] = argument("boolean", "True returns the rows as CSV instead of JSON.")
         return declare(self.name, self.description, arguments)
 
     def rendered(self, values: dict[str, Any], api: Api) -> list[Step]:
@@ -73,7 +73,7 @@ RECIPE = TypeAdapter(Recipe)
 
 
 class RecipeStore:
-    """A file's time of change is its last use, so the order of eviction survives a restart too."""
+    """A file's modification time records its last use. So a restart does not forget which is oldest."""
 
     def __init__(self, folder: Path, size: int, warn: Callable[[str], None]) -> None:
         self.folder, self.size, self.warn = folder, size, warn
@@ -83,7 +83,7 @@ class RecipeStore:
         return any((self.folder / owner).glob("r_*.json"))
 
     def current(self, api: Api) -> list[Recipe]:
-        """This caller's recipes for the schema as it now is."""
+        """Return this caller's recipes that were made for the API's current schema."""
         recipes = []
         for path in sorted((self.folder / api.client.target.owner).glob("r_*.json")):
             try:
@@ -106,7 +106,7 @@ class RecipeStore:
         return recipe
 
     def add(self, recipe: Recipe, api: Api) -> Recipe:
-        """Returns the recipe under the name that it got, or the equivalent one that was there already."""
+        """Save the recipe under a free name and return it. If an equivalent one exists, return that."""
         with self._lock:
             for other in self.current(api):
                 if pattern_of(other.steps) == pattern_of(recipe.steps):
@@ -128,7 +128,7 @@ class RecipeStore:
         return self.folder / api.client.target.owner / f"{name}.json"
 
     def _is_free(self, name: str, api: Api) -> bool:
-        """A recipe for an older schema gives up its name. One that cannot be read is never replaced."""
+        """A recipe for an older schema may be replaced. A file that cannot be read is never replaced."""
         path = self._path(name, api)
         try:
             return name not in RESERVED_NAMES and (
@@ -141,12 +141,12 @@ class RecipeStore:
         used = {}
         for path in self.folder.glob("*/r_*.json"):
             with suppress(OSError, ToolError):
-                _read(path)  # a later release's file is not ours to drop
+                _read(path)  # this raises for a newer release's file, which we must not delete
                 used[path] = path.stat().st_mtime_ns
         for path in sorted(used, key=used.__getitem__, reverse=True)[self.size :]:
             with suppress(OSError):
                 path.unlink()
-                path.parent.rmdir()  # succeeds only if that was its last
+                path.parent.rmdir()  # this succeeds only if the folder is empty
 
 
 def _mark_used(path: Path) -> None:

@@ -1,4 +1,4 @@
-"""Puts a recipe's values into its steps. A value is only ever data: it cannot add syntax to a query."""
+"""Puts a recipe's values into its steps. A value is always data, and cannot add syntax to a query."""
 
 import json
 import re
@@ -35,7 +35,7 @@ def parameters_in(steps: list[Step]) -> set[str]:
 
 
 def pattern_of(steps: list[Step]) -> str:
-    """Equal for two recipes that differ only in what their parameters are called."""
+    """The result is equal for two recipes that differ only in their parameters' names."""
     names: dict[str, int] = {}
     return REFERENCE.sub(
         lambda found: f"<{names.setdefault(found[1] or found[2], len(names))}>", _as_text(steps)
@@ -55,7 +55,7 @@ def _bind(template: Any, values: Mapping[str, Any]) -> Any:
 
 
 def render_graphql(template: str, values: Mapping[str, Any], schema: graphql.GraphQLSchema) -> str:
-    """The template is parsed first, with variables for its placeholders. Values go into the tree."""
+    """Parse the template with a variable for each placeholder, then put the values into the tree."""
     types = graphql.TypeInfo(schema)
 
     class Binder(graphql.Visitor):

@@ -1,4 +1,4 @@
-"""Our end of duckdb_process.py: one empty database for each question, in processes that are reused."""
+"""Talks to duckdb_process.py. Each question gets an empty database, and the processes are reused."""
 
 import json
 import selectors
@@ -23,17 +23,17 @@ Process = subprocess.Popen[bytes]
 
 
 class SqlError(ToolError):
-    """DuckDB refused a statement. The database is as it was."""
+    """DuckDB refused a statement. The database has not changed."""
 
 
 @dataclass(frozen=True)
 class Rows:
-    columns: dict[str, Any]  # each one's shape, by name
+    columns: dict[str, Any]  # each column's name and shape
     rows: list[list[Any]]
 
 
 class Processes:
-    """Starting one costs more than most queries do."""
+    """A pool of DuckDB processes. Starting a process takes longer than most queries do."""
 
     def __init__(self, options: Options) -> None:
         self.options = options
@@ -54,7 +54,7 @@ class Processes:
             stderr=subprocess.DEVNULL,
             # No key is in its environment. NumPy, which DuckDB may load, reserves memory for each core.
             env={"PYTHONPATH": str(Path(duckdb.__file__).parents[1]), "OPENBLAS_NUM_THREADS": "1"},
-            start_new_session=True,  # Ctrl-C is ours to handle
+            start_new_session=True,  # Ctrl-C must reach only the parent, which then ends this process
         )
 
     def give_back(self, process: Process) -> None:
@@ -71,7 +71,7 @@ class Processes:
 
 def end(process: Process) -> None:
     process.kill()
-    with suppress(OSError), process:  # leaving it closes the pipes and waits
+    with suppress(OSError), process:  # the end of this block closes the pipes and waits for the process
         pass
 
 
@@ -82,7 +82,7 @@ class Database:
 
     @property
     def is_open(self) -> bool:
-        """False at first, and after a limit has ended the process. The next statement finds it empty."""
+        """False at first, and after a limit has ended the process. The next statement starts empty."""
         return self._process is not None
 
     def run(self, sql: str, *values: Any) -> Rows:
@@ -103,7 +103,7 @@ class Database:
                 self._processes.give_back(process)
 
     def _ask(self, request: dict[str, Any]) -> Any:
-        process, self._process = self._process, None  # it is ours again only once it has answered
+        process, self._process = self._process, None  # we keep the process only if it answers
         assert process and process.stdin and process.stdout
         try:
             with suppress(OSError, ValueError), selectors.DefaultSelector() as selector:

@@ -1,7 +1,8 @@
-"""The program that holds DuckDB. It reads one JSON request from each line, and writes one reply.
+"""This program runs DuckDB. It reads one JSON request from each line, and writes one reply.
 
-DuckDB's own limits do not reach inside a function: repeat('x', 2000000000) passes its memory limit, and
-ignores an interrupt. A process's limits hold. This file is run by its path, and imports nothing of ours.
+DuckDB's own limits do not apply inside a function: repeat('x', 2000000000) exceeds the memory limit, and
+ignores an interrupt. The limits of a process always apply, so DuckDB gets a process of its own.
+This file is run by its path, and imports nothing from the project.
 """
 
 import json
@@ -15,7 +16,7 @@ import duckdb
 
 
 def connect(folder: str, megabytes: int) -> duckdb.DuckDBPyConnection:
-    """An empty database that can read one folder, and whose settings can no longer be changed."""
+    """Open an empty database that can read one folder, and whose settings can no longer be changed."""
     database = duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
@@ -35,7 +36,7 @@ def connect(folder: str, megabytes: int) -> duckdb.DuckDBPyConnection:
 
 
 def shape_of(kind: Any) -> Any:
-    """A type as JSON: an object for a struct, a list of one for a list, and otherwise its name."""
+    """Return a type as JSON: an object for a struct, a list of one for a list, and otherwise its name."""
     if kind.id == "struct":
         return {name: shape_of(child) for name, child in kind.children}
     return [shape_of(kind.children[0][1])] if kind.id == "list" else str(kind)
@@ -54,7 +55,7 @@ def run(database: duckdb.DuckDBPyConnection, sql: str, values: list[Any]) -> dic
 
 def main(megabytes: int, seconds: float) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    with suppress(ValueError, OSError):  # a Mac refuses it, which leaves DuckDB's own limit
+    with suppress(ValueError, OSError):  # macOS refuses this, so only DuckDB's own limit applies there
         resource.setrlimit(resource.RLIMIT_DATA, (megabytes * 1_000_000,) * 2)
     database = None
     for line in sys.stdin:
@@ -63,7 +64,7 @@ def main(megabytes: int, seconds: float) -> None:
         if "open" in request:
             database = connect(request["open"], megabytes)
         elif "sql" in request and database:
-            signal.setitimer(signal.ITIMER_REAL, seconds)  # nothing handles it, so it ends the process
+            signal.setitimer(signal.ITIMER_REAL, seconds)  # the signal has no handler, so it ends the process
             reply = run(database, request["sql"], request["values"])
             signal.setitimer(signal.ITIMER_REAL, 0)
         else:

@@ -1,6 +1,6 @@
-"""The shape of some JSON: an object of shapes, a list of one shape, or the name of a DuckDB type.
+"""A shape describes some JSON. It is an object of shapes, a list of one shape, or a DuckDB type's name.
 
-DuckDB detects it. These functions fix the guesses that would change a value.
+DuckDB detects the shape. These functions correct those of its guesses that would change a value.
 """
 
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from functions.text import encodable
 Shape = Any
 KEPT_TYPES = {"BOOLEAN", "BIGINT", "UBIGINT", "HUGEINT", "DOUBLE", "VARCHAR", "JSON"}
 USUAL_LISTS = ("items", "data", "results", "records", "rows", "features", "nodes", "edges", "value", "hits")
-# Turns each digit into 0, and all that can stand before a number into a space.
+# This turns each digit into 0, and each character that can come before a number into a space.
 NUMBER_MASK = bytes.maketrans(b"123456789:,[-\t\r\n", b"000000000       ")
 
 
@@ -31,37 +31,44 @@ def sql_type(shape: Shape) -> str:
     return f"{sql_type(shape[0])}[]" if isinstance(shape, list) else str(shape)
 
 
-def settle(found: Shape, remembered: Shape = None) -> Shape:
-    """Text stays text: DuckDB would take the version "01-02-03" for a date.
+def corrected(found: Shape, remembered: Shape = None) -> Shape:
+    """Keep text as text. DuckDB would read the version number "01-02-03" as a date.
 
-    Where this data says nothing, being empty, null or absent, a recipe's `remembered` shape fills in.
+    An empty, null or absent field does not show its type. It takes the type that a recipe `remembered`.
     """
     if isinstance(found, dict):
         known = remembered if isinstance(remembered, dict) else {}
         taken = {name.lower() for name in found}
-        absent = {name: settle(child) for name, child in known.items() if name.lower() not in taken}
-        return {name: settle(child, known.get(name)) for name, child in found.items()} | absent
+        absent = {name: corrected(child) for name, child in known.items() if name.lower() not in taken}
+        return {name: corrected(child, known.get(name)) for name, child in found.items()} | absent
     if isinstance(found, list):
-        return [settle(found[0], remembered[0] if isinstance(remembered, list) else None)]
+        return [corrected(found[0], remembered[0] if isinstance(remembered, list) else None)]
     if found == '"NULL"':
-        return settle(remembered or "VARCHAR")
+        return corrected(remembered or "VARCHAR")
     if found == "JSON" or found.startswith("MAP("):
-        return settle(remembered) if isinstance(remembered, dict) else "JSON"
+        return corrected(remembered) if isinstance(remembered, dict) else "JSON"
     return found if found in KEPT_TYPES else "VARCHAR"
 
 
 def may_be_rounded(shape: Shape, page: bytes) -> bool:
-    """A quick look, which spares nearly every page the slow `exact`."""
+    """A quick test for very long integers. Few pages have one, so few need the slow `without_rounding`."""
     return "DOUBLE" in sql_type(shape) and b" " + b"0" * 16 in page.translate(NUMBER_MASK)
 
 
-def exact(shape: Shape, values: list[Any]) -> Shape:
-    """The shape, with no DOUBLE where it would round an integer among these values."""
+def without_rounding(shape: Shape, values: list[Any]) -> Shape:
+    """Return the shape with DOUBLE replaced wherever it would round an integer among these values."""
     if isinstance(shape, dict):
         objects = [value for value in values if isinstance(value, dict)]
-        return {name: exact(child, [value.get(name) for value in objects]) for name, child in shape.items()}
+        return {
+            name: without_rounding(child, [value.get(name) for value in objects])
+            for name, child in shape.items()
+        }
     if isinstance(shape, list):
-        return [exact(shape[0], [item for value in values if isinstance(value, list) for item in value])]
+        return [
+            without_rounding(
+                shape[0], [item for value in values if isinstance(value, list) for item in value]
+            )
+        ]
     if shape != "DOUBLE" or not any(isinstance(value, int) and abs(value) > 2**53 for value in values):
         return shape
     fits = all(value is None or (isinstance(value, int) and abs(value) < 2**127) for value in values)
@@ -69,7 +76,7 @@ def exact(shape: Shape, values: list[Any]) -> Shape:
 
 
 def loadable(value: Any, spellings: dict[tuple[str, ...], list[str]], path: tuple[str, ...] = ()) -> Any:
-    """SQL cannot tell the key "e" from "E", so the later one becomes "E_2". Nor can it hold half an emoji."""
+    """SQL cannot tell the key "e" from "E", so the later one becomes "E_2". Broken Unicode is escaped."""
     if isinstance(value, list):
         return [loadable(item, spellings, path) for item in value]
     if not isinstance(value, dict):
@@ -85,7 +92,7 @@ def loadable(value: Any, spellings: dict[tuple[str, ...], list[str]], path: tupl
 
 
 def find_rows(shape: Shape) -> list[str]:
-    """The path to the list that an envelope is wrapped around. A record of its own has none."""
+    """Return the path to the list of rows in a response. It is empty if the response is one record."""
     lists = list(_lists_in(shape, []))
     usual = [path for path in lists if path[-1] in USUAL_LISTS]
     for candidates in (usual, lists):
@@ -104,14 +111,14 @@ def _lists_in(shape: Shape, path: list[str]) -> Iterator[list[str]]:
 
 
 def at(shape: Shape, path: list[str]) -> Shape:
-    """None if there is nothing at the path."""
+    """Return what is at the path in nested objects, or None if nothing is."""
     for step in path:
         shape = shape.get(step) if isinstance(shape, dict) else None
     return shape
 
 
 def without(shape: Shape, path: list[str]) -> Shape:
-    """The envelope, with the rows taken out. Empty if that leaves nothing."""
+    """Return the shape of what surrounds the rows. It is empty if nothing does."""
     if not path:
         return {}
     rest = {name: without(child, path[1:]) if name == path[0] else child for name, child in shape.items()}

@@ -1,4 +1,4 @@
-"""SQL as DuckDB's own tokenizer sees it, so that strings and comments are never taken for code."""
+"""Compares SQL and fills in its parameters. DuckDB's tokenizer tells code from strings and comments."""
 
 import math
 import re
@@ -23,15 +23,15 @@ def tokens(sql: str) -> list[Token]:
     return [(kind, data[start:end].decode()) for (start, kind), end in zip(found, ends, strict=False)]
 
 
-def without_ending(sql: str) -> str:
-    """Without a closing semicolon, so that it can stand in brackets."""
+def without_semicolon(sql: str) -> str:
+    """Remove the closing semicolon, so that the statement can be put in brackets."""
     return "".join(" " if text.strip() == ";" else text for _, text in tokens(sql))
 
 
 def normal_form(sql: str) -> list[object]:
-    """Equal for two statements that differ only in spacing, comments, or 10 for 10.0."""
+    """The result is equal for two statements that differ only in spacing, comments, or 10 and 10.0."""
     parts: list[object] = []
-    for kind, text in tokens(without_ending(sql)):
+    for kind, text in tokens(without_semicolon(sql)):
         text = text.strip()
         if kind == "operator":
             parts += text
@@ -45,7 +45,7 @@ def normal_form(sql: str) -> list[object]:
 def render_sql(template: str, values: Mapping[str, Any]) -> str:
     """A {{name}} becomes one literal or, inside a plain string, an escaped part of it."""
     sql = _fill(template, values)
-    harmless = {name: _blanked(value) for name, value in values.items()}
+    harmless = {name: _with_harmless_text(value) for name, value in values.items()}
     if [kind for kind, _ in tokens(sql)] != [kind for kind, _ in tokens(_fill(template, harmless))]:
         raise ToolError("A parameter's value would change the meaning of the SQL.")
     return sql
@@ -53,7 +53,7 @@ def render_sql(template: str, values: Mapping[str, Any]) -> str:
 
 def _fill(template: str, values: Mapping[str, Any]) -> str:
     sql = ""
-    # To the tokenizer, a placeholder that stands by itself is several tokens, so code is joined up again.
+    # The tokenizer splits a placeholder into several tokens, so we join the code between strings again.
     for is_string, group in groupby(tokens(template), key=lambda token: token[1].startswith("'")):
         texts = [text for _, text in group]
         if is_string:
@@ -81,7 +81,7 @@ def _literal(value: Any) -> str:
     raise ToolError(f"{value!r} cannot be written in SQL.")
 
 
-def _blanked(value: Any) -> Any:
+def _with_harmless_text(value: Any) -> Any:
     if isinstance(value, list):
-        return [_blanked(item) for item in value]
+        return [_with_harmless_text(item) for item in value]
     return "x" if isinstance(value, str) else value

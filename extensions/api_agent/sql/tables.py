@@ -1,4 +1,4 @@
-"""Responses become tables, and SQL may read them and nothing else."""
+"""Turns responses into tables. SQL can read these tables and nothing else."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from typing import Any
 from extensions.api_agent.sql import shapes
 from extensions.api_agent.sql.database import Database, Processes, SqlError
 from extensions.api_agent.sql.shapes import Shape, identifier, literal, sql_type
-from extensions.api_agent.sql.sql_text import without_ending
+from extensions.api_agent.sql.sql_text import without_semicolon
 from functions.errors import ToolError
 
 RESULT = "(result)"  # no table of the model's can have this name
@@ -25,9 +25,9 @@ DETECTION = "sample_size = -1, field_appearance_threshold = 0, maximum_depth = 2
 
 @dataclass(frozen=True)
 class Layout:
-    """How pages became a table. A recipe keeps it, so that other data makes the same table."""
+    """How pages became a table. A recipe stores this, so that new data gives the same columns."""
 
-    rows: list[str] | None = None  # the path to the rows in each page; None has it found
+    rows: list[str] | None = None  # the path to the rows in each page; None means that we must find it
     shape: Shape = None
 
 
@@ -40,12 +40,12 @@ class Source:
 @dataclass(frozen=True)
 class Preview:
     columns: dict[str, Shape]
-    count: int  # of all the table's rows
-    rows: list[str]  # as many whole ones as fit, each as JSON
+    count: int  # the number of rows in the whole table
+    rows: list[str]  # as many whole rows as fit, each as JSON
 
 
 class Tables:
-    """A table is built when it is next read, so a recipe's ten pages cost one load."""
+    """A table is built only when it is read, so several calls that append to it cost one load."""
 
     def __init__(self, processes: Processes, cancel: threading.Event) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="agent-smith-api-")
@@ -73,24 +73,24 @@ class Tables:
         self.sources[name] = Source(pages, layout)
 
     def rest_of(self, name: str) -> str | None:
-        """The table of what surrounded the rows, such as a total or the next page's cursor."""
+        """Return the name of the table that holds what surrounds the rows, such as a total or a cursor."""
         layout = self.sources[name].layout
         return f"{name}_rest" if shapes.without(layout.shape, layout.rows or []) else None
 
     def query(self, sql: str) -> None:
-        """Leaves its rows in the table RESULT."""
+        """Run one SELECT, and store its rows in the table RESULT."""
         self.build()
         tree = json.loads(self._database.run("SELECT json_serialize_sql(?::VARCHAR)", sql).rows[0][0])
         _require_reading(tree)
         self._database.run(
-            f"CREATE OR REPLACE TABLE {identifier(RESULT)} AS FROM (\n{without_ending(sql)}\n)"
+            f"CREATE OR REPLACE TABLE {identifier(RESULT)} AS FROM (\n{without_semicolon(sql)}\n)"
         )
 
     def preview(self, name: str, room: int, offset: int = 0) -> Preview:
         self.build()
         table = identifier(name)
         columns = self._database.run(f"FROM {table} LIMIT 0").columns
-        # No row is shorter than its columns' names, which bounds how many need be looked at.
+        # A row as JSON is never shorter than its columns' names. That limits how many rows can fit.
         most = room // sum(len(column) + 5 for column in columns) + 1
         whole_row = ", ".join(f"{literal(column)}: {identifier(column)}" for column in columns)
         lines = f"SELECT to_json({{{whole_row}}})::VARCHAR FROM {table} LIMIT {most} OFFSET {offset}"
@@ -133,7 +133,7 @@ class Tables:
                 file.unlink()
 
     def _load_pages(self, name: str, pages: list[bytes], layout: Layout) -> Layout:
-        """DuckDB reads the bytes as they came: parsing them here would take longer than all the rest."""
+        """DuckDB reads the bytes as they came, which is much faster than passing it Python objects."""
         is_array = pages[0].startswith(b"[")  # an array is read row by row, so its shape is that of a row
         file = self._folder / "pages.json"  # DuckDB reads one file much faster than a thousand small ones
         file.write_bytes(_joined_arrays(pages) if is_array else b"\n".join(pages))
@@ -147,10 +147,14 @@ class Tables:
             raise ToolError(
                 f"The API's answer has none of the expected fields. It begins: {pages[0][:200]!r}"
             )
-        shape = shapes.settle(found, layout.shape)
+        shape = shapes.corrected(found, layout.shape)
         if any(shapes.may_be_rounded(shape, page) for page in pages):
             values = [_parse(page) for page in pages]
-            shape = shapes.exact([shape], values)[0] if is_array else shapes.exact(shape, values)
+            shape = (
+                shapes.without_rounding([shape], values)[0]
+                if is_array
+                else shapes.without_rounding(shape, values)
+            )
 
         path = [] if is_array else shapes.find_rows(shape) if layout.rows is None else layout.rows
         if shapes.at(shape, path) is None:
@@ -201,7 +205,7 @@ def _parse(page: bytes) -> Any:
 
 
 def _require_reading(tree: dict[str, Any]) -> None:
-    """By DuckDB's own parse: a SELECT can hold a DELETE in its WITH, or a function that reads files."""
+    """Check DuckDB's own parse tree. A SELECT can hide a DELETE in its WITH, or call a file reader."""
     if tree.get("error_type") == "parser":
         raise ToolError(f"The SQL has a mistake: {tree['error_message']}")
     refusal = "SQL is read-only here: send one SELECT. (A PIVOT must list its values with IN.)"

@@ -1,4 +1,4 @@
-"""Results as the model, a program and a person get them. A table comes in whole rows, the rest counted."""
+"""Formats results for the model, for a program and for a person. Rows that do not fit are counted."""
 
 import csv
 import io
@@ -14,7 +14,7 @@ from extensions.api_agent.sql.tables import RESULT, TEXT_SHAPE, Tables
 from runtime.cli.console import Console
 from runtime.spreadsheet import escape_cell
 
-LONGEST_CSV = 900_000  # bytes as they travel: MCP clients refuse a message of over 1 MiB
+LONGEST_CSV = 900_000  # bytes, once encoded as JSON: MCP clients refuse a message of over 1 MiB
 
 
 def for_model(tables: Tables, name: str, limit: int, offset: int = 0) -> str:
@@ -24,7 +24,7 @@ def for_model(tables: Tables, name: str, limit: int, offset: int = 0) -> str:
     added = f", {preview.count - offset:,} of them from this page" if offset else ""
     lines = [f"{title}: {preview.count:,} rows{added}.", f"Columns: {_columns(preview.columns, limit // 4)}"]
     if name != RESULT and (rest := tables.rest_of(name)):
-        # Shown for its last page, whose cursor leads on.
+        # We show this for the last page, because its cursor points to the next one.
         around = tables.preview(rest, limit // 8, offset=len(tables.sources[name].pages) - 1)
         path = ".".join(tables.sources[name].layout.rows or [])
         shown = around.rows[0] if around.rows else _columns(around.columns, limit // 8)
@@ -41,7 +41,7 @@ def for_model(tables: Tables, name: str, limit: int, offset: int = 0) -> str:
 
 
 def _columns(columns: dict[str, Shape], limit: int) -> str:
-    """Nested types give way before any column's name does."""
+    """If the list is too long, we shorten the nested types first, and keep the columns' names."""
     for longest in (limit, 500, 50):
         text = ", ".join(f"{name} {clip(sql_type(shape), longest)}" for name, shape in columns.items())
         if len(text) <= limit:
@@ -57,7 +57,7 @@ def as_json(tables: Tables, name: str, limit: int) -> dict[str, Any]:
 
 
 def as_csv(tables: Tables, name: str) -> tuple[str, int]:
-    """The text, and how many rows it leaves out."""
+    """Return the CSV text, and the number of rows that did not fit."""
     preview = tables.preview(name, LONGEST_CSV * 10)  # as JSON, every row repeats the columns' names
     lines, size = [_csv_line(preview.columns)], 0
     for row in preview.rows:
