@@ -123,6 +123,11 @@ def test_unusual_names_can_be_given(session_for, site):
     assert fetch(session, cursor_parameter="from", cursor_field="resume.at")[:2] == (12, "")
 
 
+def test_pages_are_followed_even_if_each_becomes_one_row(session_for, site):
+    offer(site, "page", lambda rows, _: {"data": {"orders": rows}}, first=1)
+    assert fetch(session_for(site.headers()), rows="data")[:2] == (3, "")
+
+
 def test_a_post_is_repeated_only_when_the_call_asks_for_it(session_for, site):
     offer(site, "offset", lambda rows, _: rows, step=5)
     session = session_for(site.headers(Allow_Unsafe_Paths=["/orders"]))

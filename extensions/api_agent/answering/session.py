@@ -44,10 +44,10 @@ class Session:
 
     @property
     def report(self) -> Json:
-        """What was done, and what the caller must be warned of."""
-        warnings = self.warnings + [
-            text for table, pagers in self.pagers.items() for text in missing_rows(table, pagers)
-        ]
+        """What was done, and the warnings for the caller."""
+        warnings = list(self.warnings)
+        for table, pagers in self.pagers.items():
+            warnings += missing_rows(table, pagers)
         return {"calls": self.calls, "sql": self.sql} | ({"warnings": warnings} if warnings else {})
 
     def clean_arguments(self, arguments: Json) -> Json:

@@ -55,8 +55,10 @@ class Page:
     @cached_property
     def rows_path(self) -> list[str] | None:
         """The path to the list with a usual name, or else to the longest list."""
-        if self._rows_path or isinstance(self.data, list):
-            return self._rows_path or []
+        if isinstance(self.data, list):
+            return []
+        if self._rows_path and not isinstance(at(self.data, self._rows_path), dict):
+            return self._rows_path
         lists = {path: value for path, value in _leaves(self.data) if isinstance(value, list)}
         paths = [path for path in lists if path[-1] in USUAL_LISTS]
         if not paths and not self.is_record:
