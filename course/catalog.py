@@ -24,7 +24,7 @@ class Exercise(NamedTuple):
     title: str
     check: str  # the module of course/checks/ that has a function of this exercise's name
     hints: list[str]
-    also_checks: Sequence[str] = ()  # earlier exercises whose code this one changes
+    also_checks: Sequence[str] = ()  # earlier exercises whose code this one changes or depends on
 
     @property
     def lesson(self) -> Path:

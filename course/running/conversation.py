@@ -72,6 +72,13 @@ class Conversation(Run):
             "{}: {}".format(*self.ending.data).split("\n")[0],
         )
 
+    def expect_tools_in_a_list(self) -> None:
+        """This error too is raised at the request, and not at the line that is wrong."""
+        if self.ending.kind == "crash" and "no attribute 'function_declarations'" in self.ending.data[1]:
+            line = self.source.only_line_with(r"\btools\s*=\s*[\w.]*available_functions")
+            hint = "tools must be a list: tools=[available_functions]." if line else ""
+            self.fail("no exception", "", line or self.ending.line, hint, "{}: {}".format(*self.ending.data))
+
     def expect_gemini_to_accept(self) -> None:
         for exchange in self.server.exchanges:
             for rule in filter(exchange.broken.__contains__, RULES):
@@ -141,6 +148,7 @@ def talk(
     run = converse(program, arguments, script, file, env)
     run.tried += f"\nThe scripted model {model_does}."
     run.expect_only_turns_in_contents()
+    run.expect_tools_in_a_list()
     run.expect_gemini_to_accept()
     if run.server.refusals:
         count = len(run.requests) - len(run.server.refusals)
