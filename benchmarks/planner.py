@@ -18,9 +18,9 @@ from benchmarks.confinement import seconds
 from call_function import call_function
 from extensions.common.background import Background
 from extensions.planner_agent import load_mcp_tools_sync
-from extensions.planner_agent.embedding import make_setup
-from extensions.planner_agent.tools.base import Bench
-from extensions.planner_agent.tools.discovery import search_files
+from extensions.planner_agent.setups import make_setup
+from extensions.planner_agent.tools.base import ToolContext
+from extensions.planner_agent.tools.files.discovery import search_files
 from runtime.runs.run import Run
 from runtime.tools import Tool
 from runtime.turn import Turn
@@ -76,10 +76,10 @@ def searches(folder: Path) -> tuple[float, float]:
         path.parent.mkdir(exist_ok=True)
         functions = (f"def step_{n}(value):\n    return value + {number}\n\n" for n in range(60))
         path.write_text("".join(functions) + f"def handle_item_{number % 1000}(item):\n    pass\n")
-    bench = Bench(Run(make_setup(folder)))
+    context = ToolContext(Run(make_setup(folder)))
 
     def ours() -> None:
-        assert len(search_files(bench, PATTERN).splitlines()) == FILES // 1000
+        assert len(search_files(context, PATTERN).splitlines()) == FILES // 1000
 
     def grep() -> None:
         found = subprocess.run(["grep", "-rnE", PATTERN, "."], cwd=folder, capture_output=True, check=True)

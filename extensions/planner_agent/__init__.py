@@ -1,6 +1,6 @@
 """An agent that plans, acts, verifies and replans, with more tools and any MCP server: docs/planner.md.
 
-Each name is imported when it is first used, so that a missing extra or a clash of names can be explained.
+We import each name when it is first used, so that we can explain a missing extra or a clash of names.
 """
 
 import sys
@@ -10,43 +10,61 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from extensions.planner_agent.agent import Agent as Agent
-    from extensions.planner_agent.agent import run_agentic_task as run_agentic_task
-    from extensions.planner_agent.explore.agent import ExplorationAgent as ExplorationAgent
-    from extensions.planner_agent.langchain_tools import create_langchain_tools as create_langchain_tools
-    from extensions.planner_agent.servers.api import MCPWrapperGenerator as MCPWrapperGenerator
-    from extensions.planner_agent.servers.api import load_combined_tools as load_combined_tools
-    from extensions.planner_agent.servers.api import load_combined_tools_sync as load_combined_tools_sync
-    from extensions.planner_agent.servers.api import load_mcp_tools as load_mcp_tools
-    from extensions.planner_agent.servers.api import load_mcp_tools_sync as load_mcp_tools_sync
+    from .python_api.agent import Agent as Agent
+    from .python_api.agent import run_agentic_task as run_agentic_task
+    from .python_api.alfredo_tool import AlfredoTool as AlfredoTool
+    from .python_api.exploration_agent import ExplorationAgent as ExplorationAgent
+    from .python_api.langchain_tools import create_langchain_tools as create_langchain_tools
+    from .python_api.mcp_tools import MCPWrapperGenerator as MCPWrapperGenerator
+    from .python_api.mcp_tools import load_combined_tools as load_combined_tools
+    from .python_api.mcp_tools import load_combined_tools_sync as load_combined_tools_sync
+    from .python_api.mcp_tools import load_mcp_tools as load_mcp_tools
+    from .python_api.mcp_tools import load_mcp_tools_sync as load_mcp_tools_sync
+    from .python_api.openai_agent import OpenAIAgent as OpenAIAgent
+    from .python_api.reflexion import ReflexionAgent as ReflexionAgent
+    from .tools.custom.specs import BaseToolHandler as BaseToolHandler
+    from .tools.custom.specs import ModelFamily as ModelFamily
+    from .tools.custom.specs import ToolParameter as ToolParameter
+    from .tools.custom.specs import ToolResult as ToolResult
+    from .tools.custom.specs import ToolSpec as ToolSpec
+    from .tools.custom.specs import registry as registry
 
-_HOMES = {
-    "Agent": "agent",
-    "run_agentic_task": "agent",
-    "ExplorationAgent": "explore.agent",
-    "create_langchain_tools": "langchain_tools",
-    "MCPWrapperGenerator": "servers.api",
-    "load_combined_tools": "servers.api",
-    "load_combined_tools_sync": "servers.api",
-    "load_mcp_tools": "servers.api",
-    "load_mcp_tools_sync": "servers.api",
+_MODULE_OF = {
+    "Agent": "python_api.agent",
+    "run_agentic_task": "python_api.agent",
+    "AlfredoTool": "python_api.alfredo_tool",
+    "ExplorationAgent": "python_api.exploration_agent",
+    "OpenAIAgent": "python_api.openai_agent",
+    "ReflexionAgent": "python_api.reflexion",
+    "create_langchain_tools": "python_api.langchain_tools",
+    "MCPWrapperGenerator": "python_api.mcp_tools",
+    "load_combined_tools": "python_api.mcp_tools",
+    "load_combined_tools_sync": "python_api.mcp_tools",
+    "load_mcp_tools": "python_api.mcp_tools",
+    "load_mcp_tools_sync": "python_api.mcp_tools",
+    "BaseToolHandler": "tools.custom.specs",
+    "ModelFamily": "tools.custom.specs",
+    "ToolParameter": "tools.custom.specs",
+    "ToolResult": "tools.custom.specs",
+    "ToolSpec": "tools.custom.specs",
+    "registry": "tools.custom.specs",
 }
-__all__ = list(_HOMES)
+__all__ = list(_MODULE_OF)
 
 _ROOT = Path(__file__).resolve().parents[2]
 _CORE_MODULES = ("main", "config", "prompts", "call_function", "functions", "runtime", "sandbox")
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    _refuse_shadows()
+    _refuse_name_clashes()
     _require_libraries()
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
 
 
-def _refuse_shadows() -> None:
-    """The core's modules have everyday names. Importing a caller's main.py for ours would run it."""
+def _refuse_name_clashes() -> None:
+    """The core's modules have common names. If we imported the caller's main.py by mistake, it would run."""
     for name in _CORE_MODULES:
         if name in sys.modules:
             found = getattr(sys.modules[name], "__file__", None)

@@ -8,20 +8,20 @@ from pathlib import Path
 from extensions.planner_agent.demo import demo_model
 from extensions.planner_agent.explore import command as explore
 from extensions.planner_agent.servers import configs
-from extensions.planner_agent.session import BUDGET, COMMAND, MAX_TURNS, Choices, carry_out
+from extensions.planner_agent.session import BUDGET, MAX_TURNS, TaskOptions, work_on_task
+from extensions.planner_agent.setups import COMMAND, setup_from_options
 from extensions.planner_agent.state import latest, save
 from extensions.planner_agent.tools.catalog import choose_tools
 from runtime import VERSION
 from runtime.cli.actions import perform_action
 from runtime.cli.console import Console
 from runtime.cli.options import Parser, add_options, count, read_options
-from runtime.cli.prepare import choose_folder_and_model
 from runtime.outcome import UsageError
 from runtime.runs.run import Run
 
 OPTIONS = "planner.options"
-# --resume keeps these. It never keeps one that widens what the agent can reach, as --mcp-config does.
-KEPT = ("no_plan", "no_verify", "tools", "tagged_calls", "vision_model", "context_budget")
+# --resume keeps these options. It never keeps one that gives the agent more access, such as --mcp-config.
+KEPT_ON_RESUME = ("no_plan", "no_verify", "tools", "tagged_calls", "vision_model", "context_budget")
 COMMANDS = """\
 run PROMPT      plan, act, verify and replan; also --resume, --diff, --undo and the like
 explore FOLDER  write a Markdown report on a folder
@@ -46,7 +46,7 @@ def run_parser() -> Parser:
     parser = Parser(prog=f"{COMMAND} run", description="Plan, act, verify and replan.", allow_abbrev=False)
     add_options(parser, MAX_TURNS)
     add = parser.add_argument_group("planning and tools").add_argument
-    add("--no-plan", action="store_true", help="act at once, and end at the first verdict")
+    add("--no-plan", action="store_true", help="act without a plan, and stop after the first verdict")
     add("--no-verify", action="store_true", help="take the model's answer as it is")
     add("--tools", metavar="ID,ID", help="offer only these of the built-in tools")
     add("--mcp-config", metavar="FILE", help="an mcpServers file; its servers run outside the sandbox")
@@ -67,19 +67,19 @@ def run_task(argv: list[str], console: Console) -> int:
         raise UsageError("--code-mode needs servers. Name their file with --mcp-config.")
     if given.allow_host and not options.allow_network:
         raise UsageError("--allow-host is for web_fetch, which is off. Add --allow-network.")
-    if options.demo and (given.mcp_config or any(getattr(given, name) for name in KEPT)):
+    if options.demo and (given.mcp_config or any(getattr(given, name) for name in KEPT_ON_RESUME)):
         raise UsageError(
             "The demo follows a script, so its phases and tools cannot be chosen. Use run PROMPT."
         )
-    # Bad usage is reported before a missing key is.
+    # We read these first, so that a mistake in them is reported even when the key is missing.
     servers = configs.read_file(given.mcp_config) if given.mcp_config is not None else []
     choose_tools(_tool_ids(given.tools), Path(), options.allow_network)
 
-    with choose_folder_and_model(options, console, COMMAND, ["run"]) as setup:
+    with setup_from_options(options, console) as setup:
         assert setup.folder
         earlier = latest(setup.resumed.events, OPTIONS) if setup.resumed else {}
-        kept = {name: getattr(given, name) or earlier.get(name) for name in KEPT}
-        choices = Choices(
+        kept = {name: getattr(given, name) or earlier.get(name) for name in KEPT_ON_RESUME}
+        task_options = TaskOptions(
             choose_tools(_tool_ids(kept["tools"]), setup.folder, options.allow_network),
             planning=not kept["no_plan"],
             verifying=not kept["no_verify"],
@@ -92,9 +92,9 @@ def run_task(argv: list[str], console: Console) -> int:
             allowed_hosts=given.allow_host,
             ask=console.ask if console.can_ask else None,
         )
-        console.secrets += choices.secrets
+        console.secrets = setup.secrets + task_options.secrets
         setup = replace(
-            setup, secrets=console.secrets, resume_flags=(*setup.resume_flags, *_to_repeat(given))
+            setup, secrets=console.secrets, resume_flags=(*setup.resume_flags, *_flags_to_repeat(given))
         )
         with Run(replace(setup, model=demo_model()) if options.demo else setup, console.show) as run:
             save(run, OPTIONS, {**kept, "had_servers": bool(servers)})
@@ -104,7 +104,7 @@ def run_task(argv: list[str], console: Console) -> int:
                 run.notify(
                     "The model can read and change the MCP file. Keep it outside the working directory."
                 )
-            run.finish(carry_out(run, choices))
+            run.finish(work_on_task(run, task_options))
     return console.exit_code
 
 
@@ -112,7 +112,7 @@ def _tool_ids(listed: str | None) -> list[str] | None:
     return None if listed is None else list(dict.fromkeys(listed.replace(",", " ").split()))
 
 
-def _to_repeat(given: argparse.Namespace) -> list[str]:
+def _flags_to_repeat(given: argparse.Namespace) -> list[str]:
     flags = (
         ["--mcp-config", os.path.abspath(os.path.expanduser(given.mcp_config))] if given.mcp_config else []
     )

@@ -1,4 +1,4 @@
-"""The demo's script: a wrong fix that is claimed to work, a failed verification, a replan and a pass."""
+"""The demo's script. The model makes a wrong fix, fails verification, makes a new plan and then passes."""
 
 import re
 
@@ -34,7 +34,7 @@ def _replace(old: str, new: str) -> Step:
 
 
 def _verdict(request: ScriptedRequest) -> Step:
-    """Even a scripted verifier reads the trace that it is given."""
+    """The verifier is scripted, but its verdict depends on the real trace."""
     since_last_change = request.system_prompt.rpartition("Files changed:")[2]
     if passed := re.search(r"Ran (\d+) tests.*\n[\s|]*OK\n", since_last_change):
         return say(f"VERIFIED: after the last edit, the trace shows {passed[1]} tests passing.")

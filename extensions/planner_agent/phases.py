@@ -1,4 +1,4 @@
-"""Plan, act, verify, replan: four calls of the one loop, which share one budget of turns."""
+"""Plan, act, verify and replan. Each phase calls the core's loop, and all share one budget of turns."""
 
 import re
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from extensions.planner_agent.state import State, save_state, saved_state, since_state
 from extensions.planner_agent.templates import render
-from extensions.planner_agent.trace import evidence
+from extensions.planner_agent.trace import trace_for_verifier
 from main import run_agent
 from runtime import events
 from runtime.agent import Agent
@@ -22,9 +22,9 @@ FAIL = re.compile(r"(?:NOT[\\_ -]*|UN)VERIFIED|(?im:^\W*not[_ ]verified)")
 @dataclass(frozen=True)
 class Phases:
     run: Run
-    actor: Agent  # the planner and the verifier are this one, with another prompt and no tools
+    actor: Agent  # the planner and the verifier are copies of this agent, with no tools
     templates: Mapping[str, str]
-    tool_instructions: Mapping[str, str]  # by node
+    tool_instructions: Mapping[str, str]  # for each of the four prompts
     planning: bool = True
     verifying: bool = True
 
@@ -43,12 +43,12 @@ class Phases:
         if not self.planning:
             return replace(state, phase="act")
         node, number = "replan" if state.phase == "replan" else "planner", state.plan_iteration + 1
-        plan = self.converse(f"planner-{number}", node, state, "Write the plan.")
+        plan = self.ask_model(f"planner-{number}", node, state, "Write the plan.")
         self.run.notify(f"{'Replan, plan' if node == 'replan' else 'Plan'} {number}:\n{plan.strip()}")
         return replace(state, phase="act", plan=plan, plan_iteration=number)
 
     def act(self, state: State) -> State:
-        answer = self.converse(events.MAIN, "agent", state, state.message)
+        answer = self.ask_model(events.MAIN, "agent", state, state.message)
         if failure := self.run.failed_check():
             return replace(state, message=failure)
         return replace(state, phase="verify" if self.verifying else "done", message="", answer=answer)
@@ -58,26 +58,26 @@ class Phases:
             return replace(state, phase="done")
         state = replace(state, verdicts=state.verdicts + 1)
         passed, reason = read_verdict(
-            self.converse(f"verifier-{state.verdicts}", "verifier", state, "Give your verdict.")
+            self.ask_model(f"verifier-{state.verdicts}", "verifier", state, "Give your verdict.")
         )
         self.run.notify(f"Verification {'passed' if passed else 'failed'}. {reason}")
         if passed:
             return replace(state, phase="done", feedback=reason, is_verified=True)
-        message = f"Your answer failed verification. {reason}\nGo on, by the plan as it now stands."
+        message = f"Your answer failed verification. {reason}\nContinue, and follow the current plan."
         state = replace(state, phase="replan", feedback=reason, message=message)
-        if not self.planning:  # with no planner to find another way, the person decides
+        if not self.planning:  # there is no planner to find another way, so the user decides what comes next
             save_state(self.run, state)
             raise AgentError("The verifier did not pass it.", status="unverified")
         return state
 
-    def converse(self, conversation: str, node: str, state: State, prompt: str) -> str:
-        """One call of the loop, which goes on from where it was stopped, if it was."""
+    def ask_model(self, conversation: str, node: str, state: State, prompt: str) -> str:
+        """Run the loop once, and return its answer. After --resume, it continues where it stopped."""
         history = self.run.history(conversation)
         if self.has_begun(conversation):
             if history[-1].role == "model":
                 return text_in(history[-1])
             prompt = ""
-        values = prompt_values(state, evidence(self.run.events), self.tool_instructions[node])
+        values = prompt_values(state, trace_for_verifier(self.run.events), self.tool_instructions[node])
         agent = replace(self.actor, system_prompt=render(node, self.templates.get(node), values))
         if conversation != events.MAIN:
             agent = replace(agent, tools=(), guards=(), emit=self.run.emitter(conversation))
@@ -91,12 +91,12 @@ class Phases:
         return any(isinstance(e, events.Prompted) and e.conversation == conversation for e in recent)
 
     def begin(self) -> State:
-        """A new task, or a saved one, to which a prompt is a follow-up."""
+        """Return the state to start from. In a resumed run, a prompt is added to the saved task."""
         state, prompt = saved_state(self.run.events), self.run.setup.prompt
         if state and not prompt:
             return state
         if not prompt:
-            raise UsageError("That run has no task to go on with. Give a prompt.")
+            raise UsageError("That run has no task to continue. Give a prompt.")
         if state is None:
             state = State(prompt, "plan", message=prompt)
         else:
@@ -123,13 +123,13 @@ def prompt_values(state: State, trace: str, tool_instructions: str) -> dict[str,
 
 
 def read_verdict(reply: str) -> tuple[bool, str]:
-    """Whether it passed, and why. Only a clear yes is a pass."""
+    """Return whether the answer passed, and why. Only a clear yes counts as a pass."""
     reply = reply.strip()
     if FAIL.search(reply):
         return False, reply
     if PASS.search(reply):
         return True, reply
-    return False, f"The verdict could not be read, which is no pass: {reply}"
+    return False, f"The verdict could not be read, so it counts as a failure: {reply}"
 
 
 def unverified(outcome: Outcome, state: State) -> Outcome:

@@ -1,4 +1,4 @@
-"""Where a task stands. It is saved as an event after each phase, and --resume goes on from there."""
+"""The state of a task. It is saved as an event after each phase, so that --resume can continue from it."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -32,7 +32,7 @@ def save(run: Run, name: str, data: dict[str, Any]) -> None:
 
 
 def latest(events: Sequence[Event], name: str) -> dict[str, Any]:
-    """What was last saved under this name, if anything."""
+    """Return the data that was last saved under this name, or an empty dictionary."""
     data = next((e.data for e in reversed(events) if isinstance(e, Custom) and e.name == name), {})
     if data and data.get("version") != VERSION:
         raise AgentError("That run was saved by a newer Agent Smith. Upgrade to resume it.")
@@ -52,6 +52,6 @@ def saved_state(events: Sequence[Event]) -> State | None:
 
 
 def since_state(events: Sequence[Event]) -> Sequence[Event]:
-    """The events of the phase that is under way."""
+    """Return the events of the current phase."""
     marks = [at for at, event in enumerate(events) if isinstance(event, Custom) and event.name == STATE]
     return events[marks[-1] + 1 :] if marks else events

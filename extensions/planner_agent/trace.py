@@ -1,4 +1,4 @@
-"""What happened in a run, as evidence for the verifier and as a story for a person."""
+"""Describes what happened in a run, once for the verifier and once for a person."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -11,8 +11,8 @@ EVIDENCE_BUDGET = 60_000  # characters
 FULL, BRIEF = 12_000, 300  # characters of one step
 
 
-def evidence(saved: Sequence[Event]) -> str:
-    """Calls, results and changes, and nothing that the model said of them. The newest get the most room."""
+def trace_for_verifier(saved: Sequence[Event]) -> str:
+    """List the calls, results and changes, without the model's claims. The newest get the most room."""
     steps = [event for event in saved if event.conversation == events.MAIN and _is_evidence(event)]
     kept: list[str] = []
     size = 0
@@ -25,13 +25,17 @@ def evidence(saved: Sequence[Event]) -> str:
     return "\n".join(reversed(kept)) or "No tool was called."
 
 
-def story(saved: Sequence[Event]) -> Iterator[str]:
+def readable_trace(saved: Sequence[Event], show_reasoning: bool) -> Iterator[str]:
     for event in saved:
         match event:
             case events.Started(prompt=task) if task:
                 yield f"Task: {task}"
             case events.Notice(text):
                 yield text
+            case events.Replied(content) if show_reasoning:
+                for part in content.parts or []:
+                    if part.thought and part.text:
+                        yield _quoted("Reasoning", part.text, 2 * BRIEF)
             case events.Finished(status, answer, problem):
                 yield "\n".join(filter(None, [f"Ended: {status}", answer, problem]))
             case _ if step := _describe(event, 2 * BRIEF):
@@ -62,7 +66,7 @@ def _describe(event: Event, room: int) -> str:
 
 
 def _quoted(label: str, text: str, room: int) -> str:
-    """Every line is marked, so that a file's text cannot pose as a step."""
+    """Mark every line, so that text from a file cannot look like a step of the trace."""
     if len(text) > room:
         text = f"{text[: room // 2]}\n[...{len(text) - room} characters cut...]\n{text[-room // 2 :]}"
     return f"{label}:\n{indent(text.rstrip(), '  | ', lambda _: True)}"

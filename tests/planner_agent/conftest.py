@@ -1,6 +1,13 @@
 import pytest
 
 
+@pytest.fixture(autouse=True)
+def no_provider_settings(monkeypatch):
+    for provider in ("OPENAI", "ANTHROPIC", "TAVILY"):
+        monkeypatch.delenv(f"{provider}_API_KEY", raising=False)
+        monkeypatch.delenv(f"{provider}_BASE_URL", raising=False)
+
+
 @pytest.fixture
 def folder(tmp_path):
     (tmp_path / "project").mkdir()

@@ -12,8 +12,8 @@ from google.genai import types
 from call_function import call_function
 from extensions.planner_agent import Agent
 from extensions.planner_agent.__main__ import main
-from extensions.planner_agent.embedding import make_setup
-from extensions.planner_agent.session import Choices, equip
+from extensions.planner_agent.session import TaskOptions, open_agent
+from extensions.planner_agent.setups import make_setup
 from extensions.planner_agent.tools.catalog import choose_tools
 from runtime.models.script import call, say
 from runtime.models.scripted import ScriptedModel
@@ -70,7 +70,7 @@ def toolbox(folder, setup=None, **choices):
     """Calls the built-in tools as the loop would, each in a turn of its own."""
     setup = setup or make_setup(folder)
     tools = choose_tools(None, folder, setup.network)
-    with Run(setup) as run, equip(run, Choices(tools, **choices)) as (agent, _):
+    with Run(setup) as run, open_agent(run, TaskOptions(tools, **choices)) as (agent, _):
         turns = iter(range(1000))
 
         def make(name, /, **args):
@@ -104,6 +104,10 @@ def system_prompt(request):
 
 def odd_server(*args, **more):
     return {"command": sys.executable, "args": ["-I", "-S", str(FIXTURES / "odd_server.py"), *args], **more}
+
+
+def tracker_server(**more):
+    return {"command": sys.executable, "args": [str(FIXTURES / "tracker_server.py")], **more}
 
 
 def npm_server(name, *args, **more):

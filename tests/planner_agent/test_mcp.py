@@ -83,7 +83,7 @@ def test_combined_tools_work_from_async_code(folder):
     put(folder, "a", "ours")
     ours, theirs, picture, failure = asyncio.run(caller())
     assert (ours, json.loads(theirs)["tool"]) == ("ours", "read_file")
-    assert picture == "[image/png, about 3,000 bytes, not shown]" and failure.startswith("Error:")
+    assert picture.startswith("[image/png, about 3,000 bytes. To see it") and failure.startswith("Error:")
 
 
 def test_a_server_that_dies_is_an_error_and_is_started_again():
@@ -98,7 +98,7 @@ def test_a_slow_call_keeps_its_server_and_a_hung_server_is_stopped():
     with load_mcp_tools_sync({"odd": odd_server()}, timeout=2) as tools:
         pid = use(tools, "pid")
         assert "no answer within 2 seconds" in use(tools, "slow") and use(tools, "pid") == pid
-        assert "starts it afresh" in use(tools, "hang")
+        assert "starts it again" in use(tools, "hang")
         wait_until(lambda: not is_running(pid))
 
 

@@ -158,6 +158,17 @@ def test_old_results_are_shortened_in_what_is_sent_and_never_in_what_is_saved(cl
     assert ran.results == texts
 
 
+def test_a_file_whose_text_was_shortened_must_be_read_again(cli, folder):
+    path = put(folder, "a", "a" * 5000)
+    read, write = call("read_file", path="a"), call("write_to_file", path="a", content="new")
+    put(folder, "b", "b" * 5000)
+    steps = [read, call("read_file", path="b"), write, say("Done.")]
+    ran = cli("Go", "--no-plan", "--no-verify", "--context-budget", 7000, script=steps)
+    assert "not replaced" in ran.results[2] and path.read_text() == "a" * 5000
+    assert cli("--resume", "Again", script=[read, write, say("Done.")]).code == 0
+    assert path.read_text() == "new"
+
+
 def test_the_newest_results_are_never_shortened(cli, folder):
     put(folder, "a", "a" * 5000)
     steps = [call("read_file", path="a"), say("Done.")]

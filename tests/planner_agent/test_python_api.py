@@ -187,3 +187,11 @@ def test_langchain_tools_serve_our_agent_too(folder, tmp_path):
     assert agent.run("Go")["changed_files"] == ["a"] and results_of(agent)[1] == "4"
     with pytest.raises(UsageError, match="same cwd"):
         Agent(put(tmp_path, "other/a").parent, tools=tools)
+
+
+def test_a_read_and_a_write_in_one_text_do_not_replace_an_unseen_file(folder):
+    path = put(folder, "a.txt", "old")
+    result = Agent(folder).execute_from_text(
+        f"<read_file><path>a.txt</path></read_file>{WRITE.format('new')}"
+    )
+    assert "not replaced" in result.error and path.read_text() == result.output == "old"

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from planner_agent.support import block, plain_agent, results_of, served, toolbox
 
 from extensions.planner_agent import Agent
-from extensions.planner_agent.embedding import make_setup
-from extensions.planner_agent.tools import discovery
-from extensions.planner_agent.tools.editing import apply_blocks
+from extensions.planner_agent.setups import make_setup
+from extensions.planner_agent.tools.files import discovery
+from extensions.planner_agent.tools.files.editing import apply_blocks
 from runtime.models.script import call, say
 
 from helpers import needs_sandbox, put
@@ -41,6 +41,14 @@ def test_a_line_longer_than_a_page_is_cut_and_does_not_count_as_seen(tool, folde
     put(folder, "a", "x" * 20000 + "\nend\n")
     assert "Line 1 is cut" in tool("read_file", path="a")
     assert tool("read_file", path="a", offset=1) == "end\n"
+    assert "not replaced" in tool("write_to_file", path="a", content="new")
+
+
+@pytest.mark.parametrize("limit", [{"limit": 1}, {"limit_bytes": 7}, {"limit_bytes": 2}])
+def test_text_that_a_limit_cut_off_does_not_count_as_read(tool, folder, limit):
+    put(folder, "a", "né\nsecond\n")
+    told = tool("read_file", path="a", **limit)
+    assert told.startswith("n") and "sec" not in told
     assert "not replaced" in tool("write_to_file", path="a", content="new")
 
 
@@ -115,6 +123,15 @@ def test_an_edit_may_hold_lines_that_look_like_markers(tool, folder, old, new):
 def test_a_miscopied_heading_is_not_split_at_its_underline(tool, folder, old):
     path = put(folder, "a.rst", text := "Usage\n=====\n\nInstall\n=======\ntext\n")
     assert "not in the file" in tool("replace_in_file", path="a.rst", diff=block(old, "New\n=======\nx"))
+    assert path.read_text() == text
+
+
+def test_a_placeholder_comment_does_not_replace_code(tool, folder):
+    path = put(folder, "a.py", text := "x = 1\ny = 2\n")
+    tool("read_file", path="a.py")
+    new = "x = 3\n# ... rest of the file unchanged"
+    assert "would be lost" in tool("replace_in_file", path="a.py", diff=block("x = 1\ny = 2", new))
+    assert "would be lost" in tool("write_to_file", path="a.py", content=new)
     assert path.read_text() == text
 
 

@@ -12,7 +12,7 @@ pytest.importorskip("tree_sitter")
 
 from planner_agent.support import toolbox
 
-from extensions.planner_agent.embedding import make_setup
+from extensions.planner_agent.setups import make_setup
 from extensions.planner_agent.tools.web import MAX_BYTES, is_public
 
 PAGES = {

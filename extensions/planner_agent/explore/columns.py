@@ -1,4 +1,4 @@
-"""From a table of text to typed columns. Where text can be read in two ways, a doubt says which was taken."""
+"""Turns a table of text into typed columns. If a value can be read in two ways, a warning says so."""
 
 import polars as pl
 
@@ -6,7 +6,7 @@ from extensions.common.tables import Table
 
 MISSING = ["na", "n/a", "#n/a", "nan", "null", "none", "-"]
 BOOLEANS = {"true": True, "false": False}
-GAP = "[ '\u2019\u00a0\u202f]"  # between thousands, whichever the decimal mark is
+GAP = "[ '\u2019\u00a0\u202f]"  # these can separate thousands
 UNIT = r"^[$€£¥]\s*|\s*[$€£¥%]$"
 ACCOUNTING_MINUS = r"^\((.+)\)$|^(.+)-$"
 NUMBERS = {
@@ -26,8 +26,12 @@ VERSION_NUMBER = r"^(\d\.\d+|\d+\.\d)\.\d\d?$"  # 1.2.13, where a date would be 
 def typed(table: Table) -> tuple[pl.DataFrame, list[str]]:
     texts = pl.DataFrame(table.rows, schema=dict.fromkeys(table.header, pl.String), orient="row")
     columns = [column.replace("", None) for column in texts]
-    # A column such as 1.234 could be either, but a neighbour such as 0.5 shows what this file uses.
-    shown = {marks[0] for column in columns if len(marks := _marks(_bare(_present(column)))) == 1}
+    # The point in 1.234 may be a decimal mark or not. Another column with 0.5 shows what this file uses.
+    shown = {
+        marks[0]
+        for column in columns
+        if len(marks := _decimal_marks(_without_units(_without_missing(column)))) == 1
+    }
     known_mark = shown.pop() if len(shown) == 1 else None
     doubts = list(table.doubts)
     frame = pl.DataFrame([_convert(column, table, known_mark, doubts) for column in columns])
@@ -43,14 +47,14 @@ def _convert(column: pl.Series, table: Table, known_mark: str | None, doubts: li
         row = where.arg_true()[0]
         doubts.append(f'Column "{column.name}", line {table.lines[row]}: "{column[row]}" {text}.')
 
-    present = _present(column)
+    present = _without_missing(column)
     if not present.count():
         return present
     if present.drop_nulls().str.to_lowercase().is_in(list(BOOLEANS)).all():
         return present.str.to_lowercase().replace_strict(BOOLEANS, return_dtype=pl.Boolean)
 
-    bare = _bare(present)
-    if marks := _marks(bare):
+    bare = _without_units(present)
+    if marks := _decimal_marks(bare):
         if bare.str.contains(r"^0\d|^\d{19,}$").any():
             return present  # codes, such as 007
         readings = {mark: _numbers(bare, mark) for mark in marks}
@@ -76,20 +80,20 @@ def _convert(column: pl.Series, table: Table, known_mark: str | None, doubts: li
     return column
 
 
-def _present(column: pl.Series) -> pl.Series:
+def _without_missing(column: pl.Series) -> pl.Series:
     return column.set(column.str.to_lowercase().is_in(MISSING).fill_null(False), None)
 
 
-def _bare(column: pl.Series) -> pl.Series:
-    """With a plain minus, and without a currency or percent sign if that is the same throughout."""
+def _without_units(column: pl.Series) -> pl.Series:
+    """Use a plain minus sign. Remove a currency or percent sign, if all values have the same one."""
     column = column.str.replace(ACCOUNTING_MINUS, "-${1}${2}").str.replace("\u2212", "-")
     column = column.str.replace(r"^-([$€£¥])", "${1}-")
     units = column.str.extract(f"({UNIT})").str.strip_chars().drop_nulls()
     return column.str.replace(UNIT, "") if units.n_unique() == 1 else column
 
 
-def _marks(column: pl.Series) -> list[str]:
-    """The decimal marks with which every value is a number."""
+def _decimal_marks(column: pl.Series) -> list[str]:
+    """Return each decimal mark that makes every value a valid number."""
     return [mark for mark, pattern in NUMBERS.items() if column.str.contains(pattern).all()]
 
 
@@ -100,7 +104,7 @@ def _numbers(column: pl.Series, mark: str) -> pl.Series:
 
 
 def _dates(column: pl.Series) -> list[pl.Series]:
-    """Each way in which every value is a date."""
+    """Return the column as dates, once for each date format that fits every value."""
     first = column.drop_nulls().head(1)
     if not first.str.contains(r"\d.*[-/. ].*\d").all() or column.str.contains(VERSION_NUMBER).any():
         return []

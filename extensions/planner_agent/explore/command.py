@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from extensions.planner_agent.embedding import make_setup
-from extensions.planner_agent.explore.agent import COMMAND, DEFAULT_REPORT, Exploration
+from extensions.planner_agent.explore.exploration import COMMAND, DEFAULT_REPORT, Exploration
 from extensions.planner_agent.explore.survey import Thresholds
 from extensions.planner_agent.session import MAX_TURNS
+from extensions.planner_agent.setups import make_setup
 from runtime.cli.console import Console
 from runtime.cli.options import Parser, count
 from runtime.outcome import UsageError
@@ -18,7 +18,7 @@ def perform(argv: list[str], console: Console) -> int:
     add = parser.add_argument
     add("folder", nargs="?", help="the folder to explore (the working directory)")
     add("--working-dir", metavar="DIR", help="another way to name it")
-    add("--focus", metavar="TEXT", help="what the summary should attend to")
+    add("--focus", metavar="TEXT", help="what the summary should focus on")
     add("--output", metavar="FILE", help=f"where to save the report ({DEFAULT_REPORT} in the folder)")
     size = Thresholds.max_file_size_bytes
     add(
@@ -29,7 +29,7 @@ def perform(argv: list[str], console: Console) -> int:
         help="preview larger files (%(default)s)",
     )
     preview = parser.add_mutually_exclusive_group().add_argument
-    preview("--preview-kb", metavar="N", type=count, help="how much of such a file")
+    preview("--preview-kb", metavar="N", type=count, help="how much of a larger file to preview")
     preview("--preview-lines", metavar="N", type=count, help="the same in lines (50, and 50 KB at most)")
     add("--model", metavar="NAME", help="the model that writes the summary")
     add("--base-url", metavar="URL", help="an OpenAI-compatible server to use in place of Gemini")

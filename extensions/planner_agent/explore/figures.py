@@ -25,10 +25,7 @@ def describe_file(file: File) -> Iterator[str]:
             yield from _describe(dataset)
         if next(datasets, None):
             yield f"Only its first {MAX_DATASETS} tables are shown."
-    except (
-        Exception,
-        pl.exceptions.PanicException,
-    ) as error:  # each library has its own, and none may stop us
+    except (Exception, pl.exceptions.PanicException) as error:  # each library raises its own kinds
         reason = str(error).replace(str(file.path), file.name).partition("\n")[0]
         yield f"Could not be read: {plain(reason or type(error).__name__, 300)}"
 

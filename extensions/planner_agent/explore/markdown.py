@@ -1,9 +1,9 @@
-"""Markdown in which names and values from files stay text."""
+"""Writes Markdown. Names and values from files are escaped, so that they stay plain text."""
 
 import re
 from collections.abc import Iterable, Sequence
 
-SPECIAL = re.compile(r"[\\`*\[\]<>|&~]|(?<![^\W_])_|_(?![^\W_])")  # _ inside a word means nothing
+SPECIAL = re.compile(r"[\\`*\[\]<>|&~]|(?<![^\W_])_|_(?![^\W_])")  # _ inside a word needs no escape
 
 
 def plain(text: str, width: int = 200) -> str:

@@ -14,8 +14,8 @@ import polars as pl
 from extensions.common.tables import Table, find_table, read_table
 from extensions.planner_agent.explore.columns import typed
 
-LARGEST_ARRAY = 200_000_000  # bytes, once unpacked
-WIDEST_ARRAY = 100  # columns; a wider array is summarised as one
+LARGEST_ARRAY = 200_000_000  # bytes, after decompression
+WIDEST_ARRAY = 100  # columns; the values of a wider array are summarised together
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ def read_datasets(path: Path) -> Iterator[Dataset]:
         case ".xlsx" | ".xlsm" | ".xls":
             yield from _sheets(path)
         case ".parquet":
-            yield Dataset("", pl.read_parquet(path.read_bytes()))  # a path would be taken for a glob
+            yield Dataset("", pl.read_parquet(path.read_bytes()))  # polars would read a path as a glob
         case ".feather" | ".arrow":
             yield Dataset("", pl.read_ipc(path.read_bytes()))
         case ".json":
@@ -64,13 +64,13 @@ def _sheets(path: Path) -> Iterator[Dataset]:
 
 
 def _cell(text: str | None, number: float | None) -> str:
-    """As text, the library rounds a number to nine places."""
+    """When the library gives a number as text, it rounds it to nine places. We keep all of them."""
     is_rounded = number is not None and not number.is_integer() and ":" not in (text or "")
     return repr(number) if is_rounded else text or ""
 
 
 def _from_json(value: Any) -> Iterator[Dataset]:
-    """Records, records under keys, or columns under keys (as lists, or by row label as pandas saves them)."""
+    """A table may be a list of records, such a list under a key, or one key for each column."""
     if isinstance(value, list):
         yield Dataset("", _records(value))
     elif not isinstance(value, dict):
@@ -114,7 +114,7 @@ def _records(items: list[Any]) -> pl.DataFrame:
 
 
 def _series(name: str, values: list[Any]) -> pl.Series:
-    """Nested values and mixed kinds are kept as text, where a cast would turn some of them into nulls."""
+    """We keep nested values and mixed types as text, because converting them would lose some."""
     values = [value.decode(errors="replace") if isinstance(value, bytes) else value for value in values]
     kinds = {type(value) for value in values if value is not None}
     if kinds == {int, float}:
@@ -127,7 +127,7 @@ def _series(name: str, values: list[Any]) -> pl.Series:
 def _hdf5(group: Any, seen: set[Any]) -> Iterator[Dataset]:
     for key in group:
         if not isinstance(group.get(key, getlink=True), h5py.HardLink) or group[key].id in seen:
-            continue  # a link may lead out of the folder, or round in a circle
+            continue  # a link may lead out of the folder, or form a loop
         item = group[key]
         seen.add(item.id)
         try:

@@ -1,4 +1,4 @@
-"""What a folder holds, by category, and how much of each file the model is shown."""
+"""Sorts a folder's files into categories, and decides how much of each file the model sees."""
 
 import os
 import re
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from extensions.planner_agent.tools.walk import walk
+from extensions.planner_agent.tools.files.walk import walk
 from functions.errors import ToolError
 from functions.text import open_text
 
@@ -59,7 +59,7 @@ class Thresholds:
 
 
 def survey(folder: Path, report: Path) -> list[File]:
-    """The files, but for an earlier report, which would otherwise report on itself."""
+    """List the files. We leave out an earlier report, so that the report does not describe itself."""
     paths = {entry.name: Path(entry.path) for entry in walk(folder) if not entry.is_folder}
     return [File(name, p, os.path.getsize(p), categorize(p)) for name, p in paths.items() if p != report]
 
@@ -77,7 +77,7 @@ def categorize(path: Path) -> str:
 
 
 def excerpts(files: Sequence[File], thresholds: Thresholds) -> Iterator[str]:
-    """The top of the tree first, since the budget may not reach to the bottom."""
+    """Files near the top of the tree come first, because there may be no room for all of them."""
     room, left_out = EXCERPT_BUDGET, 0
     for file in sorted(files, key=lambda file: (file.name.count("/"), file.category != DOCS)):
         if file.category in (DATA, BINARY) or file.size > VERY_LARGE:

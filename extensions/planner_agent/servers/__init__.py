@@ -1,1 +1,1 @@
-"""MCP servers: their settings, the connections to them, and their tools as functions or as a module."""
+"""Connects to MCP servers, and offers their tools to the model as functions or as a Python module."""

@@ -1,6 +1,5 @@
-"""A server's tools as the loop's own: with names that a model accepts, and results as text."""
+"""Turns the servers' tools into tools of the loop, with names and schemas that a model accepts."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -11,32 +10,50 @@ import mcp_types
 from google.genai import types
 
 import config
+from extensions.planner_agent.servers.changing_tools import McpTool
 from extensions.planner_agent.servers.connection import Connection
-from extensions.planner_agent.tools.base import capped
-from extensions.planner_agent.tools.catalog import BUILTINS, LEGAL_NAME
+from extensions.planner_agent.servers.results import ResultText, SaveImage
+from extensions.planner_agent.tools.base import cut_to_limit
+from extensions.planner_agent.tools.catalog import LEGAL_NAME, known_tools
 from functions.errors import ToolError
 from runtime.settings import hide
-from runtime.tools import Tool
 
-MAX_RESULT_CHARS = 3 * config.MAX_CHARS  # more than a page, since a server may offer no way to read on
+MAX_RESULT_CHARS = 3 * config.MAX_CHARS  # more than a page, because a server may offer no way to read on
 
 
-def server_tools(connections: Sequence[Connection]) -> list[Tool]:
-    """A tool keeps its name if that is legal and nobody else's. Otherwise it is called server__tool."""
-    offered = [(connection, tool) for connection in connections for tool in connection.tools]
-    claims = Counter([*BUILTINS, *(tool.name for _, tool in offered)])
-    taken, tools = set(claims), []
-    for connection, tool in offered:
-        name = tool.name
-        if claims[name] > 1 or not LEGAL_NAME.fullmatch(name):
-            name = _free_name(f"{connection.server.name[:20]}__{name}", taken)
-            taken.add(name)
+class ServerTools:
+    """The tools of some servers. A server may change its list, but a tool's name never changes."""
+
+    def __init__(self, connections: Sequence[Connection]) -> None:
+        self.connections = connections
+        self.names: dict[tuple[Connection, str], str] = {}
+        self.at_start = self.current()
+
+    def current(self, save_image: SaveImage | None = None) -> list[McpTool]:
+        """A tool keeps its name if that is legal and no other tool has it. If not, it is server__tool."""
+        offered = [(connection, tool) for connection in self.connections for tool in connection.list_tools()]
+        new = [
+            (connection, tool.name)
+            for connection, tool in offered
+            if (connection, tool.name) not in self.names
+        ]
+        claims = Counter([*known_tools(), *self.names.values(), *(name for _, name in new)])
+        for connection, name in new:
+            if claims[name] == 1 and LEGAL_NAME.fullmatch(name):
+                self.names[connection, name] = name
+            else:
+                taken = {*claims, *self.names.values()}
+                self.names[connection, name] = _free_name(f"{connection.server.name[:20]}__{name}", taken)
+        return [self._tool(connection, tool, save_image) for connection, tool in offered]
+
+    def _tool(self, connection: Connection, tool: mcp_types.Tool, save_image: SaveImage | None) -> McpTool:
         declaration = types.FunctionDeclaration(
-            name=name, description=tool.description or tool.name, parameters_json_schema=tool.input_schema
+            name=self.names[connection, tool.name],
+            description=tool.description or tool.name,
+            parameters_json_schema=tool.input_schema,
         )
         read_only = bool(tool.annotations and tool.annotations.read_only_hint)
-        tools.append(Tool(declaration, partial(_call, connection, tool.name), read_only))
-    return tools
+        return McpTool(declaration, partial(_call, connection, tool.name, save_image), read_only, source=self)
 
 
 def _free_name(wanted: str, taken: set[str]) -> str:
@@ -48,27 +65,10 @@ def _free_name(wanted: str, taken: set[str]) -> str:
     return name
 
 
-def _call(connection: Connection, tool: str, /, **args: Any) -> str:
+def _call(connection: Connection, tool: str, save_image: SaveImage | None, /, **args: Any) -> str:
     result = connection.call(tool, args)
-    pieces = [_describe(block) for block in result.content]
-    if result.structured_content is not None and not any(block.type == "text" for block in result.content):
-        pieces.append(json.dumps(result.structured_content, ensure_ascii=False))
-    text = hide("\n".join(pieces), connection.secrets) or "The tool returned nothing."
-    text = capped(text, "Ask for less.", MAX_RESULT_CHARS)
+    text = hide(ResultText(save_image).of(result), connection.secrets) or "The tool returned nothing."
+    text = cut_to_limit(text, "Ask for less.", MAX_RESULT_CHARS)
     if result.is_error:
         raise ToolError(text)
     return text
-
-
-def _describe(block: mcp_types.ContentBlock) -> str:
-    """Bytes are named and not sent: as base64 they would fill the history and tell the model nothing."""
-    match block:
-        case mcp_types.TextContent():
-            return block.text
-        case mcp_types.ImageContent() | mcp_types.AudioContent():
-            return f"[{block.mime_type}, about {len(block.data) * 3 // 4:,} bytes, not shown]"
-        case mcp_types.ResourceLink():
-            return f"[A link to the resource {block.name}: {block.uri}]"
-        case mcp_types.EmbeddedResource(resource=mcp_types.TextResourceContents() as resource):
-            return f"[The resource {resource.uri}]\n{resource.text}"
-    return f"[The resource {block.resource.uri}, {block.resource.mime_type or 'binary'}, not shown]"

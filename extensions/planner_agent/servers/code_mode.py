@@ -1,9 +1,10 @@
-"""Code mode: a confined script calls MCP tools through a socket of ours, and never holds a credential."""
+"""Code mode: a script in the sandbox calls MCP tools through our socket, so it never sees a key."""
 
 import json
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from socketserver import StreamRequestHandler, ThreadingUnixStreamServer
 
 from extensions.planner_agent.servers.codegen import Module
@@ -14,6 +15,8 @@ from functions.text import save
 from runtime.outcome import AgentError
 from runtime.runs.run import Run
 from runtime.settings import hide
+from runtime.tools import Result
+from runtime.turn import Call, Guard
 
 INSTRUCTIONS = """\
 # MCP modules
@@ -27,35 +30,65 @@ class CodeMode:
         self.modules: list[Module] = []
         self.connections: dict[str, Connection] = {}
         for connection in connections:
-            self.modules.append(Module.of(connection.server, connection.tools, self.connections))
+            self.modules.append(Module.of(connection.server, connection.list_tools(), self.connections))
             self.connections[self.modules[-1].name] = connection
 
     @property
     def instructions(self) -> str:
         return "\n\n".join([INSTRUCTIONS, *(module.instructions for module in self.modules)])
 
+    def updater(self, run: Run) -> Guard:
+        return ModuleUpdater(self, run)
+
     @contextmanager
     def serve(self, run: Run) -> Iterator[dict[str, str]]:
-        """Write the modules and answer their calls. What it yields is the environment for commands."""
+        """Write the modules and answer their calls. This yields the environment for commands."""
         for module in self.modules:
-            try:
-                write = module.planned_at(resolve_for_writing(run.folder, f"{module.name}.py"))
-            except ToolError as error:
-                raise AgentError(f"{error}. Move it, or rename the server.") from None
-            with run.recorder.changing(write):
-                save(write.path, write.data)
-        path = str(run.sandbox.scratch / "mcp.sock")  # a private folder, and one that commands can reach
-        with Bridge(path, self.connections) as bridge:
-            threading.Thread(target=bridge.serve_forever, args=(0.05,), daemon=True).start()
+            _write(run, module)
+        path = str(run.sandbox.scratch / "mcp.sock")  # this folder is private, but commands can reach it
+        with CallServer(path, self.connections) as call_server:
+            threading.Thread(target=call_server.serve_forever, args=(0.05,), daemon=True).start()
             try:
                 yield {"AGENT_SMITH_MCP_SOCKET": path, "PYTHONPATH": str(run.folder)}
             finally:
-                bridge.closing.set()
-                bridge.shutdown()
+                call_server.closing.set()
+                call_server.shutdown()
 
 
-class Bridge(ThreadingUnixStreamServer):
-    """Each connection carries one line of JSON each way: a call, and its MCP result."""
+@dataclass
+class ModuleUpdater(Guard):
+    """After each call, it writes a module again if the server has changed its tools, and tells the model."""
+
+    code_mode: CodeMode
+    run: Run
+
+    def after(self, call: Call, result: Result) -> Result:
+        modules = self.code_mode.modules
+        for position, old in enumerate(modules):
+            tools = self.code_mode.connections[old.name].list_tools()
+            new = modules[position] = replace(Module.of(old.server, tools), name=old.name)
+            if new != old:
+                try:
+                    _write(self.run, new)
+                except AgentError as error:
+                    return replace(result, stop=error.outcome)
+                result = replace(
+                    result, text=f"{result.text}\n[This module has changed.]\n{new.instructions}"
+                )
+        return result
+
+
+def _write(run: Run, module: Module) -> None:
+    try:
+        write = module.plan_write(resolve_for_writing(run.folder, f"{module.name}.py"))
+    except ToolError as error:
+        raise AgentError(f"{error}. Move it, or rename the server.") from None
+    with run.recorder.changing(write):
+        save(write.path, write.data)
+
+
+class CallServer(ThreadingUnixStreamServer):
+    """A script connects, sends a call as one line of JSON, and gets the MCP result as another."""
 
     daemon_threads = True
     request_queue_size = 128
@@ -79,7 +112,7 @@ class Bridge(ThreadingUnixStreamServer):
 
 
 class Handler(StreamRequestHandler):
-    server: Bridge
+    server: CallServer
 
     def handle(self) -> None:
         with suppress(OSError):  # the script was stopped while it waited

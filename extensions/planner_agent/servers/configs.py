@@ -1,10 +1,10 @@
-"""Reads an `mcpServers` file as other clients write it, or the same as Python dictionaries."""
+"""Reads the servers' settings from an `mcpServers` file, as other clients write it, or from a dictionary."""
 
 import json
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
@@ -26,10 +26,15 @@ class ServerConfig:
     cwd: str | None = None
     url: str = field(default="", repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    included: tuple[str, ...] | None = None  # if set, only these tools are used
+    excluded: tuple[str, ...] = ()
+
+    def allows(self, tool: str) -> bool:
+        return tool not in self.excluded and (self.included is None or tool in self.included)
 
     @property
     def secrets(self) -> tuple[str, ...]:
-        """The values to hide. Not every value, since hiding a folder's path would spoil the results."""
+        """The values to hide. We do not hide all of them, because results need values such as paths."""
         address = urlsplit(self.url)
         named = [*self.env.items(), *self.headers.items(), *parse_qsl(address.query)]
         named += [word.partition("=")[::2] for word in self.words]
@@ -60,14 +65,24 @@ def parse(data: Any, source: str = "the MCP settings") -> list[ServerConfig]:
             if not isinstance(entry, Mapping):
                 raise ValueError('must be an object with a "command" or a "url"')
             if not entry.get("disabled"):
-                configs.append(_server(str(name), entry, settings))
+                configs.append(_with_tool_choice(_server(str(name), entry, settings), entry))
         except ValueError as error:
             raise UsageError(f'In {source}, the server "{name}" {error}.') from None
     return configs
 
 
+def _with_tool_choice(server: ServerConfig, entry: Mapping[str, Any]) -> ServerConfig:
+    def names(key: str) -> tuple[str, ...]:
+        if not isinstance(given := entry.get(key) or [], list | tuple):
+            raise ValueError(f'needs a list of tool names in "{key}"')
+        return tuple(map(str, given))
+
+    excluded = names("excludeTools") + names("disabledTools")  # other clients use one or the other
+    return replace(server, included=names("includeTools") or None, excluded=excluded)
+
+
 def _server(name: str, entry: Mapping[str, Any], settings: Settings) -> ServerConfig:
-    """No message quotes a value, since any of them may be a credential."""
+    """No error message quotes a value, because any value may be a key."""
 
     def fill(variable: re.Match[str]) -> str:
         if (value := settings.get(variable[1]) or variable[2]) is None:

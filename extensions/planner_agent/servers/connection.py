@@ -1,13 +1,14 @@
-"""One kept connection to each MCP server, through the official SDK, for synchronous callers."""
+"""Keeps one connection open to each MCP server. The SDK is async, and this makes it usable from our loop."""
 
 import asyncio
 import atexit
 import logging
 import tempfile
 import threading
+import time
 from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import Future, wait
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -18,12 +19,13 @@ from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
-from mcp_types import CallToolResult
+from mcp_types import CallToolResult, ToolListChangedNotification
 from mcp_types import Tool as ServerTool
 
 import config
 from extensions.common.background import Background, CancelledError
 from extensions.planner_agent.servers.configs import ServerConfig
+from extensions.planner_agent.tools.schemas import simplify
 from functions.errors import ToolError
 from runtime.models.http_errors import is_loopback
 from runtime.outcome import AgentError
@@ -31,13 +33,14 @@ from runtime.settings import hide
 
 START_TIMEOUT = 60  # seconds; npx may have to download the server first
 PROBE_TIMEOUT, STOP_TIMEOUT = 2, 6
+NOTIFICATION_DELAY = 0.05  # seconds; "my tools changed" may arrive just after the result of the call
 MAX_PAGES = 1000
 MAX_MESSAGE_BYTES = 50_000_000
 
 
 @dataclass(frozen=True)
-class Link:
-    """One life of a connection. The futures carry news between its task and the caller's thread."""
+class Session:
+    """It lasts until the server stops. The futures pass signals between its task and the caller's thread."""
 
     task: Future[None]
     ready: Future[Client]
@@ -45,18 +48,44 @@ class Link:
 
 
 class Connection:
-    """A server that died or hung gives that call an error, and is started afresh for the next."""
+    """If the server dies or hangs, that call gets an error, and the next call starts the server again."""
 
     def __init__(self, server: ServerConfig, background: Background, timeout: float) -> None:
         self.server, self.background, self.timeout = server, background, timeout
         self.secrets = server.secrets
-        self.tools: list[ServerTool] = []
-        self._link: Link | None = None
+        self.unknown_names: set[str] = set()  # the user's settings name these tools, but the server does not
+        self._tools: list[ServerTool] = []
+        self._tools_changed = threading.Event()
+        self._last_call_ended = 0.0
+        self._session: Session | None = None
         self._closed = False
         self._lock = threading.RLock()
         self._log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115 (the server's stderr)
 
+    def list_tools(self) -> list[ServerTool]:
+        """The tools that the user allows. If the server has log that they changed, we ask for them again."""
+        if self._tools_changed.wait(self._last_call_ended + NOTIFICATION_DELAY - time.monotonic()):
+            self._tools_changed.clear()
+            with suppress(Exception):  # we keep the old list, and the next call will report the problem
+                self.background.call(self._load_tools, self.client(), timeout=self.timeout)
+        return self._tools
+
+    async def _load_tools(self, client: Client) -> None:
+        tools = await _all_tools(client)
+        self.unknown_names = {*self.server.excluded, *(self.server.included or ())} - {t.name for t in tools}
+        self._tools = [
+            tool.model_copy(update={"input_schema": simplify(tool.input_schema)})
+            for tool in tools
+            if self.server.allows(tool.name)
+        ]
+
+    async def _on_message(self, message: object) -> None:
+        if isinstance(message, ToolListChangedNotification):
+            self._tools_changed.set()
+
     def call(self, tool: str, args: dict[str, Any], cancel: threading.Event | None = None) -> CallToolResult:
+        if not self.server.allows(tool):
+            raise ToolError(f'the user has left out the tool "{tool}"')
         try:
             try:
                 return self._send(tool, args, cancel)
@@ -66,20 +95,24 @@ class Connection:
         except (ToolError, CancelledError):
             raise
         except TimeoutError:
-            fault, is_lost = f"gave no answer within {self.timeout:g} seconds", not self._responds()
+            problem, is_lost = f"gave no answer within {self.timeout:g} seconds", not self._responds()
         except Exception as error:
             is_lost = isinstance(error, ConnectionClosedError)
-            fault = f"{'closed the connection' if is_lost else 'failed'} ({self._reason(error)})"
+            problem = f"{'closed the connection' if is_lost else 'failed'} ({self._reason(error)})"
         if is_lost:
             self.disconnect()
-        next_step = " The next call starts it afresh." * is_lost
-        raise ToolError(f'the MCP server "{self.server.name}" {fault}. The call may have run.{next_step}')
+        next_step = " The next call starts it again." * is_lost
+        raise ToolError(f'the MCP server "{self.server.name}" {problem}. The call may have run.{next_step}')
 
     def _send(self, tool: str, args: dict[str, Any], cancel: threading.Event | None) -> CallToolResult:
-        return self.background.call(self.client().call_tool, tool, args, timeout=self.timeout, cancel=cancel)
+        result = self.background.call(
+            self.client().call_tool, tool, args, timeout=self.timeout, cancel=cancel
+        )
+        self._last_call_ended = time.monotonic()
+        return result
 
     def _responds(self) -> bool:
-        """One slow call is no reason to stop a server, and lose what it holds."""
+        """We stop a server only if it answers nothing at all, because stopping it loses its state."""
         with suppress(Exception):
             self.background.call(
                 partial(self.client().list_tools, cache_mode="bypass"), timeout=PROBE_TIMEOUT
@@ -87,32 +120,38 @@ class Connection:
             return True
         return False
 
-    def start(self) -> Link:
+    def start(self) -> Session:
         with self._lock:
             if self._closed:
                 raise ToolError(f'the connection to the MCP server "{self.server.name}" has been closed')
-            if self._link is None or (self._link.task.done() and not self._link.ready.exception()):
+            if self._session is None or (self._session.task.done() and not self._session.ready.exception()):
                 ready, stop = Future[Client](), Future[None]()
-                self._link = Link(self.background.start(self._hold, ready, stop), ready, stop)
-            return self._link
+                self._session = Session(self.background.start(self._keep_open, ready, stop), ready, stop)
+            return self._session
 
     def client(self) -> Client:
-        link = self.start()
+        session = self.start()
         try:
-            return link.ready.result(START_TIMEOUT)
+            return session.ready.result(START_TIMEOUT)
         except Exception as error:
             self.disconnect()
             self._log.seek(0)
-            said = hide(self._log.read(), self.secrets).strip()[-500:]
+            log = hide(self._log.read(), self.secrets).strip()[-500:]
             problem = f'the MCP server "{self.server.name}" could not be reached ({self._reason(error)})'
-            raise ToolError(f"{problem}. It said:\n{said}" if said else f"{problem}.") from None
+            raise ToolError(f"{problem}. It log:\n{log}" if log else f"{problem}.") from None
 
-    async def _hold(self, ready: Future[Client], stop: Future[None]) -> None:
-        """The SDK's contexts must be left by the task that entered them, so this one holds them."""
+    async def _keep_open(self, ready: Future[Client], stop: Future[None]) -> None:
+        """The task that opens an SDK client must also close it, so this task waits for `stop`."""
         try:
-            # Validating may make a second request, whose failure would pass for that of a call that ran.
-            async with Client(self._transport(), validate_tool_results=False) as client:
-                self.tools = await _all_tools(client)
+            # To validate a result, the SDK may send a second request. If that failed, it would look as if
+            # the call itself had failed, so we switch validation off.
+            client = Client(self._transport(), validate_tool_results=False, message_handler=self._on_message)
+            async with client, AsyncExitStack() as subscriptions:
+                # Since protocol version 2026-07-28, a server reports changes only to a client that asks.
+                with suppress(Exception):
+                    async with asyncio.timeout(PROBE_TIMEOUT):
+                        await subscriptions.enter_async_context(client.listen(tools_list_changed=True))
+                await self._load_tools(client)
                 ready.set_result(client)
                 await asyncio.wrap_future(stop)
         except Exception as error:
@@ -146,7 +185,7 @@ class Connection:
     def _reason(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        if isinstance(error, httpx2.HTTPStatusError):  # its own text quotes the address, query and all
+        if isinstance(error, httpx2.HTTPStatusError):  # its text has the full address, which may hold a key
             return f"HTTP {error.response.status_code}"
         if isinstance(error, TimeoutError):
             return "timed out"
@@ -154,12 +193,12 @@ class Connection:
 
     def disconnect(self) -> None:
         with self._lock:
-            link, self._link = self._link, None
-        if link:
-            if link.ready.done() and not link.task.done():
-                link.stop.set_result(None)
-                wait([link.task], STOP_TIMEOUT)
-            link.task.cancel()  # the SDK ends the server's process even so
+            session, self._session = self._session, None
+        if session:
+            if session.ready.done() and not session.task.done():
+                session.stop.set_result(None)
+                wait([session.task], STOP_TIMEOUT)
+            session.task.cancel()  # the SDK still ends the server's process
 
     def close(self) -> None:
         self._closed = True
@@ -181,10 +220,10 @@ async def _all_tools(client: Client) -> list[ServerTool]:
 
 
 class Servers:
-    """Connects to all of them at once. They are stopped by `close`, or else when Python exits."""
+    """Connects to all the servers at once. `close` stops them, and so does the end of the program."""
 
     def __init__(self, servers: Sequence[ServerConfig], timeout: float = config.TIMEOUT) -> None:
-        logging.getLogger("mcp").setLevel(logging.CRITICAL)  # it logs tracebacks of what we report ourselves
+        logging.getLogger("mcp").setLevel(logging.CRITICAL)  # it logs errors that we report ourselves
         self.background = Background()
         self.connections = [Connection(server, self.background, timeout) for server in servers]
         atexit.register(self.close)
@@ -200,6 +239,14 @@ class Servers:
                     f"Cannot start: {error}\nCheck its command, or its url and headers."
                 ) from None
             raise
+
+    @property
+    def notices(self) -> list[str]:
+        return [
+            f'The MCP settings name a tool "{name}", but the server "{connection.server.name}" has none.'
+            for connection in self.connections
+            for name in sorted(connection.unknown_names)
+        ]
 
     def __enter__(self) -> Self:
         return self

@@ -9,13 +9,15 @@ import threading
 from contextlib import ExitStack, suppress
 from typing import Any
 
+NOT_GIVEN: Any = object()  # the default of an argument for which None has a meaning of its own
+
 
 class McpError(RuntimeError):
     """The tool failed, or its server could not be reached."""
 
 
 class _Server:
-    """Under the agent, calls go through its socket. Elsewhere they go straight, by the MCP SDK."""
+    """In a run of the agent, calls go through its socket. Elsewhere we connect with the MCP SDK."""
 
     def __init__(self, name: str, transport: str, address: str, variables: dict[str, str]) -> None:
         self.name, self.transport, self.address = name, transport, address
@@ -24,16 +26,17 @@ class _Server:
         self.client: Any = None
         atexit.register(self.close)
 
-    def call(self, tool: str, required: dict[str, Any], optional: dict[str, Any]) -> Any:
-        args = required | {name: value for name, value in optional.items() if value is not None}
+    def call(self, tool: str, nullable: dict[str, Any], others: dict[str, Any]) -> Any:
+        args = {name: value for name, value in nullable.items() if value is not NOT_GIVEN}
+        args |= {name: value for name, value in others.items() if value is not None}
         result = self.ask_agent(tool, args) or self.ask_server(tool, args)
         blocks, structured = result.get("content", []), result.get("structuredContent")
         texts = [block["text"] for block in blocks if block["type"] == "text"]
         if result.get("isError"):
             raise McpError(f"{tool}: {' '.join(texts)}")
-        if isinstance(structured, dict) and list(structured) == ["result"]:  # how servers wrap a plain value
+        if isinstance(structured, dict) and list(structured) == ["result"]:  # this wraps a plain value
             return _parsed(structured["result"])
-        if len(blocks) == len(texts) == 1:
+        if len(blocks) == len(texts) == 1 and (structured is None or repeats_text(structured, texts)):
             return _parsed(texts[0])
         return blocks if structured is None else structured
 
@@ -87,14 +90,28 @@ class _Server:
             http = httpx2.AsyncClient(headers=values, timeout=300)
             self.held.enter_context(self.portal.wrap_async_context_manager(http))
             server = streamable_http_client(address, http_client=http, max_sse_event_size=None)
-        # Validating makes a second request. If the session ended there, a call that ran would be sent again.
+        # Validation makes a second request. If the session expired then, we would run the call twice.
         client = Client(server, read_timeout_seconds=300, validate_tool_results=False)
         return self.held.enter_context(self.portal.wrap_async_context_manager(client))
 
     def close(self) -> None:
         self.client = None
-        with suppress(Exception):  # the fault that broke the connection, which has been reported
+        with suppress(Exception):  # we have already reported the error that broke the connection
             self.held.close()
+
+
+def repeats_text(structured: Any, texts: list[str]) -> bool:
+    """Most servers send their data twice: as structured content, and as text. Some send only a summary."""
+    values = [structured]
+    if isinstance(structured, dict) and len(structured) == 1:  # a plain value is wrapped in an object
+        values += structured.values()
+    parsed = []
+    for text in texts:
+        try:
+            parsed.append(json.loads(text))
+        except ValueError:
+            parsed.append(text)
+    return bool(texts) and any([value] in (texts, parsed) or value in (texts, parsed) for value in values)
 
 
 def _parsed(value: Any) -> Any:

@@ -1,1 +1,1 @@
-"""The built-in tools, and what turns a user's own into the core's Tool."""
+"""The built-in tools, and the code that chooses the tools of a run."""

@@ -1,35 +1,40 @@
-"""What a built-in tool is, and what it has to work with once a run has begun."""
+"""How a tool is defined, and what its function is given when a run calls it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from google.genai import types
 
 import config
+from extensions.planner_agent.tools.user_shell import UserShell
 from runtime.agent import Turns
 from runtime.runs.run import Run
 from runtime.tools import Result, Tool
 
 
 @dataclass(frozen=True)
-class Bench:
+class ToolContext:
     run: Run
     turns: Turns = field(default_factory=Turns)
-    ask: Callable[[str, str], str] | None = None  # None where there is no terminal
+    ask: Callable[[str, str], str] | None = None  # None if there is no terminal
     vision_model: str | None = None
     allowed_hosts: Sequence[str] = ()
-    environment: Mapping[str, str] = field(default_factory=dict)  # for commands
+    environment: Mapping[str, str] = field(default_factory=dict)  # more variables for commands
 
     @property
     def folder(self) -> Path:
         return self.run.folder
 
+    @cached_property
+    def shell(self) -> UserShell:
+        return UserShell.find(self.run.sandbox)
+
 
 @dataclass(frozen=True)
-class Builtin:
-    """A tool that is not yet tied to a run. Its function takes a Bench first."""
+class ToolDefinition:
+    """A tool that does not belong to a run yet. The first argument of its function is a ToolContext."""
 
     name: str
     description: str
@@ -37,8 +42,8 @@ class Builtin:
     required: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # name -> (type, description)
     optional: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     read_only: bool = False
-    advice: str = ""  # for the prompt's {tool_instructions}
-    folder: Path | None = None  # the folder that a user asked to have it for
+    advice: str = ""  # it becomes part of the prompt's {tool_instructions}
+    folder: Path | None = None  # set if the user asked for this tool with a `cwd`
 
     @property
     def declaration(self) -> types.FunctionDeclaration:
@@ -49,11 +54,14 @@ class Builtin:
             name=self.name, description=self.description, parameters_json_schema=schema
         )
 
-    def at(self, bench: Bench) -> Tool:
-        return Tool(self.declaration, partial(self.function, bench), self.read_only)
+    def bind(self, context: ToolContext) -> Tool:
+        return Tool(self.declaration, partial(self.function, context), self.read_only)
 
 
-def capped(text: str, advice: str, limit: int = config.MAX_CHARS) -> str:
+AnyTool = ToolDefinition | Tool
+
+
+def cut_to_limit(text: str, advice: str, limit: int = config.MAX_CHARS) -> str:
     if len(text) <= limit:
         return text
     return f"{text[:limit]}\n[...Cut at {limit:,} of {len(text):,} characters. {advice}]"

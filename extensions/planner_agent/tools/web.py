@@ -1,4 +1,4 @@
-"""A web page as Markdown. The model chooses the address, so every hop is checked before it is made."""
+"""Fetches a web page as Markdown. The model chooses the address, so we check it, and every redirect too."""
 
 import asyncio
 import ipaddress
@@ -10,20 +10,22 @@ from html_to_markdown import ConversionOptions, convert
 
 import config
 from extensions.common.background import Background
-from extensions.planner_agent.tools.base import Bench, Builtin
+from extensions.planner_agent.tools.base import ToolContext, ToolDefinition
 from functions.errors import ToolError
 from runtime import VERSION
 
-MAX_BYTES = 5_000_000  # once unpacked
+MAX_BYTES = 5_000_000  # after decompression
 MAX_REDIRECTS = 5
 NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
-def web_fetch(bench: Bench, url: str, offset: int = 0) -> str:
-    timeout = bench.run.setup.timeout
+def web_fetch(context: ToolContext, url: str, offset: int = 0) -> str:
+    timeout = context.run.setup.timeout
     try:
-        with Background() as background:  # only a task can be stopped wherever a slow server holds it
-            text = background.call(_fetch, url, bench.allowed_hosts, timeout=timeout, cancel=bench.run.cancel)
+        with Background() as background:  # an async task can be cancelled at any point of a slow request
+            text = background.call(
+                _fetch, url, context.allowed_hosts, timeout=timeout, cancel=context.run.cancel
+            )
     except TimeoutError:
         raise ToolError(f"the page did not arrive within {timeout:g} seconds") from None
     except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
@@ -37,7 +39,7 @@ def web_fetch(bench: Bench, url: str, offset: int = 0) -> str:
 
 def is_public(address: str) -> bool:
     ip = ipaddress.ip_address(address)
-    if isinstance(ip, ipaddress.IPv6Address):  # which has several ways to carry an IPv4 address
+    if isinstance(ip, ipaddress.IPv6Address):  # an IPv6 address can contain an IPv4 address in several ways
         carried = ipaddress.IPv4Address(ip.packed[-4:]) if ip in NAT64 else ip.ipv4_mapped or ip.sixtofour
         if carried:
             return is_public(str(carried))
@@ -50,7 +52,8 @@ async def _fetch(given: str, allowed_hosts: Sequence[str]) -> str:
     url = httpx2.URL(given.strip())
     for _ in range(MAX_REDIRECTS + 1):
         addresses = await _checked_addresses(url, allowed_hosts)
-        # No proxy, which would look the name up again. A new client, so that no cookie changes hosts.
+        # We use no proxy, because it would look the name up again. Each request gets a new client, so
+        # that one host's cookies never reach another.
         async with httpx2.AsyncClient(trust_env=False, timeout=None) as client:
             response = await _get(client, url, addresses)
             try:
@@ -74,7 +77,7 @@ async def _checked_addresses(url: httpx2.URL, allowed_hosts: Sequence[str]) -> l
 
 
 async def _get(client: httpx2.AsyncClient, url: httpx2.URL, addresses: list[str]) -> httpx2.Response:
-    """Connect to an address that was checked: a second look-up of the name could give another."""
+    """Connect to an address that we checked. Looking the name up again could give a different one."""
     request = client.build_request(
         "GET",
         url.copy_with(host=addresses[0]),
@@ -110,7 +113,7 @@ async def _read(response: httpx2.Response, url: httpx2.URL) -> str:
     return convert(text, ConversionOptions(base_url=str(url), skip_images=True)).content or ""
 
 
-WEB_FETCH = Builtin(  # not read_only: an address can carry data out, so --confirm asks about it
+WEB_FETCH = ToolDefinition(  # it is not read_only, because an address can carry data out
     "web_fetch",
     "Fetch a web page, as Markdown.",
     web_fetch,

@@ -1,7 +1,7 @@
-"""The tools that steer the work: a to-do list, a question to the user, and the claim to be done."""
+"""The tools that organise the work: a to-do list, a question to the user, and the final answer."""
 
 from extensions.planner_agent.state import latest, save
-from extensions.planner_agent.tools.base import Bench, Builtin
+from extensions.planner_agent.tools.base import ToolContext, ToolDefinition
 from functions.errors import ToolError
 from runtime.outcome import Outcome
 from runtime.tools import Result
@@ -9,28 +9,29 @@ from runtime.tools import Result
 TODO = "planner.todo"
 
 
-def write_todo_list(bench: Bench, content: str) -> str:
-    save(bench.run, TODO, {"content": content})  # an event, so that it survives --resume
-    return read_todo_list(bench)
+def write_todo_list(context: ToolContext, content: str) -> str:
+    save(context.run, TODO, {"content": content})  # it is saved as an event, so --resume finds it
+    return read_todo_list(context)
 
 
-def read_todo_list(bench: Bench) -> str:
-    return str(latest(bench.run.events, TODO).get("content") or "The to-do list is empty.")
+def read_todo_list(context: ToolContext) -> str:
+    return str(latest(context.run.events, TODO).get("content") or "The to-do list is empty.")
 
 
-def ask_followup_question(bench: Bench, question: str) -> str:
-    if bench.ask is None:
+def ask_followup_question(context: ToolContext, question: str) -> str:
+    if context.ask is None:
         return "Nobody is there to answer. Make the safest assumption, and name it in your answer."
-    return bench.ask(f"{question}\nYour answer: ", "") or "The user gave no answer."
+    return context.ask(f"{question}\nYour answer: ", "") or "The user gave no answer."
 
 
-def attempt_completion(bench: Bench, result: str) -> Result:
+def attempt_completion(context: ToolContext, result: str, command: str = "") -> Result:
     if not result.strip():
         raise ToolError("result must say what you found or changed")
-    return Result("Your answer was handed in.", stop=Outcome("answered", result))
+    answer = f"{result}\n\nTo see the result, run: {command}" if command else result
+    return Result("Your answer was handed in.", stop=Outcome("answered", answer))
 
 
-WRITE_TODO_LIST = Builtin(
+WRITE_TODO_LIST = ToolDefinition(
     "write_todo_list",
     "Replace your to-do list.",
     write_todo_list,
@@ -38,19 +39,20 @@ WRITE_TODO_LIST = Builtin(
     read_only=True,
     advice="In a task of many steps, keep a list with write_todo_list, and tick items off as you go.",
 )
-READ_TODO_LIST = Builtin("read_todo_list", "Read your to-do list.", read_todo_list, read_only=True)
-ASK_FOLLOWUP_QUESTION = Builtin(
+READ_TODO_LIST = ToolDefinition("read_todo_list", "Read your to-do list.", read_todo_list, read_only=True)
+ASK_FOLLOWUP_QUESTION = ToolDefinition(
     "ask_followup_question",
     "Ask the user something that no tool can tell you.",
     ask_followup_question,
     required={"question": ("string", "One clear question.")},
     read_only=True,
 )
-ATTEMPT_COMPLETION = Builtin(
+ATTEMPT_COMPLETION = ToolDefinition(
     "attempt_completion",
     "Hand in your final answer. Call it alone, once you have seen the results of your other calls.",
     attempt_completion,
     required={"result": ("string", "What you found or changed, and how you checked it.")},
+    optional={"command": ("string", "A command that shows the user the result. It is not run.")},
     read_only=True,
     advice="When the task is done, call attempt_completion.",
 )

@@ -1,4 +1,4 @@
-"""The project's files as git would see them. It makes no Path for each, since that would double the time."""
+"""Walks through the files that git would see. Paths are strings here, because Path would double the time."""
 
 import os
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ Rules = tuple[tuple[str, GitIgnoreSpec], ...]  # each .gitignore with its folder
 
 
 class Entry(NamedTuple):
-    name: str  # from the project folder; a folder's ends with "/"
+    name: str  # relative to the project folder; a folder's name ends with "/"
     path: str
     rules: Rules
 
@@ -32,10 +32,12 @@ class Entry(NamedTuple):
         return False
 
 
-def walk(root: Path, given: str = ".", *, recursive: bool = True, unsifted: bool = False) -> Iterator[Entry]:
-    """What is under `given`, or that one file, in order, without links, secrets and installed packages.
+def walk(
+    root: Path, given: str = ".", *, recursive: bool = True, with_ignored: bool = False
+) -> Iterator[Entry]:
+    """Yield what is under `given`, in order. Links, secrets and installed packages are left out.
 
-    `unsifted` lets ignored files through, for a caller that need only ask `is_ignored` of a few.
+    Checking .gitignore is slow. With `with_ignored`, the caller gets every file, and checks those it needs.
     """
     top = resolve(root, given or ".", "list")
     if top.is_file() and not is_secret(top.name):
@@ -46,14 +48,14 @@ def walk(root: Path, given: str = ".", *, recursive: bool = True, unsifted: bool
     folder = Entry("", str(root), ())
     for part in top.relative_to(root).parts:
         folder = Entry(f"{folder.name}{part}/", os.path.join(folder.path, part), _rules_in(folder))
-        if folder.is_ignored():  # but it was asked for by name
+        if folder.is_ignored():  # the model asked for this folder by name, so we show it anyway
             folder = folder._replace(rules=())
 
     to_visit = _children(folder)
     while to_visit:
         entry = to_visit.pop()
         if not entry.is_folder:
-            if unsifted or not entry.is_ignored():
+            if with_ignored or not entry.is_ignored():
                 yield entry
         elif not (entry.is_ignored() or is_vendored(entry.path)):
             yield entry
@@ -61,7 +63,7 @@ def walk(root: Path, given: str = ".", *, recursive: bool = True, unsifted: bool
 
 
 def _children(folder: Entry) -> list[Entry]:
-    """The last first, as a stack wants them."""
+    """They are in reverse order, because the caller takes them from the end of a list."""
     rules, children = _rules_in(folder), []
     with suppress(OSError), os.scandir(folder.path) as found:
         for child in found:
@@ -78,6 +80,6 @@ def _rules_in(folder: Entry) -> Rules:
         return folder.rules
     patterns: list[Any] = []
     for line in Path(file).read_text("utf-8-sig", "replace").splitlines():
-        with suppress(ValueError):  # git, too, passes over a line that it cannot read
+        with suppress(ValueError):  # git also skips a line that it cannot read
             patterns += GitIgnoreSpec.from_lines([line]).patterns
     return ((folder.name, GitIgnoreSpec(patterns)), *folder.rules)

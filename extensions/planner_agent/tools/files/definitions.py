@@ -1,4 +1,4 @@
-"""The classes and functions in source files, found by tree-sitter."""
+"""Finds the classes and functions in source files, with the tree-sitter parser."""
 
 import os
 from collections.abc import Iterator
@@ -13,10 +13,10 @@ import tree_sitter_typescript as typescript
 from tree_sitter import Language, Parser, Query, QueryCursor
 
 import config
-from extensions.planner_agent.tools.base import Bench, Builtin
-from extensions.planner_agent.tools.walk import walk
+from extensions.planner_agent.tools.base import ToolContext, ToolDefinition
+from extensions.planner_agent.tools.files.walk import walk
 
-# TypeScript's own query only adds to JavaScript's, and leaves out two kinds.
+# TypeScript's query extends JavaScript's. It misses type aliases and enums, so we add those.
 TYPESCRIPT_TAGS = f"""{javascript.TAGS_QUERY} {typescript.TAGS_QUERY}
 (type_alias_declaration name: (_) @name) @definition.type
 (enum_declaration name: (_) @name) @definition.enum"""
@@ -32,9 +32,9 @@ LARGEST_SOURCE = 1_000_000  # bytes; a larger file is generated or minified
 LINE_WIDTH = 160
 
 
-def list_code_definition_names(bench: Bench, path: str = ".") -> str:
+def list_code_definition_names(context: ToolContext, path: str = ".") -> str:
     lines: list[str] = []
-    for entry in walk(bench.folder, path):
+    for entry in walk(context.folder, path):
         suffix = Path(entry.name).suffix.lower()
         if entry.is_folder or suffix not in GRAMMARS:
             continue
@@ -48,7 +48,7 @@ def list_code_definition_names(bench: Bench, path: str = ".") -> str:
 
 
 def definitions(source: bytes, suffix: str) -> Iterator[str]:
-    """The line on which each one is named, with its number."""
+    """Yield the number and the text of each line where a definition has its name."""
     language, query = _grammar(suffix)
     matches = QueryCursor(query).matches(Parser(language).parse(source).root_node)
     named = (captures for _, captures in matches if any(key.startswith("definition.") for key in captures))
@@ -64,7 +64,7 @@ def _grammar(suffix: str) -> tuple[Language, Query]:
     return language, Query(language, tags)
 
 
-LIST_CODE_DEFINITION_NAMES = Builtin(
+LIST_CODE_DEFINITION_NAMES = ToolDefinition(
     "list_code_definition_names",
     "List the classes, functions and types in Python, JavaScript, TypeScript, Go and Rust, with their lines.",
     list_code_definition_names,

@@ -1,4 +1,4 @@
-"""Listing and searching. Both respect .gitignore, and stop at a time limit with what they have."""
+"""Lists and searches files. Both respect .gitignore. At the time limit, they return what they have."""
 
 import math
 import os
@@ -6,24 +6,24 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import regex  # unlike re, it can give up on a pattern that would backtrack for ever
+import regex  # unlike re, it can give up on a pattern that would run forever
 from wcmatch import glob
 
 import config
-from extensions.planner_agent.tools.base import Bench, Builtin
-from extensions.planner_agent.tools.walk import TIME_LIMIT, Entry, walk
+from extensions.planner_agent.tools.base import ToolContext, ToolDefinition
+from extensions.planner_agent.tools.files.walk import TIME_LIMIT, Entry, walk
 from functions.errors import ToolError
 from functions.paths import resolve
 
 LINE_WIDTH = 200
 MAX_REPEATS = 100_000
-SMALL_FILE = 65_536  # bytes; reading this much costs less than asking .gitignore
+SMALL_FILE = 65_536  # bytes; reading a file of this size is faster than checking it against .gitignore
 
 
-def list_files(bench: Bench, path: str = ".", recursive: bool = False) -> str:
+def list_files(context: ToolContext, path: str = ".", recursive: bool = False) -> str:
     deadline = time.monotonic() + TIME_LIMIT
     lines: list[str] = []
-    for entry in walk(bench.folder, path, recursive=recursive, unsifted=True):
+    for entry in walk(context.folder, path, recursive=recursive, with_ignored=True):
         if time.monotonic() > deadline:
             return "\n".join([*lines, f"[...Stopped after {TIME_LIMIT:g} seconds. List a smaller folder.]"])
         if len(lines) == config.MAX_ENTRIES:
@@ -32,16 +32,16 @@ def list_files(bench: Bench, path: str = ".", recursive: bool = False) -> str:
             lines.append(entry.name)
         elif not entry.is_ignored():
             lines.append(f"{entry.name} ({os.path.getsize(entry.path)} bytes)")
-    return "\n".join(lines) or f'"{path}" is empty, but for what is ignored.'
+    return "\n".join(lines) or f'"{path}" is empty, or holds only ignored files.'
 
 
-def search_files(bench: Bench, regex: str, path: str = ".", file_pattern: str | None = None) -> str:
+def search_files(context: ToolContext, regex: str, path: str = ".", file_pattern: str | None = None) -> str:
     pattern, deadline = _compile(regex), time.monotonic() + TIME_LIMIT
-    is_wanted = _file_filter(bench.folder, path, file_pattern) if file_pattern else None
+    is_wanted = _file_filter(context.folder, path, file_pattern) if file_pattern else None
     lines: list[str] = []
     searched = too_large = 0
     try:
-        for entry in walk(bench.folder, path, unsifted=True):
+        for entry in walk(context.folder, path, with_ignored=True):
             _time_left(deadline)
             if entry.is_folder or (is_wanted and not is_wanted(entry.name)):
                 continue
@@ -67,7 +67,7 @@ def search_files(bench: Bench, regex: str, path: str = ".", file_pattern: str | 
 
 
 def _compile(source: str) -> "regex.Pattern[str]":
-    # Compiling has no timeout, and spells out each counted repeat. Those of groups may be nested.
+    # Compiling has no time limit, and it expands each repeat such as {100}. Nested repeats multiply.
     of_groups = math.prod(int(count) or 1 for count in regex.findall(r"\)\{(\d+)", source))
     of_others = max(map(int, regex.findall(r"(?<!\))\{(\d+)", source)), default=1) or 1
     if of_groups * of_others > MAX_REPEATS:
@@ -100,7 +100,7 @@ def _file_filter(root: Path, path: str, file_pattern: str) -> Callable[[str], bo
 
 
 def _text_of(entry: Entry) -> str | None:
-    """None if it is too large, and empty if it is binary or cannot be read."""
+    """Return None if the file is too large, and an empty string if it is binary or cannot be read."""
     try:
         with open(entry.path, "rb", buffering=0) as file:
             data = file.read(SMALL_FILE)
@@ -120,7 +120,7 @@ def _matching_lines(text: str, pattern: "regex.Pattern[str]", deadline: float) -
     number, position = 1, 0
     while position < len(text) and (match := pattern.search(text, position, timeout=_time_left(deadline))):
         start = text.rfind("\n", 0, match.start()) + 1
-        if start == len(text):  # what follows the last line end is no line
+        if start == len(text):  # there is no line after the last line end
             return
         number += text.count("\n", position, start)
         end = text.find("\n", match.start())
@@ -131,7 +131,7 @@ def _matching_lines(text: str, pattern: "regex.Pattern[str]", deadline: float) -
         number, position = number + 1, end + 1
 
 
-LIST_FILES = Builtin(
+LIST_FILES = ToolDefinition(
     "list_files",
     "List a folder, without what .gitignore names.",
     list_files,
@@ -141,7 +141,7 @@ LIST_FILES = Builtin(
     },
     read_only=True,
 )
-SEARCH_FILES = Builtin(
+SEARCH_FILES = ToolDefinition(
     "search_files",
     "Find the lines that match a regular expression, at any depth, without what .gitignore names.",
     search_files,

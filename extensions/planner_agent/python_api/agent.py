@@ -1,4 +1,4 @@
-"""The Python API: an Agent that plans, acts and verifies in one folder."""
+"""Agent: it plans, acts and verifies in one folder."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -9,28 +9,23 @@ from google.genai import types
 
 import config
 from extensions.planner_agent import templates
-from extensions.planner_agent.embedding import (
-    DirectCalls,
-    LateModel,
-    ToolResult,
-    listener,
-    make_console,
-    make_setup,
-)
 from extensions.planner_agent.phases import prompt_values
+from extensions.planner_agent.python_api.alfredo_tool import AlfredoTool
+from extensions.planner_agent.python_api.base import BaseAgent, default_model_name
+from extensions.planner_agent.python_api.direct_calls import DirectCalls
 from extensions.planner_agent.servers import configs
-from extensions.planner_agent.session import BUDGET, MAX_TURNS, Choices, carry_out, open_kit
+from extensions.planner_agent.session import BUDGET, MAX_TURNS, TaskOptions, open_toolset, work_on_task
+from extensions.planner_agent.setups import make_setup
 from extensions.planner_agent.state import State, saved_state
 from extensions.planner_agent.tagged import MALFORMED, find_tagged_calls
 from extensions.planner_agent.tools.catalog import choose_tools
-from extensions.planner_agent.trace import story
-from runtime.events import Event
+from extensions.planner_agent.tools.custom.specs import ToolResult
 from runtime.models.base import Model
 from runtime.places import working_folder
-from runtime.runs.run import Run
+from sandbox import Sandbox
 
 
-class Agent:
+class Agent(BaseAgent):
     """Each `run` is a saved run, which the command line can --diff, --undo and --resume."""
 
     def __init__(
@@ -53,18 +48,21 @@ class Agent:
         allow_network: bool = False,
         allow_hosts: Iterable[str] = (),
         sandbox: bool = True,
+        parse_reasoning: bool = False,
     ) -> None:
         if min(recursion_limit, context_budget, timeout) <= 0:
             raise ValueError("recursion_limit, context_budget and timeout must each be above 0.")
-        setup = make_setup(cwd, model_name, base_url, model)
         servers = configs.parse(codeact_mcp_functions or {}, "codeact_mcp_functions")
+        setup = make_setup(cwd, model_name or default_model_name(base_url), base_url, model)
+        tools, advice = _separate_advice(tools)
         self._templates: dict[str, str] = {}
-        self._choices = Choices(
+        self._options = TaskOptions(
             choose_tools(tools, working_folder(cwd), allow_network),
             planning=enable_planning,
             verifying=enable_verification,
             max_turns=recursion_limit,
             templates=self._templates,
+            tool_advice=advice,
             servers=servers,
             code_mode=bool(servers),
             tagged_calls=tagged_calls,
@@ -72,28 +70,20 @@ class Agent:
             vision_model=vision_model,
             allowed_hosts=[allow_hosts] if isinstance(allow_hosts, str) else list(allow_hosts),
         )
-        secrets = setup.secrets + self._choices.secrets
-        self._setup = replace(
-            setup, secrets=secrets, timeout=timeout, network=allow_network, confined=sandbox
-        )
-        self._console = make_console(self._setup)
+        secrets = setup.secrets + self._options.secrets
+        setup = replace(setup, secrets=secrets, timeout=timeout, network=allow_network, confined=sandbox)
+        super().__init__(setup, verbose, show_reasoning=parse_reasoning)
         if self._console.can_ask:
-            self._choices = replace(self._choices, ask=self._console.ask)
-        self._listener = listener(self._console, verbose)
-        self._direct = DirectCalls(self._setup, self._choices)
-        self._events: list[Event] = []
+            self._options = replace(self._options, ask=self._console.ask)
+        self._direct = DirectCalls(self._setup, self._options)
         self.results: dict[str, Any] | None = None  # of the latest run
 
     def run(self, task: str) -> dict[str, Any]:
         """Work on the task. A run that cannot start raises AgentError; one that fails says so in `status`."""
-        if not isinstance(task, str) or not task.strip():
-            raise ValueError("The task must be some text.")
-        if isinstance(self._setup.model, LateModel):
-            _ = self._setup.model.connected  # a missing key raises here, before a run is saved
+        self._check_can_start(task)
         self.results = None
-        with Run(replace(self._setup, prompt=task), self._listener) as run:
-            self._events = run.events
-            finished = run.finish(carry_out(run, self._choices))
+        with self._open_run(task) as run:
+            finished = run.finish(work_on_task(run, self._options))
         state = saved_state(run.events) or State(task, "plan")
         self.results = {
             "task": task,
@@ -110,27 +100,17 @@ class Agent:
         }
         return self.results
 
-    def display_trace(self) -> None:
-        """Print the latest run: its plans, calls, results and verdicts."""
-        self._console.out("\n".join(story(self._events)) or "Nothing has been run yet.")
-
     def execute_from_text(self, text: str) -> ToolResult:
         """Run the tagged calls in some text, in order, until one fails. It asks no model."""
-        calls = find_tagged_calls(text, [tool.declaration for tool in self._choices.tools])
+        calls = find_tagged_calls(text, [tool.declaration for tool in self._options.tools])
         if not calls:
-            names = ", ".join(tool.name for tool in self._choices.tools)
+            names = ", ".join(tool.name for tool in self._options.tools)
             return ToolResult(
                 False, error=f"Error: the text holds no call of a tool. The tools are: {names}."
             )
         if any(call.args is None for call in calls):
             return ToolResult(False, error=MALFORMED)
-        outputs: list[str] = []
-        for call in calls:
-            result = self._direct.make(types.FunctionCall(name=call.name, args=call.args))
-            if not result.success:
-                return replace(result, output="\n".join(outputs))
-            outputs.append(result.output)
-        return ToolResult(True, "\n".join(outputs))
+        return self._direct.run_turn([types.FunctionCall(name=call.name, args=call.args) for call in calls])
 
     def set_planner_prompt(self, template: str) -> None:
         self._set_prompt("planner", template)
@@ -149,7 +129,7 @@ class Agent:
         self._templates[node] = template
 
     def get_prompt_template(self, node: str) -> str | None:
-        """What was set for planner, agent, verifier or replan, or None where the default is in use."""
+        """Return the prompt that was set for planner, agent, verifier or replan, or None if none was."""
         templates.check_node(node)
         return self._templates.get(node)
 
@@ -157,15 +137,32 @@ class Agent:
         self._templates.clear()
 
     def get_system_prompts(self, task: str = "<task>") -> dict[str, str]:
-        """The four prompts as the model would get them, with stand-ins for what only a run can give."""
+        """Return the four prompts. Values that only a run can give are shown like this: <plan>."""
         state = State(task, "plan", plan="<plan>", answer="<answer>", feedback="<feedback>")
-        with open_kit(self._choices, self._setup.timeout) as kit:
-            values = {node: prompt_values(state, "<trace>", text) for node, text in kit.instructions.items()}
+        setup = self._setup
+        with (
+            open_toolset(self._options, setup.timeout) as toolset,
+            Sandbox(str(setup.folder), setup.confined, setup.network) as sandbox,
+        ):
+            instructions = toolset.instructions(sandbox, setup.timeout)
+        values = {node: prompt_values(state, "<trace>", text) for node, text in instructions.items()}
         return {node: templates.render(node, self._templates.get(node), values[node]) for node in values}
+
+
+def _separate_advice(tools: Iterable[Any] | None) -> tuple[Iterable[Any] | None, list[tuple[str, str]]]:
+    """Split each AlfredoTool into its tool and its instructions."""
+    if tools is None or isinstance(tools, str):
+        return tools, []
+    plain, advice = [], []
+    for item in tools:
+        if isinstance(item, AlfredoTool):
+            advice += [(node, f"{item.name}: {text}") for node, text in item.system_instructions.items()]
+        plain.append(item.tool if isinstance(item, AlfredoTool) else item)
+    return plain, advice
 
 
 def run_agentic_task(
     task: str, cwd: str | Path = ".", model_name: str | None = None, **options: Any
 ) -> dict[str, Any]:
-    """One task on an Agent made for it. The options are Agent's."""
+    """Make an Agent with these options, and run one task."""
     return Agent(cwd, model_name, **options).run(task)

@@ -1,4 +1,4 @@
-"""The built-in tools for a LangChain agent. They keep their path guard, sandbox and undo."""
+"""Exports the built-in tools for a LangChain agent. They keep their path guard, sandbox and undo."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -9,8 +9,10 @@ from google.genai import types
 
 import config
 from extensions.common.extras import require_extra
-from extensions.planner_agent.embedding import DirectCalls, make_console, make_setup
-from extensions.planner_agent.session import Choices
+from extensions.planner_agent.python_api.base import make_console
+from extensions.planner_agent.python_api.direct_calls import DirectCalls
+from extensions.planner_agent.session import TaskOptions
+from extensions.planner_agent.setups import make_setup
 from extensions.planner_agent.tools.catalog import EXPORTED, choose_tools
 from runtime.arguments import json_schema
 from runtime.places import working_folder
@@ -33,11 +35,11 @@ def create_langchain_tools(
     folder = working_folder(cwd)
     setup = replace(make_setup(folder), timeout=timeout, network=allow_network, confined=sandbox)
     console, tools = make_console(setup), choose_tools(tool_ids, folder, allow_network)
-    direct = DirectCalls(setup, Choices(tools, ask=console.ask if console.can_ask else None))
+    direct = DirectCalls(setup, TaskOptions(tools, ask=console.ask if console.can_ask else None))
 
     def function_for(name: str) -> Callable[..., str]:
-        def function(**args: Any) -> str:  # LangChain checks nothing against a JSON Schema, but dispatch does
-            result = direct.make(types.FunctionCall(name=name, args=args))
+        def function(**args: Any) -> str:  # LangChain does not check the arguments, but call_function does
+            result = direct.run_turn([types.FunctionCall(name=name, args=args)])
             return result.error or result.output
 
         return function

@@ -78,8 +78,8 @@ def _find_divider(name: str, body: list[str], stored: str, suffix: str) -> int:
     if not candidates:
         raise _mistake(f"{name} has no {DIVIDER} line")
     for position in candidates[:-1]:
-        matches = find_all(stored, "\n".join(body[:position]))
-        if any(UNDERLINE.match(stored, end) for _, end in matches):
+        old = "\n".join(body[:position])
+        if not old.strip() or any(UNDERLINE.match(stored, end) for _, end in find_all(stored, old)):
             continue
         # In code, a ======= line at the very end is more likely a mistake than a new underline.
         if candidates[-1] == len(body) - 1 and DIVIDER not in stored and suffix.lower() not in PROSE:

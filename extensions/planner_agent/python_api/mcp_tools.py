@@ -1,6 +1,7 @@
-"""MCP from Python: load servers' tools for an Agent, or export them as a module."""
+"""Loads MCP servers' tools for an Agent, or exports them as a module."""
 
 import asyncio
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -11,11 +12,11 @@ from mcp_types import Tool as ServerTool
 
 import config
 from extensions.planner_agent.servers import configs
-from extensions.planner_agent.servers.as_tools import server_tools
+from extensions.planner_agent.servers.as_tools import ServerTools
 from extensions.planner_agent.servers.codegen import Module
 from extensions.planner_agent.servers.connection import Servers
-from extensions.planner_agent.tools.base import Builtin
-from extensions.planner_agent.tools.catalog import AnyTool, choose_tools
+from extensions.planner_agent.tools.base import AnyTool, ToolDefinition
+from extensions.planner_agent.tools.catalog import choose_tools
 from functions.text import save
 from runtime.places import working_folder
 
@@ -26,7 +27,9 @@ class LoadedTools(list[AnyTool]):
     """A list of tools. Their servers run until `close`, the end of a `with`, or the end of the program."""
 
     def __init__(self, servers: Servers) -> None:
-        super().__init__(server_tools(servers.connections))
+        super().__init__(ServerTools(servers.connections).at_start)
+        for notice in servers.notices:
+            warnings.warn(notice, stacklevel=3)
         self._servers = servers
 
     def __enter__(self) -> Self:
@@ -54,23 +57,23 @@ def load_combined_tools_sync(
     allow_network: bool = False,
     timeout: float = config.TIMEOUT,
 ) -> LoadedTools:
-    """The built-in tools, or those in `tool_ids`, and then the servers'."""
+    """Return the built-in tools, or those in `tool_ids`, followed by the servers' tools."""
     folder = working_folder(cwd)
     own = choose_tools(tool_ids, folder, allow_network)
     tools = load_mcp_tools_sync(mcp_server_configs or {}, timeout=timeout)
-    tools[:0] = [replace(tool, folder=folder) if isinstance(tool, Builtin) else tool for tool in own]
+    tools[:0] = [replace(tool, folder=folder) if isinstance(tool, ToolDefinition) else tool for tool in own]
     return tools
 
 
 async def load_mcp_tools(server_configs: Configs, **options: Any) -> LoadedTools:
-    """`load_mcp_tools_sync`, without holding up the caller's event loop."""
+    """Like `load_mcp_tools_sync`, but it does not block the caller's event loop."""
     return await asyncio.to_thread(load_mcp_tools_sync, server_configs, **options)
 
 
 async def load_combined_tools(
     cwd: str | Path = ".", mcp_server_configs: Configs | None = None, **options: Any
 ) -> LoadedTools:
-    """`load_combined_tools_sync`, without holding up the caller's event loop."""
+    """Like `load_combined_tools_sync`, but it does not block the caller's event loop."""
     return await asyncio.to_thread(load_combined_tools_sync, cwd, mcp_server_configs, **options)
 
 
@@ -90,14 +93,14 @@ class MCPWrapperGenerator:
     @cached_property
     def _tools(self) -> list[ServerTool]:
         with Servers([self._server]) as servers:
-            return servers.connections[0].tools
+            return servers.connections[0].list_tools()
 
     def fetch_tools_schema(self) -> list[dict[str, Any]]:
         """Each tool as the server lists it: name, description, inputSchema and so on."""
         return [tool.model_dump(mode="json", by_alias=True, exclude_none=True) for tool in self._tools]
 
     def generate_module(self, output_path: str | Path) -> Path:
-        write = Module.of(self._server, self._tools).planned_at(Path(output_path))
+        write = Module.of(self._server, self._tools).plan_write(Path(output_path))
         save(write.path, write.data)
         return write.path
 

@@ -1,0 +1,58 @@
+"""OpenAIAgent: the plain loop on an OpenAI model, with the planner's tools but no plan and no verifier."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from extensions.planner_agent.providers import OPENAI, OPENAI_DEFAULT
+from extensions.planner_agent.python_api.base import BaseAgent
+from extensions.planner_agent.session import TaskOptions, open_agent
+from extensions.planner_agent.setups import COMMAND, LazyModel, make_setup
+from extensions.planner_agent.tools.catalog import choose_tools
+from main import run_agent
+from runtime.places import working_folder
+from runtime.settings import Settings
+from runtime.tools import Result
+from runtime.turn import Call, Guard
+
+PROMPT = "You are a coding agent. You work in one project folder, and all paths are relative to it."
+
+
+class OpenAIAgent(BaseAgent):
+    def __init__(
+        self, cwd: str | Path = ".", api_key: str | None = None, model: str = OPENAI_DEFAULT
+    ) -> None:
+        settings = Settings(
+            {"the api_key argument": {OPENAI.key_name: api_key or ""}} | Settings.load().sources
+        )
+        setup = make_setup(cwd, model, model=LazyModel(settings, f"openai:{model}", None))
+        secrets = (*setup.secrets, api_key) if api_key else setup.secrets
+        super().__init__(replace(setup, command=f"{COMMAND} OpenAIAgent", secrets=secrets), verbose=False)
+        self._tools = choose_tools(None, working_folder(cwd), network=False)
+
+    def run(self, message: str, system_prompt: str | None = None, max_iterations: int = 10) -> dict[str, Any]:
+        """If the run fails, `content` says why, and `status` is not "answered"."""
+        self._check_can_start(message)
+        options, log = TaskOptions(self._tools, max_turns=max_iterations), ResultLog()
+        with self._open_run(message) as run, open_agent(run, options) as (agent, toolset):
+            instructions = toolset.instructions(run.sandbox, run.setup.timeout)
+            prompt = f"{system_prompt or PROMPT}\n\n{instructions['agent']}"
+            outcome = run_agent(
+                replace(agent, system_prompt=prompt, guards=[log, *agent.guards]), [], message
+            )
+            run.finish(outcome)
+        content = outcome.answer if outcome.answered else outcome.problem
+        return {"content": content, "tool_results": log.entries, "status": outcome.status}
+
+
+class ResultLog(Guard):
+    def __init__(self) -> None:
+        self.entries: list[dict[str, Any]] = []
+
+    def after(self, call: Call, result: Result) -> Result:
+        success = not (result.refused or result.failed)
+        output, error = (result.text, None) if success else ("", result.text)
+        self.entries.append(
+            {"tool": call.name, "args": call.args, "success": success, "output": output, "error": error}
+        )
+        return result

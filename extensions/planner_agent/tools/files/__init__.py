@@ -1,0 +1,1 @@
+"""The built-in tools that read, edit, list and search files."""
