@@ -13,10 +13,10 @@ Schemas = Mapping[str, Json]  # the JSON Schema of each function's parameters, b
 
 # Markers that mean "a call starts here", and that ordinary text does not hold.
 MARKER = re.compile(
-    r"<tool_calls?>|<function_calls?>|<function=|<invoke name=|\[TOOL_(CALLS|REQUEST)\]|<\|python_tag\|>"
+    r"<tool_(calls?|use)>|<function(_calls?>|=)|<invoke name=|\[TOOL_(CALLS|REQUEST)\]|<\|python_tag\|>"
     r"|<[|\uff5c](tool.calls?|DSML|channel\|>commentary to=)"
 )
-END_MARKER = re.compile(r"\s*(</(tool_calls?|function_calls?|function)>|\[END_TOOL_REQUEST\])")
+END_MARKER = re.compile(r"\s*(</(tool_calls?|tool_use|function_calls?|function)>|\[END_TOOL_REQUEST\])")
 PARAMETER = re.compile(r"\s*<parameter=([^\s<>]+)>\n?(.*?)\n?</parameter>", re.DOTALL)
 OPENING_TAG = re.compile(r"\s*<([^\s<>/]+)>")
 NOT_JSON = 'it is not valid JSON of the form {"name": ..., "arguments": {...}}'
@@ -131,7 +131,7 @@ def _names_and_arguments(value: Any) -> list[tuple[str, Json]]:
         if not isinstance(call, dict) or not isinstance(call.get("name"), str) or "description" in call:
             return []  # with a description, it is a declaration
         others = {key: argument for key, argument in call.items() if key not in ("name", "type", "id")}
-        args = next((call[key] for key in ("arguments", "parameters", "args") if key in call), others)
+        args = next((call[key] for key in ("arguments", "parameters", "args", "input") if key in call), others)
         if isinstance(args, str):
             args = _read_json(args, 0)[0]
         if not isinstance(args, dict):

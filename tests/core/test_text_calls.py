@@ -46,6 +46,7 @@ def calls_made_by(text):
         json.dumps({"name": "get_file_content", "arguments": '{"file_path": "a.txt"}'}),
         f'{{"type": "function", "function": {JSON}}}',
         f"[TOOL_CALLS][{JSON}]",
+        f"<tool_use>{JSON}</tool_use>",
         '[TOOL_CALLS]get_file_content[ARGS]{"file_path": "a.txt"}',
         f"<|python_tag|>{JSON}",
         '<function=get_file_content>{"file_path": "a.txt"}</function>',
