@@ -41,6 +41,7 @@ def make_tools(folder: Path, sandbox: Sandbox | None = None, timeout: float = co
     tools = []
     for declaration in available_functions.function_declarations or []:
         name = str(declaration.name)
+        # bind passes the sandbox and the timeout only to a function that has those parameters.
         function = bind(FUNCTIONS[name], folder, sandbox=sandbox, timeout=timeout)
         tools.append(Tool(declaration, function, read_only=name in READ_ONLY))
     return tools
@@ -61,7 +62,8 @@ def call_function(
             raise UnknownFunctionError(call.name, tools)
         tool = tools[call.name]
         arguments = check_arguments(tool.declaration, call.args)
-        function = call.with_guards(tool, arguments)  # tool.function, but a guard may refuse what it does
+        function = call.with_guards(tool, arguments)  # tool.function, with the guards as its `announce`
         call.set_result(function(**arguments))
 
+    # The loop takes the part out of this, and sends all the parts of a turn in one "user" message.
     return types.Content(role="tool", parts=[response_part(function_call, call.result)])

@@ -20,19 +20,20 @@ def run_agent(agent: Agent, history: list[types.Content], prompt: str | types.Co
     agent.append_prompt(history, prompt)
     try:
         for turn in agent.each_turn():
-            settings = types.GenerateContentConfig(system_instruction=agent.system_prompt, tools=turn.offered)
+            tools = turn.tool_declarations
+            settings = types.GenerateContentConfig(system_instruction=agent.system_prompt, tools=tools)
             # The model remembers nothing, so every request carries the whole history.
             response = client.models.generate_content(
                 model=agent.model.name, contents=history, config=settings
             )
-            history.append(response.candidates[0].content)  # unchanged, since Gemini checks it next time
+            history.append(response.candidates[0].content)  # Gemini refuses a reply that we have edited
 
             if not response.function_calls:
                 return Outcome("answered", answer=response.text)
 
             results = [call_function(call, turn=turn) for call in response.function_calls]
             parts = [part for result in results for part in result.parts or []]
-            history.append(types.Content(role="user", parts=parts))  # Gemini wants all results in one turn
+            history.append(types.Content(role="user", parts=parts))  # all the results go in one message
     except StopError as stop:  # for example, the quota is used up, or the model keeps repeating a call
         return stop.outcome
     return Outcome("limit", problem=f"Maximum iterations ({agent.turns.limit}) reached.")
@@ -54,9 +55,10 @@ def main(argv: list[str] | None = None) -> int:
                     system_prompt=instructions,
                     tools=make_tools(run.folder, run.sandbox, setup.timeout),
                     turns=Turns(options.max_iterations),
-                    guards=run.guards(),  # they can refuse a call, and they record changes for --undo
+                    guards=run.guards(),  # checks that can refuse a call, or record it for --undo
                     emit=run.emit,  # it saves each step, and shows it on the console
                 )
+                # A resumed run may already have its answer. Otherwise the loop runs.
                 outcome = run.saved_answer(prompt) or run_agent(agent, history, prompt)
                 while outcome.answered and (failure := run.failed_check()):
                     outcome = run_agent(agent, history, failure)  # --check failed, so the model tries again

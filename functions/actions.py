@@ -1,7 +1,8 @@
 """A function announces what it reads, and what it is about to write or run.
 
-In a real run, the guards listen. They can refuse a write, ask the user about a command, or save a copy
-for --undo. To refuse, `announce` raises an exception, so the line after it does not run.
+In a real run, the guards listen. A guard is a check that runs before each action. It can refuse a write, ask
+the user, or save a copy for --undo. To refuse, it raises an exception, so the next line does not run.
+A function that has no `announce` parameter is safe too: the guards assume that it may change any file.
 When you call a function yourself, nobody listens, and `announce` does nothing.
 """
 

@@ -42,14 +42,14 @@ def get_file_content(
     # We read one character more than a page, to learn whether the file goes on.
     with open_text(path, file_path) as file:
         if start_line:
-            offset, ahead = read_from_line(file, start_line, config.MAX_CHARS + 1)
+            offset, text_read = read_from_line(file, start_line, config.MAX_CHARS + 1)
         else:
-            ahead = read_from_offset(file, offset, config.MAX_CHARS + 1)
-    wanted = first_lines(ahead, end_line - (start_line or 1) + 1) if end_line else ahead
-    page = wanted[: config.MAX_CHARS]
+            text_read = read_from_offset(file, offset, config.MAX_CHARS + 1)
+    requested = first_lines(text_read, end_line - (start_line or 1) + 1) if end_line else text_read
+    page = requested[: config.MAX_CHARS]  # this is what the model is shown
 
-    announce(Read(path, page, offset, is_last=page == ahead))  # the guards note what the model has seen
-    if page == wanted:
+    announce(Read(path, page, offset, is_last=page == text_read))  # the guards note what the model has seen
+    if page == requested:
         return page
     notice = f'[...File "{file_path}" truncated at {config.MAX_CHARS} characters]'
     if start_line and (lines_shown := page.count("\n")):

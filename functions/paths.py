@@ -1,4 +1,4 @@
-"""The path guard. Every path from the model passes through `resolve`."""
+"""Keeps paths inside the working directory. Every path from the model passes through `resolve`."""
 
 import difflib
 import os
@@ -17,7 +17,7 @@ PATHS_COMPARED = 5000  # when we look for the path that the model meant
 def resolve(folder: str | Path, given: str, verb: str) -> Path:
     """Return the real path that `given` names, or raise an error if that is outside the folder."""
     root = Path(os.path.realpath(folder))
-    given = _without_slips(root, given, verb)
+    given = _cleaned(root, given, verb)
     path = Path(os.path.realpath(root / given))  # realpath follows links, and works out each ".."
     # This test stops "../secret". Comparing strings would fail: "app_backup" starts with "app".
     if not path.is_relative_to(root):
@@ -77,8 +77,8 @@ def suggest_paths(folder: str | Path, given: str, *, folders: bool = False) -> s
     return f" Did you mean: {', '.join(path.as_posix() for path in found[:5])}?" if found else ""
 
 
-def _without_slips(root: Path, given: str, verb: str) -> str:
-    """Models make slips that would create a junk file. We fix a harmless one, and refuse the others."""
+def _cleaned(root: Path, given: str, verb: str) -> str:
+    """Remove spaces around a path. Refuse other typing mistakes, which would create a wrongly named file."""
     if "\0" in given:
         raise ToolError(f"Cannot {verb} a path with a NUL character in it")
     if os.path.lexists(root / given):

@@ -43,7 +43,7 @@ def run_python_file(
     module: str | None = None,
     code: str | None = None,
     *,
-    args: list[str] | None = None,  # the name that some courses give to `arguments`
+    args: list[str] | None = None,  # Boot.dev's name for `arguments`
     timeout: float = config.TIMEOUT,
     sandbox: Sandbox | None = None,
     announce: Announce = to_nobody,
@@ -53,11 +53,14 @@ def run_python_file(
     if module and not re.fullmatch(r"\w+(\.\w+)*", module):
         raise ToolError('module must be only a name, such as "pytest". Put the other words in arguments.')
 
+    # `words` is the command line that follows "python".
+    as_tests = False
     if file_path:
         path = find_script(working_directory, file_path)
-        words, as_tests = [as_argument(working_directory, path)], needs_test_runner(path)
+        words = [as_argument(working_directory, path)]
+        as_tests = needs_test_runner(path)
     else:
-        words, as_tests = ["-m", module] if module else ["-c", str(code)], False
+        words = ["-m", module] if module else ["-c", str(code)]
     arguments = arguments or args or []
     words += [arguments] if isinstance(arguments, str) else arguments
 
@@ -72,7 +75,7 @@ def run_python_file(
 def find_script(working_directory: str | Path, file_path: str) -> Path:
     path = resolve(working_directory, file_path, "execute")  # it refuses a path such as "../secret"
     if not path.is_file() and not path.is_dir():
-        # Versions of the course look for one or the other of these two sentences.
+        # The tests of Boot.dev's course expect one or the other of these two sentences.
         missing = f'File "{file_path}" not found. "{file_path}" does not exist or is not a regular file.'
         raise ToolError(missing + suggest_paths(working_directory, file_path))
     if path.is_file() and path.suffix != ".py":

@@ -75,7 +75,7 @@ def to_bytes(text: str) -> bytes:
 
 def save(path: Path, data: bytes) -> str:
     """Write the file. Return a warning to add to the result, or "" if there is none."""
-    # A hard link is another name for the same file. It may be outside the working directory, so it stays.
+    # A hard link is another name for the same file. We change only this name, as the others may be outside.
     other_names = path.stat().st_nlink - 1 if path.exists() else 0
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, data)

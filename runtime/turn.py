@@ -89,7 +89,7 @@ class Turn:
     results: list[Result] = field(default_factory=list)  # one for each call so far
 
     @property
-    def offered(self) -> types.ToolListUnion | None:
+    def tool_declarations(self) -> types.ToolListUnion | None:
         """The tools' declarations, in the form that a request takes them."""
         declarations = [tool.declaration for tool in self.tools]
         return [types.Tool(function_declarations=declarations)] if declarations else None

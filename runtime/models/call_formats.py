@@ -131,7 +131,9 @@ def _names_and_arguments(value: Any) -> list[tuple[str, Json]]:
         if not isinstance(call, dict) or not isinstance(call.get("name"), str) or "description" in call:
             return []  # with a description, it is a declaration
         others = {key: argument for key, argument in call.items() if key not in ("name", "type", "id")}
-        args = next((call[key] for key in ("arguments", "parameters", "args", "input") if key in call), others)
+        args = next(
+            (call[key] for key in ("arguments", "parameters", "args", "input") if key in call), others
+        )
         if isinstance(args, str):
             args = _read_json(args, 0)[0]
         if not isinstance(args, dict):
