@@ -82,6 +82,8 @@ def runner_arguments(sandbox: Sandbox, folder: Path, words: Sequence[str]) -> li
     options = ["--verbosity=0", "--no-header", "--tb=short", "--color=no"]
     if _project_settings(folder, target) is None:
         options += ["-o", f"python_files={' '.join(TEST_NAMES)}"]
+    if words[0] == ".":  # pytest obeys the project's `testpaths` only if it is given no path
+        words = words[1:]
     return ["-m", "pytest", *options, *words]
 
 

@@ -7,11 +7,13 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 import config
+from sandbox.access import SYSTEM_READABLE
+from sandbox.interpreter import Interpreter
 
 COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 # A traceback quotes source code, which proves nothing. pytest quotes it after ">" or four spaces.
@@ -120,11 +122,15 @@ def find_denials(output: str, folder: Path, network_allowed: bool) -> list[Denia
     return found
 
 
-def find_hidden_imports(search_path: Iterable[str], readable: Sequence[Path]) -> list[Denial]:
+def find_hidden_imports(output: str, folder: Path, python: Interpreter) -> list[Denial]:
     """Python skips a folder of sys.path that it may not read, and then says only that a module is missing."""
-    hidden = [entry for entry in search_path if not any(map(Path(entry).is_relative_to, readable))]
+    readable = [folder, *python.folders, *map(Path, SYSTEM_READABLE)]
+    hidden = [entry for entry in python.search_path if not any(map(Path(entry).is_relative_to, readable))]
+    beside = (folder.parent / name for name in re.findall(r"No module named '(\w+)", output))
+    if any(os.path.isfile(f"{path}.py") or os.path.isfile(path / "__init__.py") for path in beside):
+        hidden.append(str(folder.parent))  # scripts often add ".." to sys.path
     if names := ", ".join(filter(os.path.isdir, hidden)):
-        fact = f"The sandbox hides {names}, where Python also looks for modules."
+        fact = f"The sandbox hides {names}, which may hold the missing module."
         return [Denial(f"[{fact} Tell the user.]", f"{fact} --no-sandbox would allow it.")]
     return []
 

@@ -190,8 +190,7 @@ class Sandbox:
         if "ModuleNotFoundError" in output:
             python = self.interpreter
             self.advise(f"A script missed a module. It ran on {python.path}; --python chooses another.")
-            readable = [self.folder, *python.folders, *map(Path, SYSTEM_READABLE)]
-            found += denials.find_hidden_imports(python.search_path, readable) if self.confined else []
+            found += denials.find_hidden_imports(output, self.folder, python) if self.confined else []
         for denial in found:
             self.advise(denial.for_person)
             done = done.noting(denial.for_model)

@@ -236,8 +236,15 @@ def test_the_working_directory_may_be_a_package(work, has_pytest):
     if not has_pytest:
         without_pytest(work)
     put(work, "__init__.py"), put(work, "sums.py", "N = 2")
-    put(work, "test_x.py", TEST.replace(", sums", "\nfrom . import sums"))
-    assert passes(work, "test_x.py")
+    put(work, "unit/__init__.py"), put(work, "unit/conftest.py", "from .. import sums")
+    put(work, "unit/test_x.py", TEST.replace(", sums", "\nfrom .. import sums"))
+    assert passes(work, "unit")
+
+
+def test_the_whole_project_means_its_testpaths(work):
+    put(work, "pytest.ini", "[pytest]\ntestpaths = tests"), put(work, "sums.py", "N = 2")
+    put(work, "examples/test_example.py", "import not_installed")
+    assert passes(work, ".")
 
 
 def test_settings_beside_the_tests_are_used(work):

@@ -373,6 +373,13 @@ def test_an_editable_install_outside_is_readable_unless_it_holds_secrets(work):
     assert f"The sandbox hides {library}" in run(work, "import sibling")
 
 
+def test_a_module_one_folder_up_is_said_to_be_hidden(work):
+    put(work.parent, "common.py")
+    source = "import sys; sys.path.append('..'); import {}"
+    assert "The sandbox hides" in run(work, source.format("common"))
+    assert "sandbox" not in run(work, source.format("absent"))
+
+
 @linux_only
 @pytest.mark.parametrize("network", [False, True])
 def test_a_script_gets_terminals_of_its_own_and_not_the_users(work, private_loopback, network):
