@@ -6,12 +6,14 @@ All times are CPU times, and include those of child processes.
 import json
 import random
 import resource
+import shutil
 import statistics
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 
 from runtime.runs.journal import Journal
@@ -122,31 +124,38 @@ def versions(scale: int) -> dict[str, tuple[str, str]]:
     }
 
 
-def recording_round(old: str, new: str) -> tuple[float, float]:
-    """Seconds for git's diff, and for all that we do around a script: two snapshots, the copies, the diff."""
+def recording_round(old: str, new: str, files: int = 1) -> tuple[float, float]:
+    """Seconds for git's diff, and for what we do after a script: a snapshot, the copies and the diff."""
     with scratch_folder() as scratch:
-        for name, text in (("old", old), ("new", new), ("work/data", old)):
-            put(scratch / name, text.encode())
+        for number in range(files):
+            for folder, text in (("old", old), ("new", new), ("work", old)):
+                put(scratch / folder / str(number), f"{text}\n{number}\n".encode())
         git = seconds_for("git", "diff", "--no-index", scratch / "old", scratch / "new")
         recorder = Recorder(scratch / "work", EventLog(scratch / "run", [], [], ()))
-        start = clock()
         with recorder.changing() as changes:
-            script_start = clock()
-            (scratch / "work/data").write_text(new)
-            script = clock() - script_start
-        ours = clock() - start - script
+            shutil.copytree(scratch / "new", scratch / "work", dirs_exist_ok=True, copy_function=shutil.copy)
+            start = clock()
+        ours = clock() - start
         recorder.close()
-        assert len(changes) == 1
+        assert len(changes) == files
     return git, ours
 
 
+def show_recording(name: str, times: list[list[float]]) -> None:
+    figures = ", ".join(f"{ours * 1000:.0f} ms ({ours / git:.1f}x)" for git, ours in times)
+    growth = max(large / small for (_, small), (_, large) in pairwise(times))
+    print(f"  {name}: {figures}. Ten times the size takes up to {growth:.1f}x as long.")
+
+
 def recording() -> None:
-    print("Recording a change, against git diff (target: 5x, or 50 ms) at 7 kB, 0.7 MB and 7 MB:")
-    sizes = [versions(scale) for scale in (1, 100, 1000)]
+    print("Recording a change, against git diff (target 5x, or 10 ms), at 7 kB, 70 kB, 0.7 MB and 7 MB:")
+    sizes = [versions(scale) for scale in (1, 10, 100, 1000)]
     for name in sizes[0]:
-        times = [medians(recording_round, *size[name]) for size in sizes]
-        figures = ", ".join(f"{ours * 1000:.0f} ms ({ours / git:.1f}x)" for git, ours in times)
-        print(f"  {name}: {figures}. Ten times the size takes {times[2][1] / times[1][1]:.1f}x as long.")
+        show_recording(name, [medians(recording_round, *size[name]) for size in sizes])
+    small = sizes[0]["one line of a JSON file"]
+    show_recording(
+        "one line in each 7 kB file", [medians(recording_round, *small, n) for n in (10, 100, 1000)]
+    )
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from runtime.tools import RefusedError, Result
 from runtime.turn import Call, Guard
 
 LONGEST_SAVED_DIFF = 50_000  # characters for one step; --diff shows all
+LARGEST_COMPARED = 1_000_000  # bytes; the model should not wait for a diff that we would then cut
 
 
 class Recorder:
@@ -49,7 +50,7 @@ class Recorder:
 
     def _report(self, changes: list[Change]) -> None:
         diff = ""
-        for file in diffs(changes, self.journal.copies):
+        for file in diffs(changes, self.journal.copies, LARGEST_COMPARED):
             diff += file.text
             if len(diff) > LONGEST_SAVED_DIFF:
                 diff = hide(diff, self.log.secrets)[:LONGEST_SAVED_DIFF] + "\n[...--diff shows the rest]\n"

@@ -1,6 +1,7 @@
 """Turns a run's changes into the text that --diff shows."""
 
 import io
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -15,7 +16,7 @@ MOST_SUMMARY_LINES = 20
 SIMILAR_ENOUGH = 0.5  # the share of equal lines that makes a deleted and a new file a rename
 KIND_NAMES = {
     "repository": "git repository",
-    "secret": "file of secrets (not shown)",
+    "secret": "file",
     "skipped": "file that is not copied",
     "packages": "folder that is not copied",
 }
@@ -26,39 +27,35 @@ class FileDiff(NamedTuple):
     text: str
 
 
-def diffs(changes: Sequence[Change], copies: Copies) -> Iterator[FileDiff]:
-    """Renames come last, because `git apply` would take a plain diff after one for a part of it."""
+def diffs(changes: Sequence[Change], copies: Copies, largest: float = math.inf) -> Iterator[FileDiff]:
+    """The lines of a file that has more than `largest` bytes are not compared."""
     renames = _find_renames(changes, copies)
     moved = {change.path for pair in renames for change in pair}
     parents = {dirname(change.path) for change in changes}
     for change in changes:
         is_implied = change.is_folder and len(change.entries) == 1 and change.path in parents
         if change.path not in moved and not is_implied:
-            yield FileDiff(change.path, _describe(change, copies))
+            yield FileDiff(change.path, _describe(change) + _compare(change, copies, largest))
+    # Renames come last, because `git apply` would take a plain diff after one for a part of it.
     for gone, made in renames:
-        old, new = gone.path, made.path
-        text = f"diff --git a/{old} b/{new}\n"
-        if gone.entries[0].mode != made.entries[0].mode:
-            text += f"old mode 100{gone.entries[0].mode:03o}\nnew mode 100{made.entries[0].mode:03o}\n"
-        text += f"rename from {old}\nrename to {new}\n"
-        if gone.entries[0].content != made.entries[0].content:
-            text += _contents(Change(new, gone.before, made.after), copies, old_name=old)
-        yield FileDiff(f"{old} -> {new}", text)
+        lines = _compare(Change(made.path, gone.before, made.after), copies, largest, old_name=gone.path)
+        yield FileDiff(f"{gone.path} -> {made.path}", _rename_header(gone, made) + lines)
 
 
-def _describe(change: Change, copies: Copies) -> str:
+def _rename_header(gone: Change, made: Change) -> str:
+    old_mode, new_mode = gone.entries[0].mode, made.entries[0].mode
+    modes = f"old mode 100{old_mode:03o}\nnew mode 100{new_mode:03o}\n" if old_mode != new_mode else ""
+    return f"diff --git a/{gone.path} b/{made.path}\n{modes}rename from {gone.path}\nrename to {made.path}\n"
+
+
+def _describe(change: Change) -> str:
+    """One line about a change that a diff cannot show, such as a new mode. Otherwise, nothing."""
     before, after = _in_words(change.before), _in_words(change.after)
-    line = (
-        f"{change.path}: {before}, changed\n" if before == after else f"{change.path}: {before} -> {after}\n"
-    )
-    if change.kinds & KIND_NAMES.keys() or "file" not in change.kinds:
-        return line
+    what = f"{before}, changed" if before == after else f"{before} -> {after}"
     if change.secret:
-        return f"{line.rstrip()} (not shown, since it holds the text of a .env)\n"
-    if len({entry.content for entry in change.entries}) < len(change.entries):
-        return line  # only the mode changed
+        return f"{change.path}: {what} (the text of a .env is never shown)\n"
     is_plain = change.kinds == {"file"} and len({entry.mode for entry in change.entries}) == 1
-    return _contents(change, copies) if is_plain else line + _contents(change, copies)
+    return "" if is_plain else f"{change.path}: {what}\n"
 
 
 def _in_words(entry: Entry | None) -> str:
@@ -69,11 +66,16 @@ def _in_words(entry: Entry | None) -> str:
     return KIND_NAMES.get(entry.kind, f"{entry.kind} with mode {entry.mode:o}")
 
 
-def _contents(change: Change, copies: Copies, old_name: str = "") -> str:
+def _compare(change: Change, copies: Copies, largest: float, old_name: str = "") -> str:
+    is_same = change.before and change.after and change.before.content == change.after.content
+    if is_same or change.secret or "file" not in change.kinds or "skipped" in change.kinds:
+        return ""
     try:
         old, new = (copies.read(e) if e and e.kind == "file" else None for e in (change.before, change.after))
     except OSError:
         return f"{change.path}: changed, but a copy is missing or damaged, so it cannot be shown\n"
+    if max(len(old or b""), len(new or b"")) > largest:
+        return f"Large file {change.path} changed (--diff shows how)\n"
     return unified_diff(change.path, old, new, old_name=old_name)
 
 
