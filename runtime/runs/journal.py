@@ -26,8 +26,6 @@ from runtime.runs.snapshots.copies import Entry, as_tree
 from runtime.runs.snapshots.snapshot import Snapshots
 from runtime.runs.snapshots.step import KILLED, MIXED, Change, Step
 
-__all__ = ["KILLED", "Change", "Journal"]
-
 VERSION = 2
 
 
@@ -95,8 +93,8 @@ class Journal:
 
     def _recover(self, step: Step) -> list[Change]:
         """The changes of a step that was cut off. The user may have changed files since then."""
-        if any(record.get("step") == step.id != "" for record in self._read(self.path)):
-            return []
+        if any(record.get("step") == step.id for record in self._read(self.path)):
+            return []  # it was cut off just after it had recorded them
         ended = self.ended.stat().st_mtime_ns if self.ended.exists() else None
         return [
             change if step.is_cause_of(change, self.folder, ended) else replace(change, doubt=KILLED)

@@ -65,9 +65,8 @@ class Recorder:
         if paths:
             self._warned_about |= paths
             names = short_list(sorted(paths))
-            self.log.emit(
-                events.Notice(f"--undo cannot restore what just changed in {names}: it has no copy.")
-            )
+            warning = f"--undo cannot restore what just changed in {names}: snapshots keep no copy of it."
+            self.log.emit(events.Notice(warning))
 
     def changed_files(self) -> list[str]:
         with suppress(OSError, AgentError):  # an error here must not hide how the run ended

@@ -46,7 +46,8 @@ class Undo:
         self.journal.finish_step()
         changes = self.journal.changes()
         make_private_folder(self.kept)
-        self._each({Path(change.path).parent: change for change in changes}.values(), self._remove_drafts)
+        one_in_each_folder = {Path(change.path).parent: change for change in changes}.values()
+        self._each(one_in_each_folder, self._remove_drafts)
         self._move_back_skipped(changes)
         self._leave_the_doubtful(changes)
         self._each(changes, self._open_folder)
@@ -109,24 +110,20 @@ class Undo:
 
     def _leave_the_doubtful(self, changes: list[Change]) -> None:
         # If a file that we have no copy of is gone, a script's new file may be all that is left of it.
-        is_anything_lost = any(
-            _has_shrunk(change) and self._now(change) != change.before for change in changes
-        )
+        lost = [change for change in changes if _has_shrunk(change) and self._now(change) != change.before]
         copied = {change.before.content for change in changes if change.before and change.before.has_copy}
         for change in changes:
             before, after = change.before, change.after
             if self._now(change) == before and change.doubt != MIXED:
                 continue
-            is_new = (
-                not before and after and after.kind in ("file", "skipped") and after.content not in copied
-            )
+            has_new_content = after and after.kind in ("file", "skipped") and after.content not in copied
             if before and before.is_skipped:
                 self.left[change.path] = "snapshots skip it, so there is no copy to restore"
             elif change.doubt:
                 self.left[change.path] = DOUBTS[change.doubt]
             elif after and after.kind == "packages":
                 self.left[change.path] = "undo does not remove a folder of installed packages"
-            elif is_new and is_anything_lost and change.by_script:
+            elif lost and change.by_script and not before and has_new_content:
                 self.left[change.path] = ONLY_COPY
 
     def _open_folder(self, change: Change) -> None:
@@ -142,12 +139,10 @@ class Undo:
         if not _must_be_removed(change):
             return
         path, now = self._place(change), self._now(change)
-        if (
-            now is None
-            or now == change.before
-            or (change.before and now.kind == change.before.kind == "folder")
-        ):
+        if now is None or now == change.before:
             return
+        if change.before and now.kind == change.before.kind == "folder":
+            return  # an earlier attempt has made it, but has not set its mode yet
         self._require_untouched(change)
         if now.kind == "folder":
             self._remove_folder(change, path)

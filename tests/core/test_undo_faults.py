@@ -5,6 +5,7 @@ Each attempt runs in a forked process. The script is a function in that process,
 
 import errno
 import itertools
+import json
 import os
 import random
 import re
@@ -171,10 +172,11 @@ def test_a_fault_at_any_point_of_a_run_loses_nothing(attempts, capsys, kind):
         if not strikes(fault, run, work):
             break
         tried += 1
-        was_killed_in_a_step = kind.startswith("kill") and any(store.runs_folder().glob("*/pending.json"))
+        open_steps = [json.loads(path.read_text()) for path in store.runs_folder().glob("*/pending.json")]
+        was_killed_in_the_script = kind.startswith("kill") and any(not step["names"] for step in open_steps)
         undo(work)
         said = capsys.readouterr().out
-        if was_killed_in_a_step:  # nobody knows who changed the files since, so undo must leave them
+        if was_killed_in_the_script:  # nobody knows who changed the files since, so undo must leave them
             assert_named_and_copied(before, tree(work), said)
         else:
             assert tree(work) == before, (work, said)

@@ -24,7 +24,7 @@ class Entry(NamedTuple):
     repository     a whole .git folder: the digest of a listing of the entries inside
     index, object  inside a repository: the digest of the staged files, or the size and the name's digest
     skipped        a file that we do not copy, such as a large one: its size and its time
-    packages       a folder that we do not copy, such as .venv: the size and the times of its files
+    packages       a folder that we do not copy, such as .venv: the sizes and the times of its files
     """
 
     kind: str

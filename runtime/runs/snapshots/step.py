@@ -72,11 +72,10 @@ class Step:
 
     def find_changes(self, snapshots: Snapshots) -> list[Change]:
         before, after = self.before, snapshots.take(self.names)
-        if self.version == 1:  # it had no entries for these, so we cannot tell whether they changed
-            uncovered = (
-                name for name, now in after.items() if now.kind in ("repository", "secret", "packages")
-            )
-            after |= {name: before[name] for name in uncovered if name in before and before[name].is_skipped}
+        if self.version == 1:  # it skipped these kinds, so we cannot tell whether they changed
+            for name in before.keys() & after.keys():
+                if before[name].is_skipped and after[name].kind in ("repository", "secret", "packages"):
+                    after[name] = before[name]
         paths = {path for path, _ in before.items() ^ after.items()}
         contents = {entry.content for entry in before.values()} if paths else set()
         by_script, changes = self.names is None, []
@@ -84,9 +83,8 @@ class Step:
             new = after.get(path)
             is_new_file = new and new.kind in ("file", "secret", "skipped") and new.content not in contents
             doubt = MOVED_IN if by_script and is_new_file and self._is_older(snapshots.folder / path) else ""
-            changes.append(
-                Change(path, before.get(path), new, by_script, doubt, inode=self.inodes.get(path, 0))
-            )
+            inode = self.inodes.get(path, 0)
+            changes.append(Change(path, before.get(path), new, by_script, doubt, inode=inode))
         return changes
 
     def _is_older(self, path: Path) -> bool:
