@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import re
@@ -13,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import config
+from functions.text import write_atomically
 from runtime.cli.console import Console
 from runtime.models.script import say
 from runtime.models.server import ScriptedServer
@@ -214,6 +216,22 @@ def test_a_lost_copy_stops_only_its_own_file(cli, work):
     cli("go", script=[*(write(name, "new", old_content="old") for name in "ab"), say("Done.")])
     next(p for p in store.runs_folder().glob("*/copies/*") if p.read_text() == "old a").write_text("damaged")
     assert cli("--undo").code == 1 and [(work / name).read_text() for name in "ab"] == ["new a", "old b"]
+
+
+@needs_sandbox
+def test_an_undo_that_fails_for_one_file_can_be_run_again(cli, work, script, monkeypatch):
+    def full_for_b(path, data, mode):
+        if path.name == "b":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write_atomically(path, data, mode)
+
+    put(work, "a", "old a"), put(work, "locked/b", "old b").parent.chmod(0o500)
+    before = script("os.remove('a'); os.chmod('locked', 0o700); shutil.rmtree('locked')")
+    with monkeypatch.context() as patch:
+        patch.setattr("runtime.runs.snapshots.copies.write_atomically", full_for_b)
+        failed = cli("--undo")
+    assert failed.code == 1 and "restored a" in failed.out and "safe to run it again" in failed.err
+    assert cli("--undo").code == 0 and tree(work) == before and "already undone" in cli("--undo").err
 
 
 def test_nothing_to_undo_and_another_folder(cli, work, tmp_path):
