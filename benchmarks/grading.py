@@ -1,7 +1,7 @@
 """How long `grade` takes on a class of ten, compared with the released grader on the same builds.
 
 Run with: uv run python -m benchmarks.grading
-It takes the released grader from this clone's git history, and needs about six minutes on two cores.
+It takes the released grader from this clone's git history, and takes several minutes.
 """
 
 import json
@@ -39,7 +39,7 @@ def main() -> None:
             put_all(build, catalog.solved(catalog.find(exercise)))
         current = seconds(lambda: grade(ROOT, builds))
         released = seconds(lambda: grade(folder / "release", builds))
-    print(f"Ten builds on {os.cpu_count()} cores, with the timeout's trial (scripted model):")
+    print(f"{len(builds)} builds on {os.cpu_count()} cores, with the timeout's trial (scripted model):")
     print(f"{current:.0f} s, and {released:.0f} s with the released grader: {current / released:.2f} x")
     print("Target: at most 0.5 x")
 

@@ -167,6 +167,8 @@ class Build:
     def _start(self, command: list[str], copy: Path, port: int, timeout: float) -> Completed:
         if self.options.cancel.is_set():
             raise CourseError("Interrupted.")
+        env = dict.fromkeys([*KEY_NAMES, *self.source.key_names], MADE_UP_KEY)
+        env["SSL_CERT_DIR"] = str(copy)  # it needs no certificates, and loading the system's takes time
         return run_python(
             command,
             copy,
@@ -174,7 +176,7 @@ class Build:
             confined=self.options.confined,
             port=port,
             python=self.python.path,
-            env=dict.fromkeys([*KEY_NAMES, *self.source.key_names], MADE_UP_KEY),
+            env=env,
             writable=copy.parent,
             cancel=self.options.cancel,
         )

@@ -4,6 +4,8 @@ It runs the script so that each request from an SDK goes to our server on 127.0.
 build names. The SDKs send their requests with httpx or httpx2, so that is where the address is replaced.
 """
 
+import atexit
+import gc
 import os
 import runpy
 import sys
@@ -44,6 +46,9 @@ class RedirectOnImport:
 
 
 if __name__ == "__main__":
+    # Most of a run is the import of an SDK, and the garbage collector would spend much time on its objects.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     sys.meta_path.insert(0, RedirectOnImport(int(sys.argv[1])))
     sys.argv = sys.argv[2:]
     sys.path[0] = os.getcwd()
