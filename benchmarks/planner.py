@@ -1,20 +1,19 @@
-"""What our layers cost: uv run --extra planner python -m benchmarks.planner
+"""Measures an MCP call and a search: uv run --extra planner python -m benchmarks.planner
 
 The two sides of each ratio take turns, and medians are compared. No model is involved.
 """
 
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from google.genai import types
 from mcp import Client, StdioServerParameters
 
-from benchmarks.confinement import seconds
+from benchmarks.timing import medians
 from call_function import call_function
 from extensions.common.background import Background
 from extensions.planner_agent import load_mcp_tools_sync
@@ -38,13 +37,13 @@ IGNORED = "*.log *.pyc *.o *.so *.tmp *.bak *.egg-info/ build/ dist/ coverage/ .
 PATTERN = r"def handle_[a-z]+_77\("
 
 
-def compare(ours: Callable[[], object], theirs: Callable[[], object], rounds: int) -> tuple[float, float]:
-    times = [(seconds(ours), seconds(theirs)) for _ in range(rounds + 1)][1:]  # the first only warms up
-    return statistics.median(pair[0] for pair in times), statistics.median(pair[1] for pair in times)
+def compare(ours: Callable[[], object], theirs: Callable[[], object], rounds: int) -> list[float]:
+    medians(1, ours, theirs)  # this round only fills the caches
+    return medians(rounds, ours, theirs)
 
 
 def mcp_calls() -> tuple[float, float]:
-    """Ours is the whole path of a model's call. The bare client awaits call after call in its own loop."""
+    """We time the whole path of a model's call. The bare client makes its calls in its own event loop."""
     args = ["-c", ECHO_SERVER]
     start = StdioServerParameters(command=sys.executable, args=args)
     call = types.FunctionCall(name="echo", args={"text": "hello"})
@@ -69,7 +68,7 @@ def mcp_calls() -> tuple[float, float]:
     return our_time / CALLS, their_time / CALLS
 
 
-def searches(folder: Path) -> tuple[float, float]:
+def searches(folder: Path) -> list[float]:
     (folder / ".gitignore").write_text(IGNORED.replace(" ", "\n"))
     for number in range(FILES):
         path = folder / f"package_{number % 100}" / f"module_{number}.py"
@@ -88,7 +87,7 @@ def searches(folder: Path) -> tuple[float, float]:
     return compare(ours, grep, rounds=15)
 
 
-def report(what: str, other: str, times: tuple[float, float], target: float) -> None:
+def report(what: str, other: str, times: Sequence[float], target: float) -> None:
     ours, theirs = (taken * 1000 for taken in times)
     print(f"{what}: {ours:.2f} ms, {other} {theirs:.2f} ms: {ours / theirs:.2f}x (target: {target}x at most)")
 
