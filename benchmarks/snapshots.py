@@ -20,7 +20,7 @@ from runtime.runs.journal import Journal
 from runtime.runs.log import EventLog
 from runtime.runs.recorder import Recorder
 
-ROUNDS = 5
+ROUNDS = 3
 
 
 def clock() -> float:
