@@ -36,7 +36,7 @@ ROWS, AT_ONCE, MEMORY_TASKS, REPLY_SECONDS = 100, 8, 200, 0.5
 
 
 class ByTurn(scripted.ScriptedModel):
-    """A scripted model that can serve many tasks at once, as it goes by the length of the history."""
+    """A scripted model that can serve many tasks at once, since the history's length picks its reply."""
 
     def __init__(self) -> None:
         self.steps, self.delay = sign_in_script(), 0.0

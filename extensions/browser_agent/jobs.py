@@ -1,4 +1,4 @@
-"""A Job comes in and a Report goes out. Between them, a skill has a Work to do it with."""
+"""A Job is what a caller asks for, and a Report is the result. A Work holds what a skill needs for a job."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
@@ -25,7 +25,7 @@ from runtime.runs.setup import Setup
 
 TENANT_NAME = r"^[a-z0-9][a-z0-9_-]{0,63}$"  # it names a folder, on disks that may ignore letter case
 
-POLL = 0.05  # seconds between looks at the cancel event
+POLL = 0.05  # seconds between checks of the cancel event
 
 Progress = Callable[[str], None]
 
@@ -59,7 +59,7 @@ class Work:
     credentials: CredentialStore
     library: Library  # the tenant's
     audit: Audit
-    setup: Setup | None  # None where no model is set up, which the form skills can do without
+    setup: Setup | None  # None if no model is set up. The form skills do not need one.
     progress: Progress
     cancel: Event
     listener: Emit
@@ -91,7 +91,7 @@ class Work:
 
 @dataclass(frozen=True)
 class CancellableModel:
-    """A model that is not waited for once the task is cancelled, so that the page closes at once."""
+    """Stops waiting for the model's reply when the task is cancelled, so that the page closes at once."""
 
     model: Model
     cancel: Event

@@ -1,4 +1,4 @@
-"""The base of all the JSON that this agent reads and stores, and words for what is wrong with it."""
+"""The base class of all the JSON that this agent reads and stores, with readable error messages."""
 
 import json
 from typing import Annotated, Any, Self
@@ -10,7 +10,7 @@ from extensions.browser_agent.browser.hosts import Hosts
 from runtime.outcome import AgentError
 
 Json = dict[str, Any]
-MOST_FAULTS_SHOWN = 5
+MOST_PROBLEMS_SHOWN = 5
 
 
 class JsonModel(BaseModel):
@@ -22,26 +22,26 @@ class JsonModel(BaseModel):
 
     @classmethod
     def read(cls, data: object, what: str, status: str = "invalid_input") -> Self:
-        """From JSON text or parsed JSON. The error names each field at fault and shows no secret."""
+        """Reads JSON text or parsed JSON. An error names each wrong field, and shows no secret."""
         try:
             if isinstance(data, str | bytes):
                 return cls.model_validate_json(data)
             return cls.model_validate(data)
         except ValidationError as error:
-            faults = [_describe(dict(fault)) for fault in error.errors(include_input=False)]
-            raise AgentError(f"{what}: {'; '.join(faults[:MOST_FAULTS_SHOWN])}.", status=status) from None
+            problems = [_describe(dict(problem)) for problem in error.errors(include_input=False)]
+            raise AgentError(f"{what}: {'; '.join(problems[:MOST_PROBLEMS_SHOWN])}.", status=status) from None
 
     def as_json(self) -> Json:
         return self.model_dump(mode="json", exclude_none=True)
 
 
-def _describe(fault: Json) -> str:
-    name = ".".join(map(str, fault["loc"]))
-    if fault["type"] == "missing":
+def _describe(problem: Json) -> str:
+    name = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "missing":
         return f"{name} is missing"
-    if fault["type"] == "extra_forbidden":
+    if problem["type"] == "extra_forbidden":
         return f"there is no field called {name}"
-    words = fault["msg"].removeprefix("Value error, ").replace("Input should", "it must")
+    words = problem["msg"].removeprefix("Value error, ").replace("Input should", "it must")
     return f"{name}: {words}" if name else str(words)
 
 
@@ -63,12 +63,12 @@ def _host_patterns(value: object) -> object:
     return value
 
 
-def _sound_hosts(patterns: list[str]) -> list[str]:
+def _checked_hosts(patterns: list[str]) -> list[str]:
     if not Hosts(patterns).rules:
         raise ValueError("name at least one host")
     return patterns
 
 
 Version = Annotated[int, AfterValidator(_readable)]
-HostList = Annotated[list[str], BeforeValidator(_host_patterns), AfterValidator(_sound_hosts)]
+HostList = Annotated[list[str], BeforeValidator(_host_patterns), AfterValidator(_checked_hosts)]
 OR_AS_TEXT = BeforeValidator(_from_text)

@@ -1,4 +1,4 @@
-"""Takes a Job, finds its skill and its tenant's things, and always comes back with a Report."""
+"""Runs a Job with its skill and its tenant's data. It always returns a Report, even after an error."""
 
 import hashlib
 import logging
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 class Libraries:
-    """Each tenant's library. Its primers are seeded when this process first meets the tenant."""
+    """Each tenant's library. The primers are added when this process first uses the tenant."""
 
     def __init__(self, options: Options) -> None:
         self.options = options
@@ -46,7 +46,7 @@ class Libraries:
 
 
 class JobRunner:
-    """One for the process. Any number of threads may call `run` at once."""
+    """A process has one. Any number of threads may call `run` at once."""
 
     def __init__(
         self, options: Options, chromium: Chromium, setup: Setup | None, listener: Emit = ignore
@@ -96,5 +96,5 @@ def _report_of(error: Exception, work: Work) -> Report:
         return Report(status=CANCELLED.status, summary=CANCELLED.problem)
     if isinstance(error, Error):
         return Report(status="browser", summary=f"The browser failed: {plain(error)}.")
-    log.error("Task %s met a fault in the agent.", work.job.id, exc_info=error)
-    return Report(status="error", summary=f"The agent met a fault ({type(error).__name__}). See its log.")
+    log.error("Task %s failed because of a bug in the agent.", work.job.id, exc_info=error)
+    return Report(status="error", summary=f"The agent has a bug ({type(error).__name__}). See its log.")

@@ -13,7 +13,7 @@ from typing import Self, TypeVar
 from anyio.from_thread import start_blocking_portal
 
 T = TypeVar("T")
-POLL = 0.05  # seconds between looks at the cancel event
+POLL = 0.05  # seconds between checks of the cancel event
 
 
 class CancelledError(Exception):
@@ -51,7 +51,7 @@ class Background:
         cancel: Event | None = None,
     ) -> T:
         """Await `function(*args)`. On TimeoutError, CancelledError or Ctrl-C, the task is cancelled."""
-        # Not through the portal or a Future: their extra hand-overs show in the cost of a quick call.
+        # This avoids the portal and Futures, since their extra steps make a quick call much slower.
         ending: SimpleQueue[tuple[T] | BaseException] = SimpleQueue()
         tasks: list[asyncio.Task[None]] = []
 

@@ -1,4 +1,4 @@
-"""What every server of ours does before and around its own routes."""
+"""What all our servers share: the checks on each request, listening, and stopping."""
 
 import argparse
 import asyncio
@@ -49,7 +49,7 @@ class Gate:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        if response := self._turn_away(scope):
+        if response := self._early_response(scope):
             return await response(scope, receive, send)
         body, more = bytearray(), True
         while more:
@@ -79,7 +79,7 @@ class Gate:
         except asyncio.CancelledError:  # the server is stopping, and uvicorn would print a traceback
             return None if has_replied else await _error(503, "The server is stopping.")(scope, receive, send)
 
-    def _turn_away(self, scope: Scope) -> JSONResponse | None:
+    def _early_response(self, scope: Scope) -> JSONResponse | None:
         headers = Headers(scope=scope)
         host, origin = headers.get("host", ""), headers.get("origin")
         try:
@@ -143,7 +143,7 @@ def require_key_beyond_loopback(host: str, keys: Collection[str], setting: str) 
 
 
 def serve(gate: Gate, listener: socket.socket, workers: Workers) -> None:
-    """Serve until Ctrl-C or SIGTERM, which is how a server ends well."""
+    """Serve until Ctrl-C or SIGTERM. Both count as a normal end."""
     print(f"Listening on {url_of(listener)}", file=sys.stderr, flush=True)
     with suppress(KeyboardInterrupt):  # uvicorn passes the signal on once it has stopped
         Server(gate, workers).run([listener])

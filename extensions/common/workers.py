@@ -1,4 +1,4 @@
-"""Runs the synchronous loop for an async server: in threads, so many at a time, and no more."""
+"""Runs the synchronous loop for an async server, in a limited number of threads."""
 
 import asyncio
 import contextvars
@@ -47,7 +47,7 @@ class Workers:
         try:
             try:
                 result = job(cancel)
-            finally:  # before the caller hears, or its next request could find the place still taken
+            finally:  # free the place first, or the caller's next request could find it still taken
                 with self._changed:
                     self._running.discard(cancel)
                     self._changed.notify_all()

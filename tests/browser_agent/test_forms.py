@@ -233,4 +233,4 @@ def test_rows_carry_no_password_or_card(site, tmp_path, field, status):
 def test_cells_as_people_write_them(kind, cell, value):
     schema = FormSchema(url="", submit_selector="b", fields=[{"name": "f", "selector": "i", "type": kind}])
     (row,) = read_rows(schema, [{"F": cell}])
-    assert (row.values.get("f"), bool(row.faults)) == (value, value is None)
+    assert (row.values.get("f"), bool(row.problems)) == (value, value is None)

@@ -35,6 +35,7 @@ CLEAR_ANSWERS = [
     (f"<p role=alert>Added. Next, please.</p>{FORM}", "submitted", ""),
 ]
 UNCLEAR_ANSWERS = [
+    (redirect("/?error=7"), "unknown", ""),
     (f"<p>Vergeben</p>{FORM}", "unknown", "Vergeben"),
     ("=> <p class=success>Stored</p><p class='alert error'>No mail was sent</p>", "unknown", "No mail"),
 ]

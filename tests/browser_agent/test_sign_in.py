@@ -12,6 +12,7 @@ from extensions.browser_agent.safety.credentials import CredentialStore
 
 LOGIN = """<form method=post action=/gate><input name=name><input name=secret type=password>
     <input type=checkbox name=remember><button>Enter</button></form>"""
+STOPPED = ["failed", "skipped", "skipped"]
 VALUES = {"username": "admin", "password": "wkj-plm-71"}
 
 
@@ -66,7 +67,7 @@ def test_learning_needs_the_credential_and_says_so(agent, shop, in_place):
     assert (refused.status, "credentialId" in refused.summary) == ("sign_in_required", True)
     assert not [name for name in agent.library.skills.names() if "/forms/" in name]
     unsent = batch(agent, schema=shop.schema, mode="continue")
-    assert (unsent.status, statuses(unsent), shop.attempts) == ("sign_in_required", ["skipped"] * 3, 0)
+    assert (unsent.status, statuses(unsent), shop.attempts) == ("sign_in_required", STOPPED, 0)
 
     learned = agent.perform("learn-form-schema", url=shop.schema["url"], credentialId="login")
     assert [field["name"] for field in learned.data["schema"]["fields"]] == ["name"]
@@ -89,7 +90,7 @@ def test_a_session_that_ends_is_renewed_and_no_row_is_sent_twice(agent, shop):
 def test_a_wrong_password_is_tried_once_and_not_shown(agent, shop):
     agent.give_credential(VALUES | {"password": "qzx-vbn-00"})
     report = batch(agent, schema=shop.schema, credentialId="login", mode="continue")
-    assert (report.status, statuses(report), shop.attempts) == ("sign_in_failed", ["skipped"] * 3, 1)
+    assert (report.status, statuses(report), shop.attempts) == ("sign_in_failed", STOPPED, 1)
     assert "{{password}} is wrong" in report.summary
     assert "qzx" not in f"{report} {agent.progress} {agent.saved()}"
 

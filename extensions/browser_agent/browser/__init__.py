@@ -1,1 +1,1 @@
-"""Chromium, and the proxy around each task's context."""
+"""Chromium, and the proxy that keeps each task within its allowed hosts."""

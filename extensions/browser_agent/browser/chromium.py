@@ -1,4 +1,4 @@
-"""One Chromium for the process, and a fresh, fenced context in it for each task."""
+"""One Chromium for the process, and for each task a fresh context in it, with a proxy of its own."""
 
 import asyncio
 import os
@@ -46,12 +46,12 @@ FLAGS = [
     "--disable-component-update",
     "--disable-sync",
     "--disable-auto-reload",
-    # The ways around a proxy: UDP, and looking up a name. The Proxy does the looking up.
+    # UDP and name look-ups could get past the proxy, so both are off. The proxy looks up the names.
     "--disable-quic",
     "--webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    # One host and one request at a time on a connection, which is what the Proxy can follow.
+    # The proxy can follow a connection only if it has one host, and one request at a time.
     "--disable-http2",
 ]
 
@@ -113,7 +113,7 @@ class Chromium:
         self.browser: Browser | None = None
         self._playwright: Playwright | None = None
         self._starting = asyncio.Lock()
-        self._blocking_proxy = Proxy(Hosts([]))  # for what Chromium does on its own account
+        self._blocking_proxy = Proxy(Hosts([]))  # for the requests that Chromium itself makes
 
     def __enter__(self) -> Self:
         self._blocking_proxy_address = self.background.call(self._blocking_proxy.open)
@@ -151,7 +151,7 @@ class Chromium:
         browser = await self._running()
         try:
             context = await create(browser)
-        except Exception:  # it has died, and the news is only now arriving
+        except Exception:  # the browser has died, and Playwright had not noticed yet
             context = await create(await self._running(but_not=browser))
         context.set_default_timeout(ACTION_SECONDS * 1000)
         context.set_default_navigation_timeout(LOAD_SECONDS * 1000)
@@ -182,8 +182,8 @@ class Chromium:
                 advice = "Its sandbox cannot run here. To go without, set BROWSER_AGENT_SANDBOX=off."
             raise AgentError(f"{program} did not start: {plain(error)}. {advice}", status="browser") from None
 
-    def _find(self, playwrights_own: str) -> str:
-        candidates = [os.path.expanduser(self.program)] if self.program else [*PROGRAMS, playwrights_own]
+    def _find(self, bundled: str) -> str:
+        candidates = [os.path.expanduser(self.program)] if self.program else [*PROGRAMS, bundled]
         if found := next(filter(None, map(shutil.which, candidates)), None):
             return found
         if self.program:
@@ -204,7 +204,7 @@ class Chromium:
 
 
 async def error_page_shown(page: Page) -> None:
-    """Chromium reports a failed navigation before it shows its error page, which would upset the next."""
+    """Chromium reports a failed navigation before it shows its error page, which would abort the next one."""
     with suppress(Error):
         await page.wait_for_url(lambda url: url.startswith(ERROR_PAGE), timeout=ERROR_PAGE_SECONDS * 1000)
 
@@ -219,7 +219,7 @@ async def _goto(page: Page, url: str) -> Response | None:
             await error_page_shown(page)
         if "interrupted by another navigation" not in error.message:
             raise
-    # The old page was just leaving by itself. Our first try is still under way, and would upset the second.
+    # The old page was just leaving by itself. Our first try is still running, and would abort the second.
     await asyncio.sleep(1)
     return await page.goto(url, wait_until="domcontentloaded")
 
@@ -232,8 +232,8 @@ async def _close(proxy: Proxy, context: BrowserContext | None = None) -> None:
 
 
 def _environment(stub_programs: Path) -> dict[str, str | float | bool]:
-    """Ours, without keys and credentials, and with no way to start the desktop's programs."""
-    for opener in ("xdg-email", "xdg-open"):  # Chromium hands mailto: and news: links to these, unasked
+    """Our environment without keys and credentials, and with no way to start the desktop's programs."""
+    for opener in ("xdg-email", "xdg-open"):  # Chromium hands mailto: and news: links to these
         write_atomically(stub_programs / opener, b"#!/bin/sh\n", 0o700)
     private = ("BROWSER_AGENT_", *KEY_NAMES)
     kept = {name: value for name, value in os.environ.items() if not name.startswith(private)}

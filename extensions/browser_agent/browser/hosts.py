@@ -33,7 +33,7 @@ def address_of(url: str) -> tuple[str, int] | None:
 
 
 def without_query(url: str) -> str:
-    """An address that is fit for a log: a form may have put what was typed into the query."""
+    """The address for a log. The query is left out, since a form may have put typed text there."""
     if address_of(url) is None:
         return "(not a web address)"
     parts = urlsplit(url.strip())
@@ -79,7 +79,7 @@ class Hosts:
         return address is not None and self.allow(*address)
 
     def objection_to(self, url: str) -> str | None:
-        """Why this address will not be opened. It gives early advice; the Proxy does the enforcing."""
+        """Why this address will not be opened. It is an early message, and the proxy enforces the list."""
         address = address_of(url)
         if address is None:
             return "only whole addresses that start with http:// or https:// can be opened"

@@ -1,7 +1,7 @@
-"""The allow-list, enforced: a small SOCKS5 proxy that is one browser context's only way out.
+"""Enforces the allow-list. This small SOCKS5 proxy is one browser context's only way to the network.
 
 Playwright's own routing misses redirects and sockets, and would have to read URLs just as Chromium does.
-A proxy is told the host and port of every connection, after Chromium has done the reading.
+A proxy is told the host and port of every connection, after Chromium has parsed the URL.
 """
 
 import asyncio
@@ -16,15 +16,15 @@ NO_AUTHENTICATION = b"\x05\x00"
 CONNECT_BY_NAME = b"\x05\x01\x00\x03"
 CONNECTED, FORBIDDEN, UNREACHABLE = (bytes([5, code, 0, 1, 0, 0, 0, 0, 0, 0]) for code in (0, 2, 4))
 
-TLS_GOODBYES = (b"\x15\x03", b"\x17\x03\x03\x00\x13")  # how an alert record starts in TLS 1.2 and 1.3
-NOT_AN_ANSWER = b"no answer came\r\n\r\n"
+TLS_ALERTS = (b"\x15\x03", b"\x17\x03\x03\x00\x13")  # how an alert record starts in TLS 1.2 and 1.3
+MALFORMED_ANSWER = b"no answer came\r\n\r\n"
 CHUNK = 65536
 REMEMBERED_REFUSALS = 20
 
 
 @dataclass
 class Tunnel:
-    unanswered: bool = False  # the browser spoke last
+    unanswered: bool = False  # the last data came from the browser
 
 
 class Proxy:
@@ -77,7 +77,7 @@ class Proxy:
     async def _receive(self, from_site: StreamReader, to_browser: StreamWriter, tunnel: Tunnel) -> None:
         with suppress(OSError):
             while data := await from_site.read(CHUNK):
-                if self.forbid_resending and tunnel.unanswered and data.startswith(TLS_GOODBYES):
+                if self.forbid_resending and tunnel.unanswered and data.startswith(TLS_ALERTS):
                     break
                 tunnel.unanswered = False
                 to_browser.write(data)
@@ -85,7 +85,7 @@ class Proxy:
         if self.forbid_resending and tunnel.unanswered:
             # When a kept-alive connection closes with no answer, Chromium quietly sends the request
             # again, even a POST that the site has acted on. After a malformed answer it gives up.
-            to_browser.write(NOT_AN_ANSWER)
+            to_browser.write(MALFORMED_ANSWER)
 
 
 async def _read_request(reader: StreamReader, writer: StreamWriter) -> tuple[str, int]:

@@ -1,1 +1,1 @@
-"""The browser-task skill: the loop, with a page for its world."""
+"""The browser-task skill: the agent's loop, with tools that act on a web page."""

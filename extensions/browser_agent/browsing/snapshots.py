@@ -17,7 +17,7 @@ HEADING = "\n\nSnapshot of the page:\n"
 MASK = "[hidden]"
 PART_CHARS, LINE_CHARS = 20_000, 2_000
 FRAME_SECONDS = 1
-MOST_FIELDS_ASKED = 300  # on a page with more filled fields than this, the rest are masked unasked
+MOST_FIELDS_ASKED = 300  # on a page with more filled fields than this, the rest are masked without a check
 
 # A line is `- role "name" [state] [ref=e5]: value`. If the name needs it, all before the colon is in '...'.
 ELEMENT = re.compile(
@@ -88,7 +88,7 @@ async def _aria_snapshot(page: Page) -> str:
 
 
 async def _mask_secret_fields(page: Page, lines: list[str]) -> list[str]:
-    """Snapshots show even a password in clear, and respell it, so we go by the element and not the text."""
+    """Snapshots show even a password as text, and may escape it, so we check the element and not the text."""
     filled = [
         (element, at)
         for number, line in enumerate(lines)
@@ -119,7 +119,7 @@ def _line_of_value(lines: list[str], number: int, element: re.Match[str]) -> int
 
 
 async def _is_secret(page: Page, ref: str | None) -> bool:
-    """When in doubt, it is."""
+    """A field that cannot be checked counts as secret."""
     try:
         return not ref or bool(await page.locator(f"aria-ref={ref}").evaluate(IS_SECRET, timeout=3000))
     except Error:

@@ -1,4 +1,4 @@
-"""A task's open tabs, and all that happens in them unasked: dialogs, pop-ups, downloads, crashes."""
+"""A task's open tabs, and what pages do by themselves: dialogs, pop-ups, downloads, crashes."""
 
 import asyncio
 import json
@@ -12,7 +12,7 @@ from extensions.browser_agent.browser.chromium import ERROR_PAGE, Session
 from extensions.browser_agent.browsing.snapshots import HEADING, Snapshot, take_snapshot
 from functions.errors import ToolError
 
-MOST_TABS, MOST_NEWS, NEWS_CHARS = 10, 10, 500
+MOST_TABS, MAX_NOTICES, NOTICE_CHARS = 10, 10, 500
 QUIET_SECONDS, SETTLE_SECONDS, ANSWER_SECONDS = 0.1, 3, 20
 STILL_WAITING = "\nThe site has not answered yet, so the page cannot be read. Call snapshot to wait longer."
 READABLE = ("http:", "https:", "blob:", "about:blank")
@@ -20,12 +20,12 @@ STALE = "that ref is stale, or was never in a snapshot. Use one from the snapsho
 
 
 class Tabs:
-    """Lives on the browser's event loop."""
+    """Its async methods run on the browser's event loop."""
 
     def __init__(self, session: Session, scrub: Callable[[str], str]) -> None:
         self.session, self.scrub = session, scrub
         self.page = session.first_page
-        self.news: list[str] = []  # for the model, with its next result
+        self.notices: list[str] = []  # for the model, with its next result
         self.dialog_answer: str | None = None  # None dismisses a dialog; any text accepts it
         self.navigations = 0
         self.document = 0  # counts what the current tab has shown
@@ -45,8 +45,8 @@ class Tabs:
         context.on("request", self._requested)
         context.on("requestfinished", lambda request: self._loading.discard(request))
         context.on("requestfailed", lambda request: self._loading.discard(request))
-        context.on("requestfailed", lambda request: self._unanswered_pages.pop(request, None))
-        context.on("response", lambda response: self._unanswered_pages.pop(response.request, None))
+        context.on("requestfailed", self._no_longer_waiting)
+        context.on("response", lambda response: self._no_longer_waiting(response.request))
         self._watch_page(self.page)
 
     def _watch_page(self, page: Page) -> None:
@@ -58,27 +58,32 @@ class Tabs:
         page.on("framenavigated", self._navigated)
         page.on("domcontentloaded", self._loaded)
         page.on("crash", self._crashed)
-        page.on("download", lambda _: self._tell("A download was refused: this agent saves no files."))
-        page.on("filechooser", lambda _: self._tell("The page asked for a file: this agent uploads none."))
+        page.on("download", lambda _: self._add_notice("A download was refused: this agent saves no files."))
+        page.on(
+            "filechooser", lambda _: self._add_notice("The page asked for a file: this agent uploads none.")
+        )
 
-    def _tell(self, news: str) -> None:
-        if len(self.news) < MOST_NEWS:
-            self.news.append(news)
+    def _add_notice(self, notice: str) -> None:
+        if len(self.notices) < MAX_NOTICES:
+            self.notices.append(notice)
 
     async def _opened(self, page: Page) -> None:
         if len(self.session.context.pages) > MOST_TABS:
-            self._tell(f"A new tab was closed, since {MOST_TABS} are open.")
+            self._add_notice(f"A new tab was closed, since {MOST_TABS} are open.")
             with suppress(Error):
                 await page.close()
             return
         self._watch_page(page)
-        self._tell("A new tab opened.")
+        self._add_notice("A new tab opened.")
         self.navigations += 1
         self.switch_to(page)
 
     def _requested(self, request: Request) -> None:
         if request.resource_type in ("document", "script", "xhr", "fetch"):
             self._loading.add(request)
+
+    def _no_longer_waiting(self, request: Request) -> None:
+        self._unanswered_pages.pop(request, None)
 
     def _navigated(self, frame: Frame) -> None:
         self.navigations += frame.parent_frame is None
@@ -92,8 +97,8 @@ class Tabs:
     async def _answer(self, dialog: Dialog) -> None:
         accept = dialog.type in ("alert", "beforeunload") or self.dialog_answer is not None
         outcome = "accepted" if accept else "dismissed. To accept it, click again with accept_dialog"
-        message = json.dumps(self.scrub(dialog.message)[:NEWS_CHARS], ensure_ascii=False)
-        self._tell(f"A dialog ({dialog.type}) said {message}, and was {outcome}.")
+        message = json.dumps(self.scrub(dialog.message)[:NOTICE_CHARS], ensure_ascii=False)
+        self._add_notice(f"A dialog ({dialog.type}) said {message}, and was {outcome}.")
         with suppress(Error):
             await (dialog.accept(self.dialog_answer or dialog.default_value) if accept else dialog.dismiss())
 
@@ -123,7 +128,7 @@ class Tabs:
             await self.page.wait_for_load_state("domcontentloaded", timeout=SETTLE_SECONDS * 1000)
 
     async def look(self, part: int = 1, containing: str = "") -> str:
-        """The news since the last look, then the current tab."""
+        """The notices since the last look, then the current tab."""
         deadline = time.monotonic() + ANSWER_SECONDS
         while (
             self.is_waiting_for_page and not self.page.is_closed()
@@ -138,13 +143,13 @@ class Tabs:
             await self.settle()
             await self._leave_dead_tab()
             body = await self._read(part, containing)
-        news, self.news = self.news, []
+        notices, self.notices = self.notices, []
         pages = self.session.context.pages
         if len(pages) > 1:
             for number, page in enumerate(pages, 1):
                 current = " (current)" if page is self.page else ""
-                news.append(f"Tab {number}{current}: {self.scrub(page.url)[:NEWS_CHARS]}")
-        return "".join(f"\n{line}" for line in news) + HEADING + body
+                notices.append(f"Tab {number}{current}: {self.scrub(page.url)[:NOTICE_CHARS]}")
+        return "".join(f"\n{line}" for line in notices) + HEADING + body
 
     async def _read(self, part: int, containing: str) -> str:
         self.snapshot = Snapshot([], {})
@@ -154,7 +159,7 @@ class Tabs:
             return "(This is not a web page, so it cannot be read. Navigate to another.)"
         title = await self.page.title()
         self.snapshot = await take_snapshot(self.page, f"d{self.document}", self.scrub)
-        url, title = (self.scrub(text)[:NEWS_CHARS] for text in (self.page.url, title))
+        url, title = (self.scrub(text)[:NOTICE_CHARS] for text in (self.page.url, title))
         return f"URL: {url}\nTitle: {title}\n{self.snapshot.show(part, containing)}"
 
     async def _leave_dead_tab(self) -> None:
@@ -162,5 +167,5 @@ class Tabs:
         if self.page.url.startswith(ERROR_PAGE) and len(context.pages) > 1 and await self.page.opener():
             await self.page.close()
         if self.page.is_closed():
-            self._tell("The tab has closed.")
+            self._add_notice("The tab has closed.")
             self.switch_to(context.pages[-1] if context.pages else await context.new_page())

@@ -95,7 +95,7 @@ class StepGuard(Guard):
         self.work.progress(f"Step {len(self.steps)}: {words}")
 
     def _describe(self, call: Call) -> Json:
-        """Arguments are never logged as they are."""
+        """The step for the log, without the text that was typed."""
         if call.tool is None:
             return {"tool": "(a malformed call)"}
         audit, step = self.work.audit, Json(tool=call.name)
@@ -129,7 +129,7 @@ def browser_task(work: Work, task: BrowserTask) -> Report:
         with work.session(task.allowed_hosts) as session:
             tabs = Tabs(session, scrub)
             tools, guard = PageTools(work, tabs, credential), StepGuard(work, tabs, task.max_steps)
-            outcome = _drive(run, task, tools, guard, scrub(_prompt(task, credential, knowledge)))
+            outcome = _run_loop(run, task, tools, guard, scrub(_prompt(task, credential, knowledge)))
         if outcome.status == CANCELLED.status and time.monotonic() >= deadline:
             problem = f"The task was not done within maxSeconds ({task.max_seconds:g})."
             outcome = Outcome("out_of_time", problem=problem)
@@ -151,7 +151,7 @@ def browser_task(work: Work, task: BrowserTask) -> Report:
     return Report(status=outcome.status, summary=outcome.problem, data=data)
 
 
-def _drive(run: Run, task: BrowserTask, tools: PageTools, guard: StepGuard, prompt: str) -> Outcome:
+def _run_loop(run: Run, task: BrowserTask, tools: PageTools, guard: StepGuard, prompt: str) -> Outcome:
     tabs = tools.tabs
     try:
         tabs.session.call(tabs.watch)
@@ -176,7 +176,7 @@ def _drive(run: Run, task: BrowserTask, tools: PageTools, guard: StepGuard, prom
     history: History = []
     for message in (prompt, REMINDER):
         outcome = run_agent(agent, history, message)
-        if not (outcome.answered and history[-1].role == "model"):  # words alone are no verdict
+        if not (outcome.answered and history[-1].role == "model"):  # a plain answer does not end a task
             return out_of_steps(task.max_steps) if outcome.status == "limit" else outcome
     return Outcome("unfinished", problem=f"The model called neither done nor fail. It said: {outcome.answer}")
 

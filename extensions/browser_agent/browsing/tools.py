@@ -15,12 +15,12 @@ from extensions.browser_agent.browser.chromium import plain
 from extensions.browser_agent.browser.controls import option_indexes, type_secret, type_text
 from extensions.browser_agent.browser.hosts import without_query
 from extensions.browser_agent.browsing.tabs import Tabs
-from extensions.browser_agent.declarations import argument, declare
 from extensions.browser_agent.jobs import Work
 from extensions.browser_agent.json_model import Json
 from extensions.browser_agent.safety import prohibited
 from extensions.browser_agent.safety.credentials import PLACEHOLDER, Credential
 from extensions.common.background import CancelledError
+from extensions.common.declarations import argument, declare
 from functions.errors import ToolError
 from runtime.outcome import CANCELLED, AgentError, Outcome
 from runtime.tools import Result, Tool
@@ -125,8 +125,9 @@ class PageTools:
             said = await action(**args)
         except ToolError as error:
             said = f"Error: {error}"
-        except TimeoutError:
-            said = SLOW_ANSWER if self.tabs.is_waiting_for_page else TIMED_OUT
+        except TimeoutError as error:
+            was_done = "click action done" in error.message or self.tabs.is_waiting_for_page
+            said = SLOW_ANSWER if was_done else TIMED_OUT
         except Error as error:
             said = f"Error: {plain(error)}."
         if action != self.snapshot:

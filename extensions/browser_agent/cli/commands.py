@@ -59,7 +59,7 @@ def make_parser() -> Parser:
         metavar="ID",
         nargs="?",
         const="",
-        help="take back a pass or a whole dream (the latest pass)",
+        help="undo a pass or a whole dream (the latest pass)",
     )
     return parser
 
@@ -88,7 +88,7 @@ def run_command(argv: list[str], console: Console) -> int:
 
 @contextmanager
 def _in_process(args: argparse.Namespace, settings: Settings, options: Options) -> Iterator[InProcess]:
-    """All that running tasks takes. What is wrong with it is said now, not at the first task."""
+    """Sets up all that tasks need, so that a wrong setting is reported now and not at the first task."""
     setup = model_setup(settings, args.model, args.base_url)
     options.credentials.read_all()
     with options.browser() as chromium, ExitStack() as held:

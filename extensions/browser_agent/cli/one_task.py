@@ -1,4 +1,4 @@
-"""The run command: from flags and a CSV file to one Job, and from its Report to the terminal."""
+"""The run command. It makes one Job from the flags and a CSV file, runs it, and prints its Report."""
 
 import argparse
 import json

@@ -81,7 +81,9 @@ class Sender:
     stopped_by: Outcome | None = None  # what made the other rows pointless to try
 
     def send_all(self, rows: list[Row], stop_at_first_problem: bool) -> None:
-        self.verdicts = {row.number: Verdict(INVALID, "; ".join(row.faults)) for row in rows if row.faults}
+        self.verdicts = {
+            row.number: Verdict(INVALID, "; ".join(row.problems)) for row in rows if row.problems
+        }
         if self.verdicts and stop_at_first_problem:
             return
         for row in rows:
@@ -107,7 +109,7 @@ class Sender:
             return session.call(self.submitter.send, row)
         except SignInError as error:
             self.stopped_by = error.outcome
-            return Verdict(SKIPPED)
+            return Verdict(FAILED, "not sent, since the batch is not signed in")
         except Exception as error:  # whatever it is, the caller must still hear which rows were sent
             may_have_sent |= self.submitter.page_sent_by_itself
             if isinstance(error, CancelledError):

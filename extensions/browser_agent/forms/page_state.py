@@ -1,4 +1,4 @@
-"""What a page shows at one moment. A row's fate is read from the states before and after it was sent."""
+"""What a page shows at one moment. A row's status is read from the states before and after it was sent."""
 
 import re
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ class Message:
     field: str  # the name of the field that it is about, or "" for the whole page
     text: str
     kind: str  # "error", "warning", "success", or "" if the site does not say
-    is_banner: bool  # it is styled as news for the visitor, and not as part of the page's content
+    is_banner: bool  # it is styled as a notice to the visitor, and not as part of the page's content
 
     def __str__(self) -> str:
         return f"{self.field}: {self.text}" if self.field else self.text

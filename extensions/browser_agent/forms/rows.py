@@ -1,4 +1,4 @@
-"""From rows as callers and spreadsheets write them to the values that a form's fields take."""
+"""Turns rows, as callers and spreadsheets write them, into the values that a form's fields take."""
 
 import re
 from collections.abc import Iterable
@@ -46,7 +46,7 @@ CHECK_RULES = """([fields, rows]) => rows.map(row => Object.entries(row).flatMap
 class Row:
     number: int  # from 1
     values: dict[str, Value] = field(default_factory=dict)  # by field name
-    faults: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
 
     @property
     def texts(self) -> list[str]:
@@ -56,7 +56,7 @@ class Row:
 
 
 def read_rows(schema: FormSchema, given: list[Json]) -> list[Row]:
-    """A fault of the whole batch is raised. A row's own faults are noted in it."""
+    """A problem of the whole batch raises an error. A row's own problems are noted in that row."""
     fields = {
         column: _field_for(column, schema) for column in dict.fromkeys(key for row in given for key in row)
     }
@@ -67,9 +67,9 @@ def read_rows(schema: FormSchema, given: list[Json]) -> list[Row]:
         for column, cell in cells.items():
             _read_cell(row, fields[column], cell)
         for wanted in schema.fields:
-            has_fault = any(fault.startswith(f"{wanted.name}: ") for fault in row.faults)
-            if wanted.required and not has_fault and not row.values.get(wanted.name, wanted.prefilled):
-                row.faults.append(f"{wanted.name}: it is required")
+            has_problem = any(problem.startswith(f"{wanted.name}: ") for problem in row.problems)
+            if wanted.required and not has_problem and not row.values.get(wanted.name, wanted.prefilled):
+                row.problems.append(f"{wanted.name}: it is required")
         rows.append(row)
     return rows
 
@@ -77,10 +77,10 @@ def read_rows(schema: FormSchema, given: list[Json]) -> list[Row]:
 async def check_rules(page: Page, schema: FormSchema, rows: list[Row]) -> None:
     fields = {field.name: field.as_json() for field in schema.fields}
     texts = [{name: value for name, value in row.values.items() if isinstance(value, str)} for row in rows]
-    for row, faults in zip(rows, await page.evaluate(CHECK_RULES, [fields, texts]), strict=True):
-        for name, fault in faults:
+    for row, problems in zip(rows, await page.evaluate(CHECK_RULES, [fields, texts]), strict=True):
+        for name, problem in problems:
             kind = fields[name]["type"]
-            row.faults.append(f"{name}: {fault or 'it must be ' + FORMATS.get(kind, f'a valid {kind}')}")
+            row.problems.append(f"{name}: {problem or 'it must be ' + FORMATS.get(kind, f'a valid {kind}')}")
 
 
 def _key(text: str) -> str:
@@ -119,7 +119,7 @@ def _read_cell(row: Row, target: FormField, cell: object) -> None:
         if value is not None and row.values.setdefault(target.name, value) != value:
             raise ValueError("two columns give it different values")
     except ValueError as error:
-        row.faults.append(f"{target.name}: {error}")
+        row.problems.append(f"{target.name}: {error}")
 
 
 def _text(cell: object) -> str:
@@ -189,7 +189,7 @@ def _typed(target: FormField, text: str) -> str:
 def _number(text: str) -> str:
     if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text):
         raise ValueError("its comma could mark decimals or thousands, so write it as 1234 or 1.234")
-    # Thousands are plain to see when a space sets them apart, or another mark starts the decimals.
+    # The thousands are clear if a space sets them apart, or another mark starts the decimals.
     grouped = re.fullmatch(r"-?\d{1,3}([\s.,'])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?", text)
     if grouped and (grouped[1] != "." or grouped[2] or grouped[3]) and not re.match(r"-?0", text):
         text = text.replace(grouped[1], "")

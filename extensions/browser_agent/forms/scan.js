@@ -6,10 +6,15 @@
   // A widget hides a <select>, and stands after it or around it. Its search box is not a field of the form.
   const widgetOf = (select) => select.closest("[role=combobox], [role=listbox]") ?? select.nextElementSibling;
   const isInWidgetOf = (select, element) =>
-    element !== select && !element.name && element.matches("[role], [type=search]") && widgetOf(select)?.contains(element);
+    element !== select &&
+    !element.name &&
+    element.matches("[role], [type=search]") &&
+    widgetOf(select)?.contains(element);
   // A date picker may hide its field too, and show a copy without a name right after it.
   const originalOf = (element) =>
-    element.matches("input[type=hidden][name] + input[readonly]:not([name])") ? element.previousElementSibling : null;
+    element.matches("input[type=hidden][name] + input[readonly]:not([name])")
+      ? element.previousElementSibling
+      : null;
   const selects = [...document.querySelectorAll("select")];
   const isField = (element) =>
     element.matches("input, select, textarea") &&
@@ -90,7 +95,11 @@
     } else if (field.type === "radio" || (isTicked && field.multiple)) {
       const box = first.closest("fieldset, [role=radiogroup], [role=group]");
       field.label = box ? wordsOf(box.querySelector("legend")) || labelOf(box) : "";
-      field.options = group.map((one) => ({ value: one.value, label: labelOf(one), selector: selectorOf(one) }));
+      field.options = group.map((one) => ({
+        value: one.value,
+        label: labelOf(one),
+        selector: selectorOf(one),
+      }));
     }
     return field;
   }
@@ -99,10 +108,18 @@
   const isShown = (field) => isVisible(field) || (field.matches("select") && isVisible(field.parentElement));
   const size = (form) => controlsOf(form).filter(isField).filter(isShown).length;
   const isCookieBanner = (form) =>
-    form.closest(":is([id*=cookie i], [class*=cookie i], [id*=consent i], [class*=consent i]):not(body, html)") &&
-    controlsOf(form).filter(isField).every((field) => ["checkbox", "radio"].includes(field.type));
-  const forms = [...document.querySelectorAll(wanted ?? "form")].filter((form) => wanted || !isCookieBanner(form));
-  const form = [...forms, ...(wanted || forms.length ? [] : [document.body])].sort((a, b) => size(b) - size(a))[0];
+    form.closest(
+      ":is([id*=cookie i], [class*=cookie i], [id*=consent i], [class*=consent i]):not(body, html)",
+    ) &&
+    controlsOf(form)
+      .filter(isField)
+      .every((field) => ["checkbox", "radio"].includes(field.type));
+  const forms = [...document.querySelectorAll(wanted ?? "form")].filter(
+    (form) => wanted || !isCookieBanner(form),
+  );
+  const form = [...forms, ...(wanted || forms.length ? [] : [document.body])].sort(
+    (a, b) => size(b) - size(a),
+  )[0];
   if (!form || !size(form)) return null;
 
   const groups = new Map();

@@ -1,4 +1,4 @@
-"""A form, as callers and stored skills have it. It is a wire format: add to it, but change nothing."""
+"""A form's schema. Callers send it and skills store it, so fields may be added but never changed."""
 
 from typing import Self
 
@@ -57,7 +57,7 @@ class FormSchema(JsonModel):
     form_selector: str | None = None
     submit_selector: str | None = None  # without one, the form is submitted as Enter would
     fields: list[FormField] = Field(min_length=1)
-    notes: str | None = None  # a model's
+    notes: str | None = None  # written by a model
 
     @model_validator(mode="after")
     def _is_usable(self) -> Self:

@@ -1,11 +1,11 @@
 """Opens a form's page, and signs in first whenever the site asks for it. No model takes part."""
 
 import asyncio
-import builtins
 from collections.abc import Sequence
 from contextlib import suppress
 
-from playwright.async_api import Error, TimeoutError
+from playwright.async_api import Error
+from playwright.async_api import TimeoutError as PageTimeoutError
 
 from extensions.browser_agent.browser.chromium import Session, plain
 from extensions.browser_agent.browser.controls import press, type_secret
@@ -77,7 +77,7 @@ class FormPage:
     async def _read_when_drawn(
         self, status: int, wait_for: str, seconds: float, fields: Sequence[FormField]
     ) -> PageState:
-        with suppress(TimeoutError):  # the caller finds out what is missing, and says so
+        with suppress(PageTimeoutError):  # the caller finds out what is missing, and says so
             await self.page.wait_for_load_state(timeout=seconds * 1000)  # scripts may take over the button
             if status < 400:
                 drawn = self.page.locator(wait_for).or_(self.page.locator(PASSWORD))
@@ -102,28 +102,27 @@ class FormPage:
                 await press(button)
             else:
                 await self.page.keyboard.press("Enter")
-            errors = await asyncio.wait_for(self._answer(state), SIGN_IN_SECONDS)
+            return await asyncio.wait_for(self._answer(state), SIGN_IN_SECONDS)
         except ToolError as error:
             raise _failed(f"Cannot sign in at {where}: {error}") from None
         except Error as error:
             raise _failed(f"Cannot sign in at {where}: {plain(error)}.") from None
-        except builtins.TimeoutError:
-            raise _failed(f"The sign-in at {where} got no answer.") from None
-        return f"The site says: {errors}" if errors else ""
+        except TimeoutError:  # the form's page will show whether it worked all the same
+            return f"The site gave no answer in {SIGN_IN_SECONDS} seconds."
 
     async def _answer(self, before: PageState) -> str:
         while True:
             await asyncio.sleep(POLL)
-            if self.traffic.is_waiting:
-                continue
             with suppress(Error):  # the page is between two documents
                 after = await read_page(self.page)
-                errors = [
-                    message.text for message in after.messages_since(before) if message.kind != "success"
-                ]
-                has_changed = errors or after.document != before.document or not after.has_sign_in_form
-                if has_changed and not (after.is_loading or self.traffic.is_waiting):
-                    return " ".join(errors)
+                messages = [message for message in after.messages_since(before) if message.kind != "success"]
+                if after.document != before.document:
+                    has_answered = not (after.is_loading or self.traffic.is_waiting_for_page)
+                else:  # a script signs in
+                    has_changed = bool(messages) or not after.has_sign_in_form
+                    has_answered = has_changed and self.traffic.has_sent and not self.traffic.is_waiting
+                if has_answered:
+                    return f"The site says: {' '.join(map(str, messages))}" if messages else ""
 
 
 def _failed(problem: str) -> SignInError:

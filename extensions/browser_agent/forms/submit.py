@@ -1,12 +1,12 @@
 """Fills in one row, sends it at most once, and waits for its verdict."""
 
 import asyncio
-import builtins
 import time
 from contextlib import suppress
 from dataclasses import replace
 
-from playwright.async_api import Dialog, Error, JSHandle, TimeoutError
+from playwright.async_api import Dialog, Error, JSHandle
+from playwright.async_api import TimeoutError as PageTimeoutError
 
 from extensions.browser_agent.browser.chromium import error_page_shown, plain
 from extensions.browser_agent.browser.controls import press
@@ -89,7 +89,7 @@ class Submitter:
             has_left = self.page_sent_by_itself or await self._check_before_sending(watch, row)
         except ToolError as error:
             problem = f"While {doing}: {error}"
-        except TimeoutError:
+        except PageTimeoutError:
             problem = f"While {doing}: it was missing, hidden or disabled. Has the form changed?"
         except Error as error:
             problem = f"While {doing}: {plain(error)}"
@@ -124,7 +124,7 @@ class Submitter:
         self._verdict = NO_ANSWER_YET
         try:
             await asyncio.wait_for(self._wait_for_verdict(), self.seconds)
-        except builtins.TimeoutError:
+        except TimeoutError:
             if self.traffic.has_sent and self._verdict.status == FAILED and self.traffic.is_waiting:
                 return NO_ANSWER_YET  # the request left after our last look at the page
             if not self.traffic.has_sent and self._verdict.status == UNKNOWN:
@@ -169,7 +169,7 @@ class Submitter:
         """A page may keep the reason to itself, but the server's answer to its script has it."""
         for sent in self.traffic.sent:
             if sent.response and sent.status >= 400 and not sent.request.is_navigation_request():
-                with suppress(Error, asyncio.TimeoutError):
+                with suppress(Error, TimeoutError):
                     if body := await asyncio.wait_for(sent.response.text(), 1):
                         return f". The site says: {' '.join(body.split())[:QUOTED_CHARS]}"
         return ""

@@ -22,6 +22,7 @@ ERROR_WORDS = re.compile(
     r"|rejected|sorry|(could not|not|not be|not been) (\w+ed|valid))\b",
     re.IGNORECASE,
 )
+ERROR_ADDRESS = re.compile(r"/error(\.\w+|/)?($|\?)|[?&]errors?=(?!0|false|&|$)", re.IGNORECASE)
 SUCCESS_WORDS = re.compile(r"\b(saved|added|created|received|success(ful|fully)?|thanks?)\b", re.IGNORECASE)
 
 
@@ -123,7 +124,9 @@ def _status_shown(before: PageState, after: PageState, traffic: Traffic, message
         return FAILED if form_came_back or ERROR_WORDS.match(text) else UNKNOWN
     if has_form and is_direct:  # most sites show the form again to refuse it, and some to take the next row
         return SUBMITTED if kind == "success" else UNKNOWN
-    return SUBMITTED if after.url.removesuffix("#") != before.url or kind == "success" else UNKNOWN
+    has_moved = after.url.removesuffix("#") != before.url
+    has_moved_to_error = bool(ERROR_ADDRESS.search(after.url))
+    return SUBMITTED if kind == "success" or (has_moved and not has_moved_to_error) else UNKNOWN
 
 
 def _is_direct_answer(traffic: Traffic) -> bool:

@@ -7,11 +7,11 @@ from itertools import islice
 from pathlib import Path
 from threading import Event
 
-from extensions.browser_agent.declarations import argument, declare
 from extensions.browser_agent.learning.library import Library
 from extensions.browser_agent.learning.notes import Note
 from extensions.browser_agent.learning.revisions import Change, Revision, apply, exclusive
 from extensions.browser_agent.safety.audit import recent_tasks
+from extensions.common.declarations import argument, declare
 from functions.errors import ToolError
 from main import run_agent
 from runtime.agent import Agent, Turns
@@ -36,8 +36,8 @@ and no personal data.
 @dataclass(frozen=True)
 class Pass:
     name: str  # and the name of its directive
-    kind: str  # the one that it may change
-    reads_log: bool  # if so it adds to the store; if not, it reworks the store
+    kind: str  # of the notes that it may change: "skills" or "memories"
+    reads_log: bool  # a pass that reads the log only adds notes, and the others rewrite them
 
 
 PASSES = [
@@ -63,7 +63,7 @@ READ = declare("read", "Read a note whole.", "name", name=NAME)
 
 @dataclass
 class Draft:
-    """A pass's changes. Nothing is stored until the pass has ended well."""
+    """A pass's changes. Nothing is stored until the pass has succeeded."""
 
     library: Library
     kind: str
@@ -79,7 +79,7 @@ class Draft:
         raise ToolError(f"there is no note {name}.")
 
     def read(self, name: str) -> Result:
-        return Result(_whole(self._existing(name)))
+        return Result(_as_text(self._existing(name)))
 
     def save(self, name: str, summary: str, content: str, see_also: list[str] | None = None) -> Result:
         old = self.library.stores[self.kind].get(name)
@@ -107,20 +107,20 @@ def dream(library: Library, setup: Setup, cancel: Event) -> Iterator[str]:
     """Run the passes, yielding a line on each. A pass that fails changes nothing, and ends the dream."""
     with exclusive(library), Run(replace(setup, prompt="dream"), cancel=cancel) as run:
         for number, this in enumerate(PASSES, 1):
-            pages = _material(library, this)
+            pages = _pages_to_read(library, this)
             if not pages:
                 yield f"{this.name}: nothing to work on"
                 continue
             draft = Draft(library, this.kind)
             for page_number, page in enumerate(pages, 1):
-                _converse(run, this, draft, page, f"{this.name}-{page_number}")
+                _run_conversation(run, this, draft, page, f"{this.name}-{page_number}")
             revision = Revision(id=f"{run.id}-{number}-{this.name}", changes=draft.changes())
             apply(library, revision)
             yield str(revision) if revision.changes else f"{this.name}: no changes"
         run.finish(Outcome("answered"))
 
 
-def _converse(run: Run, this: Pass, draft: Draft, material: str, conversation: str) -> None:
+def _run_conversation(run: Run, this: Pass, draft: Draft, material: str, conversation: str) -> None:
     agent = Agent(
         model=run.setup.model,
         system_prompt=SYSTEM_PROMPT + (DIRECTIVES / f"{this.name}.md").read_text("utf-8"),
@@ -135,24 +135,24 @@ def _converse(run: Run, this: Pass, draft: Draft, material: str, conversation: s
         raise AgentError(f"The {this.name} pass changed nothing. {outcome.problem}", status=outcome.status)
 
 
-def _material(library: Library, this: Pass) -> list[str]:
+def _pages_to_read(library: Library, this: Pass) -> list[str]:
     store = library.stores[this.kind]
     notes = list(store.readable(store.names()))  # in order of name, so one site's notes come together
     if not this.reads_log:
-        return [f"The {this.kind}:\n{page}" for page in _pages(list(map(_whole, notes)))]
+        return [f"The {this.kind}:\n{page}" for page in _pages(list(map(_as_text, notes)))]
     tasks = islice(recent_tasks(library.audit_folder), MOST_TASKS)
-    log = _pages([json.dumps(_episode(entries), ensure_ascii=False) for entries in tasks])
+    log = _pages([json.dumps(_task_summary(entries), ensure_ascii=False) for entries in tasks])
     listing = _pages([f"{note.name}: {note.summary}" for note in notes]) or ["(none)"]
     return [f"The {this.kind}:\n{listing[0]}\nRecent tasks, the newest first:\n{page}" for page in log[:1]]
 
 
-def _episode(entries: list[dict[str, object]]) -> list[dict[str, object]]:
-    dull = ("time", "format", "version", "task")
-    telling = [entry for entry in entries if entry.get("event") not in ("sending", "row")]
-    return [{key: value for key, value in entry.items() if key not in dull} for entry in telling]
+def _task_summary(entries: list[dict[str, object]]) -> list[dict[str, object]]:
+    left_out = ("time", "format", "version", "task")
+    useful = [entry for entry in entries if entry.get("event") not in ("sending", "row")]
+    return [{key: value for key, value in entry.items() if key not in left_out} for entry in useful]
 
 
-def _whole(note: Note) -> str:
+def _as_text(note: Note) -> str:
     shown = note.as_json() | {"resources": list(note.resources)}
     return json.dumps(shown, ensure_ascii=False)
 

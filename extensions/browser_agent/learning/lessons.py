@@ -1,4 +1,4 @@
-"""Before a task, recall what is known. After a success, write down how it went. Neither may fail a task."""
+"""Finds notes for a task before it starts, and writes a skill after a success. Errors here fail no task."""
 
 import json
 import logging

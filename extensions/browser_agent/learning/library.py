@@ -1,4 +1,4 @@
-"""All that one tenant keeps."""
+"""One tenant's skills, memories and audit log, and the index that searches them."""
 
 import logging
 from collections.abc import Iterable
@@ -24,7 +24,7 @@ class Library:
         self.index = Index(index_file, self.stores, embeddings)
 
     def search(self, query: str, hosts: list[str]) -> dict[str, list[str]]:
-        """The names that match on each store, the best first. Notes on other sites are left out."""
+        """The names that match in each store, the best first. Notes on other sites are left out."""
         keys = self.index.search(f"{' '.join(hosts[:1])} {query}", lambda key: _concerns(key, hosts))
         found: dict[str, list[str]] = {kind: [] for kind in self.stores}
         for key in keys:

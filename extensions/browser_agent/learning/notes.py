@@ -42,7 +42,7 @@ def site_name(host: str) -> str:
 
 
 def save_json(path: Path, value: JsonModel) -> None:
-    """All at once, so that another worker never reads half of it."""
+    """Writes the file in one step, so that another worker never reads half of it."""
     make_private_folder(path.parent)
     write_atomically(path, (json.dumps(value.as_json(), indent=2) + "\n").encode())
 
@@ -79,7 +79,7 @@ class NoteStore:
                 log.warning("%s", error)
 
     def revised(self, note: Note) -> Note:
-        """What saving this note would store: it keeps the old one's age, and attachments that it lacks."""
+        """The note as it would be saved. It keeps the old note's creation time and attachments."""
         old = self.get(note.name)
         if old is None:
             return note
@@ -90,7 +90,7 @@ class NoteStore:
         self.put(note.name, self.revised(note))
 
     def put(self, name: str, note: Note | None) -> None:
-        """Store exactly this, or with None, nothing."""
+        """Stores exactly this note. None deletes it."""
         if note:
             save_json(self.path(name), note)
         else:

@@ -1,4 +1,4 @@
-"""What each pass of a dream replaced, kept so that the pass can be taken back."""
+"""What each pass of a dream replaced, kept so that the pass can be undone."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,7 +15,7 @@ from runtime.runs.files import lock, make_private_folder
 
 
 class Change(JsonModel):
-    kind: str = Field(alias="shelf", pattern="^(skills|memories)$")
+    kind: str = Field(validation_alias="shelf", serialization_alias="shelf", pattern="^(skills|memories)$")
     name: str
     before: Note | None = None
     after: Note | None = None
@@ -67,10 +67,10 @@ def revisions(library: Library) -> list[Revision]:
 
 
 def undo(library: Library, wanted: str = "") -> Iterator[str]:
-    """Take back one pass, or each pass of one dream, or with no id, the latest pass that still stands."""
+    """Undoes one pass, or every pass of one dream. With no id, it undoes the latest pass."""
     with exclusive(library):
-        standing = [revision for revision in reversed(revisions(library)) if not revision.undone]
-        chosen = [r for r in standing if f"{r.id}-".startswith(f"{wanted}-")] if wanted else standing[:1]
+        in_effect = [revision for revision in reversed(revisions(library)) if not revision.undone]
+        chosen = [r for r in in_effect if f"{r.id}-".startswith(f"{wanted}-")] if wanted else in_effect[:1]
         if not chosen:
             raise AgentError(
                 f"There is no pass {wanted + ' ' if wanted else ''}to take back. See dream --list."

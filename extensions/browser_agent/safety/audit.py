@@ -13,7 +13,7 @@ from extensions.browser_agent.json_model import Json
 from runtime.runs.files import append_line, make_private_folder, read_lines
 
 FORMAT, VERSION = "agent-smith-browser-audit", 1
-SHORTEST_HIDDEN = 2  # a single typed character would match all over
+SHORTEST_HIDDEN = 2  # a single typed character would match almost anywhere
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class Audit:
         append_line(self.path, json.dumps(self.entries[-1]))
 
     def without_typed(self, text: str) -> str:
-        """What was typed tends to come back in the intent, on the page and in the summary."""
+        """Removes typed text, which often appears again in the intent, on the page and in the summary."""
         for typed in sorted(self.typed, key=len, reverse=True):
             if len(typed.strip()) >= SHORTEST_HIDDEN:
                 words = r"(?:[\s+-]|%20)+".join(map(re.escape, typed.split()))  # in a path, too
@@ -53,7 +53,7 @@ def timestamp() -> str:
 
 
 def recent_tasks(folder: Path) -> Iterator[list[Json]]:
-    """Each task's entries, the newest task first. Damaged files and newer versions are passed over."""
+    """Each task's entries, the newest task first. Damaged files and newer versions are skipped."""
     for day in sorted(folder.glob("*/"), reverse=True):
         for path in sorted(day.glob("*.jsonl"), reverse=True):
             with suppress(OSError, ValueError, LookupError, TypeError):
@@ -61,4 +61,4 @@ def recent_tasks(folder: Path) -> Iterator[list[Json]]:
                 if entries[0]["version"] == VERSION:
                     yield entries
                 else:
-                    log.warning("Passing over %s, which a newer release wrote.", path)
+                    log.warning("Skipping %s, which a newer release wrote.", path)

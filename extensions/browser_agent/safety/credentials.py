@@ -1,4 +1,4 @@
-"""Credentials by id. A caller names one, the model types its placeholders, and neither sees a value."""
+"""Credentials. A caller gives an id and the model types placeholders, so neither of them sees a value."""
 
 import html
 import os

@@ -6,7 +6,7 @@
     worker  alive, progress, and at last report
     serve   cancel    to agent.task.cancel.NAME, which every worker hears
 
-RabbitMQ hands a dead worker's task to another, and cannot take a task out of its queue. The claim settles
+RabbitMQ hands a dead worker's task to another, and cannot take a task out of its queue. The claim solves
 both: the server says "go" once for each task, and never for one that was cancelled while it waited.
 """
 
@@ -70,7 +70,7 @@ class Link:
     channel: AbstractChannel
     exchange: AbstractExchange
     tasks: AbstractQueue
-    inbox: AbstractQueue  # this connection's own, which goes when it goes
+    inbox: AbstractQueue  # this connection's own queue, which is deleted when it closes
     cancel_key: str
     lost: asyncio.Event
 
@@ -103,7 +103,7 @@ class Link:
         await _declare_tasks(self.channel, self.tasks.name)
 
     async def publish(self, key: str, envelope: BusMessage, expiration: float | None = None) -> bool:
-        """To whoever listens for `key`. False if nobody does, or the connection is lost."""
+        """Sends to all who listen for `key`. It returns False if nobody does, or the connection is lost."""
         return await self._send(self.exchange, key, envelope, expiration)
 
     async def answer(self, address: str, envelope: BusMessage) -> bool:

@@ -1,4 +1,4 @@
-"""How the server hands a job on, and the simple way of doing so: to a thread of its own process."""
+"""The server hands each job to a Dispatcher. The simplest one runs it in a thread of the same process."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
@@ -12,7 +12,7 @@ from extensions.common.workers import BusyError, Workers
 from runtime.outcome import CANCELLED
 
 MAX_TASKS = 8
-Tell = Callable[[str], Coroutine[Any, Any, None]]  # news of progress; with no text, that work has begun
+Tell = Callable[[str], Coroutine[Any, Any, None]]  # reports progress. Empty text means that work began.
 
 
 class Dispatcher(Protocol):
@@ -33,7 +33,7 @@ class InProcess:
 
         def perform(cancel: Event) -> Report:
             def progress(text: str) -> None:
-                # Waited for, so that a caller has heard of each row before the next is sent.
+                # We wait, so that the caller has heard of each row before the next is sent.
                 if not cancel.is_set():
                     ends_before(asyncio.run_coroutine_threadsafe(tell(text), loop), cancel)
 

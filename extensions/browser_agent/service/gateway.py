@@ -24,7 +24,7 @@ class Gateway:
         self._inboxes: dict[str, Inbox] = {}
 
     async def link(self) -> Link:
-        """Connects at first need, and again after the broker has been away."""
+        """Connects when first needed, and again after the connection was lost."""
         async with self._connecting:
             if self._link is None or self._link.lost.is_set():
                 await self.close()
@@ -60,7 +60,7 @@ class Gateway:
             task = BusMessage(kind="task", task=job.id, job=job)
             if not await link.publish(link.tasks.name, task, self.queue_seconds):
                 raise AgentError("RabbitMQ did not take the task, so it was not run.", status="broker")
-            return await Following(self, link, inbox, tell).to_the_end()
+            return await PublishedJob(self, link, inbox, tell).wait_for_report()
         finally:
             del self._inboxes[job.id]
             for watcher in watchers:
@@ -68,7 +68,7 @@ class Gateway:
 
 
 @dataclass
-class Following:
+class PublishedJob:
     gateway: Gateway
     link: Link
     inbox: Inbox
@@ -76,7 +76,7 @@ class Following:
     has_started: bool = False
     last_progress: str = ""
 
-    async def to_the_end(self) -> Report:
+    async def wait_for_report(self) -> Report:
         while True:
             timeout = self.gateway.silence if self.has_started else self.gateway.queue_seconds
             try:
@@ -111,7 +111,9 @@ class Following:
         summary = f"Interrupted: {reason}. The task will not be run again."
         if self.has_started:
             known = (
-                f'The last news was "{self.last_progress}".' if self.last_progress else "No news had come."
+                f'Its last progress was "{self.last_progress}".'
+                if self.last_progress
+                else "It had reported no progress."
             )
             summary += f" {known} The step or row after that may or may not have happened."
         return Report(status="interrupted", summary=summary, data={"lastProgress": self.last_progress})

@@ -1,4 +1,4 @@
-"""The A2A server: the card, the tenant behind each key, and a task's way from message to artifact."""
+"""The A2A server. It serves the agent card, finds each key's tenant, and turns a message into a job."""
 
 import asyncio
 import json
@@ -74,7 +74,7 @@ def agent_card(name: str, url: str) -> a2a.AgentCard:
 
 
 def read_message(message: a2a.Message, request_metadata: Json) -> tuple[str, Json]:
-    """The skill and its input: a data part, else JSON in the text, with metadata over either."""
+    """The skill and its input, from a data part or else from JSON in the text. Metadata overrides both."""
     metadata = request_metadata | MessageToDict(message.metadata)
     name = str(metadata.get("skill") or DEFAULT_SKILL)
     text, data = get_message_text(message).strip(), get_data_parts(message.parts)
@@ -106,7 +106,7 @@ class Executor(AgentExecutor):
         self.running: dict[str, Running] = {}
 
     async def execute(self, context: RequestContext, event_queue: EventQueue) -> None:
-        assert context.message and context.task_id and context.context_id  # the SDK sees to these
+        assert context.message and context.task_id and context.context_id  # the SDK always sets these
         updater = TaskUpdater(event_queue, context.task_id, context.context_id)
         running = self.running[context.task_id] = Running()
 

@@ -1,4 +1,4 @@
-"""The worker's side of the bus: take jobs from the shared queue, and send back their news."""
+"""The worker's side of the bus: take jobs from the shared queue, and send back their progress."""
 
 import asyncio
 import logging
@@ -47,7 +47,7 @@ class Worker:
         return len(self.taken) >= self.local.workers.cap
 
     async def work(self) -> None:
-        """Until Ctrl-C or SIGTERM. Only the first connection must succeed; a later one is waited for."""
+        """Works until Ctrl-C or SIGTERM. The first connection must succeed, and later ones are retried."""
         closing = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, closing.set)
@@ -155,7 +155,7 @@ class Worker:
 
 
 async def _acknowledge(message: AbstractIncomingMessage, handling: asyncio.Task[None] | None) -> None:
-    """Late, so that if we die another worker tells the server. In a longer task, our silence tells it."""
+    """Acknowledges late, so that if this worker dies, another gets the task and tells the server."""
     if handling:
         await asyncio.wait([handling], timeout=HOLD_SECONDS)
     with suppress(*BUS_ERRORS):
