@@ -58,7 +58,8 @@ def edit(text: str, old: str, new: str, replace_all: bool = False) -> tuple[str,
 def find_all(text: str, passage: str) -> list[tuple[int, int]]:
     """The start and end of each exact match, even if they overlap. Any line end matches any other."""
     lines = re.split(LINE_END, passage)
-    if max(lines, key=len) not in text:  # a quick test, since the search below is slow on a large file
+    # The second test is quick, and the search below is slow on a large file.
+    if not passage or max(lines, key=len) not in text:
         return []
     pattern = re.compile(LINE_END.join(map(re.escape, lines)))
     matches: list[tuple[int, int]] = []

@@ -39,7 +39,7 @@ def find_calls(text: str, schemas: Schemas) -> Iterator[WrittenCall]:
     starts = re.compile(
         rf"(?P<marked>{MARKER.pattern})|(?P<tags><(?:{names})>(?=\s*<))"
         rf"""|(?P<json>(?:\[\s*)?\{{\s*["'](?:name|arguments|parameters|type|function)["']\s*:)"""
-        rf"|^[ \t]*\[?(?P<code>(?:{names}) ?[({{])",
+        rf"|^[ \t/\[]*(?:(?:tools?|functions?)[./:] ?)?(?P<code>(?:{names})(?:\(|:?\s*\{{))",
         re.MULTILINE,
     )
     position = 0
@@ -92,8 +92,8 @@ def _read_plain_json(text: str, start: int, schemas: Schemas) -> list[WrittenCal
 
 def _read_code(text: str, start: int, name_start: int) -> list[WrittenCall]:
     """A line of its own such as `read(path="a")` or `read{"path": "a"}`."""
-    name = re.split(r"[ ({]", text[name_start:], maxsplit=1)[0]
-    args, end = _read_json(text, name_start + len(name))
+    name = re.split(r"[\s:({]", text[name_start:], maxsplit=1)[0]
+    args, end = _read_json(text, name_start + len(name) + text.startswith(f"{name}:", name_start))
     if isinstance(args, dict):
         return [WrittenCall(start, end, name, args, is_marked=False)]
     for line_end in list(re.compile(r"\)(\]?)[ \t]*$", re.MULTILINE).finditer(text, name_start))[:50]:

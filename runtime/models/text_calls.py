@@ -24,6 +24,7 @@ MAY_QUOTE = re.compile(
     r"\b(would|could|you can|you may|such as|how|contains?|holds|says|shows|called|used|made|sent|wrote)\b",
     re.IGNORECASE,
 )
+CLAIMS_A_RESULT = re.compile(r"\b(the (result|output)|results of|exit code|tests? pass|I found)", re.I)
 UNCLEAR = (
     "it is unclear whether you meant it. To make a call, send it with no other text. "
     "To only show one, say that it is an example"
@@ -103,7 +104,9 @@ def _is_meant(text: str, calls: list[WrittenCall], history: History) -> bool:
     if INTENDS.search(last_sentence):
         return True
     signs_of_a_quotation = sum([not is_raw, bool(after), bool(MAY_QUOTE.search(last_sentence))])
-    if signs_of_a_quotation == 1:
+    # Small models show a call, and then invent its result.
+    nothing_has_run = not any(map(results_in, history))
+    if signs_of_a_quotation == 1 or (nothing_has_run and CLAIMS_A_RESULT.search(f"{last_sentence} {after}")):
         raise not_run(text, UNCLEAR)
     return signs_of_a_quotation == 0
 

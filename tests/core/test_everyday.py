@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import config
 from functions import text as text_module
+from functions.edits import find_all
 from functions.get_file_content import get_file_content
 from functions.get_files_info import get_files_info
 from functions.run_python_file import run_python_file
@@ -93,6 +94,10 @@ def test_a_missed_edit_shows_the_nearest_passage(work, old, is_only_space):
     result = write_file(work, "a", "x", old)
     assert "line 3001:\ndef total(rows):" in result and ("white space" in result) == is_only_space
     assert "Nothing in the file is like it" in write_file(work, "a", "x", "QQQ")
+
+
+def test_an_empty_passage_matches_nowhere():
+    assert find_all("abc", "") == []
 
 
 def test_an_edit_that_changes_nothing_is_an_error(work):

@@ -55,6 +55,7 @@ def calls_made_by(text):
         '[get_file_content(file_path="a.txt")]',
         '```tool_code\nget_file_content(file_path="a.txt")\n```',
         'get_file_content{"file_path": "a.txt"}',
+        'Let me read it.\n\n/ tools/get_file_content\n{\n  "file_path": "a.txt"\n}\n\nIt is a poem.',
     ],
 )
 def test_a_call_that_is_the_replys_purpose_is_made(text):
@@ -104,6 +105,7 @@ def test_an_answer_that_only_quotes_a_call_makes_none(text):
         ('get_file_content("a.txt")', "needs its name"),
         (f"Next step:\n```\n{JSON}\n```", "unclear"),
         (f"{TAGGED}\nIt says beta.", "unclear"),
+        (f"Here is the result of reading it:\n```json\n{JSON}\n```\nIt is a poem.", "unclear"),
     ],
 )
 def test_a_call_that_cannot_be_made_gets_feedback(text, feedback):
