@@ -63,7 +63,7 @@ class Connection:
         self._log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115 (the server's stderr)
 
     def list_tools(self) -> list[ServerTool]:
-        """The tools that the user allows. If the server has log that they changed, we ask for them again."""
+        """The tools that the user allows. If the server has said that they changed, we ask for them again."""
         if self._tools_changed.wait(self._last_call_ended + NOTIFICATION_DELAY - time.monotonic()):
             self._tools_changed.clear()
             with suppress(Exception):  # we keep the old list, and the next call will report the problem
@@ -138,7 +138,7 @@ class Connection:
             self._log.seek(0)
             log = hide(self._log.read(), self.secrets).strip()[-500:]
             problem = f'the MCP server "{self.server.name}" could not be reached ({self._reason(error)})'
-            raise ToolError(f"{problem}. It log:\n{log}" if log else f"{problem}.") from None
+            raise ToolError(f"{problem}. Its log says:\n{log}" if log else f"{problem}.") from None
 
     async def _keep_open(self, ready: Future[Client], stop: Future[None]) -> None:
         """The task that opens an SDK client must also close it, so this task waits for `stop`."""
