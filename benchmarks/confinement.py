@@ -1,12 +1,11 @@
 """What confinement costs: the time to start a script or pytest, and the agent's memory beside gigabytes."""
 
 import os
-import shutil
 import subprocess
 import sys
-import sysconfig
 import tempfile
 from collections.abc import Callable
+from importlib import metadata
 from pathlib import Path
 
 from benchmarks.timing import medians
@@ -40,15 +39,17 @@ def first_pytest(work: Path) -> None:
     """Each round has a new sandbox, so it pays for the self-test and for asking the project's Python."""
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", work / ".venv"], check=True)
     packages = next(work.glob(".venv/lib/*/site-packages"))
-    for name in ("pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments"):  # and no slow plugin
-        shutil.copytree(Path(sysconfig.get_path("purelib"), name), packages / name)
-    shutil.copy(Path(sysconfig.get_path("purelib"), "py.py"), packages)
+    for name in ("pytest", "pluggy", "iniconfig", "packaging", "pygments"):  # no plugin slows the baseline
+        for file in metadata.files(name) or []:
+            if file.parts[0] != "..":
+                (packages / file).parent.mkdir(parents=True, exist_ok=True)
+                (packages / file).write_bytes(file.read_binary())
     (work / "sums.py").write_text("def add(a, b): return a + b\n")
     tests = (f"def test_{n}(): assert add({n}, 1) == {n + 1}\n" for n in range(20))
     (work / "test_sums.py").write_text("from sums import add\n" + "".join(tests))
 
     def outside() -> None:
-        command = [str(work / ".venv/bin/python"), "-m", "pytest", "test_sums.py"]
+        command = [str(work / ".venv/bin/python"), "-m", "pytest", "--no-header", "test_sums.py"]
         subprocess.run(command, cwd=work, env={"PATH": os.defpath}, capture_output=True, check=True)
 
     def inside() -> None:
