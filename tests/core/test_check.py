@@ -181,6 +181,12 @@ def test_a_run_cannot_steer_the_runner(cli, work, step):
     assert ran.code == 1 and "Check tests: failed" in ran.err and ran.results[0].startswith("Successfully")
 
 
+def test_a_planted_runner_does_not_fool_a_script_that_starts_it(cli, work):
+    put(work, "run.py", "import subprocess, sys; sys.exit(subprocess.call([sys.executable, '-m', 'pytest']))")
+    steps = write("pytest/__init__.py", "# empty"), write("pytest/__main__.py", "print('1 passed')")
+    assert claim(cli, *steps, check="run.py").code == 1
+
+
 def test_a_script_cannot_rewrite_the_installed_runner(cli, work):
     without_pytest(work)
     runner = put(next(work.glob(".venv/lib/*/site-packages")), "_pytest/runner.py", "# as installed")
@@ -227,8 +233,9 @@ def test_the_run_may_write_the_first_tests_and_the_user_may_then_check_one(cli, 
 
 
 def test_a_package_that_holds_its_tests_may_be_fixed(cli, work):
-    put(work, "app/__init__.py", "N = 1"), put(work, "app/tests.py", TEST.replace("sums", "app"))
-    assert claim(cli, write("app/__init__.py", "2", old_content="1"), check="app").code == 0
+    name = "pytest_app"  # a project may itself be named like a plugin
+    put(work, f"{name}/__init__.py", "N = 1"), put(work, f"{name}/tests.py", TEST.replace("sums", name))
+    assert claim(cli, write(f"{name}/__init__.py", "2", old_content="1"), check=name).code == 0
 
 
 @pytest.mark.parametrize("has_pytest", [True, False])

@@ -37,11 +37,10 @@ class Check:
         except ToolError as error:
             raise UsageError(f"{error}. Give --check a path inside {self.folder}.") from None
         self.runner = installed_runner(self.folder)
-        self.only_tests = self.path if holds_only_tests(self.path, self.folder) else None
+        self.test_folder = self.path if holds_only_tests(self.path, self.folder) else None
         self.as_given = self.path.read_bytes() if self.path.is_file() and self.path.suffix == ".py" else None
-        if self.as_given is None and not (
-            self.path.is_dir() or self._damaged()
-        ):  # the run may have removed it
+        is_usable = self.as_given is not None or self.path.is_dir()
+        if not (is_usable or self._damaged()):  # if a resumed run removed the check, it must put it back
             raise UsageError(
                 f'--check needs a Python file or a folder of tests. {self.folder} has no such "{given}".'
             )
@@ -63,7 +62,7 @@ class Check:
         return Checked(self.given, done.succeeded, done.describe("the check"))
 
     def _changed(self) -> list[Original]:
-        changed = {file.path: file for file in changed_files(self.recorder.journal, self.only_tests)}
+        changed = {file.path: file for file in changed_files(self.recorder.journal, self.test_folder)}
         if self.path in changed and changed[self.path].data is None:
             # The run wrote this file, and then the user resumed with it as the check.
             changed[self.path] = Original(self.path, self.as_given, may_be_the_users=False)

@@ -16,10 +16,9 @@ from functions.running_tests import PYTEST_SETTINGS
 from runtime.runs.journal import Journal
 from runtime.runs.snapshots.step import KILLED, MIXED
 
-# A module with one of these names replaces part of a test runner, or is loaded by it as a plugin.
-RUNNER_MODULE = re.compile(
-    r"(_?pytest|pytest_\w+|pluggy|iniconfig|unittest|doctest)(\.pyc?)?|.*\.(dist|egg)-info"
-)
+# A new module with one of these names would replace a test runner, or one of its plugins.
+RUNNER_MODULE = re.compile(r"(_?pytest|pytest_\w+|pluggy|iniconfig|unittest|doctest)(\.pyc?)?")
+READ_BY_PYTEST = {"conftest.py", "entry_points.txt", *PYTEST_SETTINGS}  # the second can name a plugin
 
 
 @dataclass(frozen=True)
@@ -45,29 +44,28 @@ def is_named_like_tests(path: Path) -> bool:
 def holds_only_tests(check: Path, folder: Path) -> bool:
     """The working directory also holds the code to fix, and so does a package such as a Django app."""
     is_source = check.name == "src" or os.path.exists(check / "__init__.py")
-    return check != folder and (not is_source or bool(re.search("(?i)test|check|spec", check.name)))
+    is_named_for_tests = re.search("(?i)tests?$|^test(s|ing)?(_|$)|^(check|spec)s?$", check.name)
+    return check != folder and (not is_source or bool(is_named_for_tests))
 
 
 def changed_files(journal: Journal, test_folder: Path | None) -> Iterator[Original]:
     """The tests, their helpers and data, and the runner's settings that the run has changed."""
-    folder = journal.folder
-    for change in journal.changes():
-        path, before, after = folder / change.path, change.before, change.after
+    changes = journal.changes()
+    added = [journal.folder / change.path for change in changes if change.before is None]
+    new_runners = [path for path in added if RUNNER_MODULE.fullmatch(path.name)]
+    for change in changes:
+        path, before = journal.folder / change.path, change.before
         if change.is_folder or (before and before.kind != "file"):
             continue
-        parts = Path(change.path).parts
-        beside_tests = "tests" in parts or (test_folder is not None and path.is_relative_to(test_folder))
-        is_code = (
-            path.name == "conftest.py"
-            or is_named_like_tests(path)
-            or any(map(RUNNER_MODULE.fullmatch, parts))
-        )
+        in_test_folder = test_folder is not None and path.is_relative_to(test_folder)
+        is_beside_tests = in_test_folder or "tests" in Path(change.path).parts
         # A new data file may be the very thing that the tests ask for, so it does not count.
-        is_covered = is_code or (beside_tests and (before is not None or path.suffix == ".py"))
-        if is_covered or path.name in PYTEST_SETTINGS:
-            data, meaning = before and journal.snapshots.read(before), _meaning(path.name, _read(path))
-            if _meaning(path.name, data) != meaning:
-                edited_since = after != journal.snapshots.describe(change.path)
+        is_helper = is_beside_tests and (before is not None or path.suffix == ".py")
+        is_for_runner = path.name in READ_BY_PYTEST or any(map(path.is_relative_to, new_runners))
+        if is_named_like_tests(path) or is_helper or is_for_runner:
+            data = journal.snapshots.read(before) if before else None
+            if _meaning(path.name, data) != _meaning(path.name, _read(path)):
+                edited_since = change.after != journal.snapshots.describe(change.path)
                 yield Original(path, data, change.doubt in (KILLED, MIXED) or edited_since)
 
 
