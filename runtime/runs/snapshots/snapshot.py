@@ -86,6 +86,8 @@ class Snapshots:
         for name, item in _walk(f"{self.folder}/{top}"):
             if OBJECT.search(name) and item.is_file(follow_symlinks=False):
                 inside[name] = self._describe_object(name, item, keep)
+            elif item.is_dir(follow_symlinks=False) and not os.access(item.path, os.R_OK | os.X_OK):
+                inside[name] = Entry("skipped")  # we could not restore what is in it
             elif not name.endswith(TEMPORARY) and (entry := self.describe(f"{top}/{name}", keep=keep)):
                 inside[name] = entry
         if any(entry.kind == "skipped" for entry in inside.values()):
@@ -124,16 +126,19 @@ def _read(path: str) -> bytes | None:
     return None
 
 
-def _walk(top: str, leave_out: frozenset[str] = frozenset()) -> Iterator[tuple[str, os.DirEntry[str]]]:
+def _walk(top: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
     """All that is under `top`, each with its path from there. No link is followed."""
     waiting = [""]
     while waiting:
         parent = waiting.pop()
-        for item in list(os.scandir(f"{top}/{parent}")):
-            if item.name not in leave_out:
-                yield parent + item.name, item
-                if item.is_dir(follow_symlinks=False):
-                    waiting.append(f"{parent}{item.name}/")
+        try:
+            items = list(os.scandir(f"{top}/{parent}"))
+        except UNREACHABLE:  # such as a folder that a container made as root
+            continue
+        for item in items:
+            yield parent + item.name, item
+            if item.is_dir(follow_symlinks=False):
+                waiting.append(f"{parent}{item.name}/")
 
 
 def _sizes_and_times(folder: str) -> str:
