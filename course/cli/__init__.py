@@ -19,7 +19,7 @@ COMMANDS = {
     "solution": "show what our solution changes",
     "reset": "start an exercise again, or skip to it; a copy of your work is kept",
     "hunt": "set an agent, with a real model, on a small project",
-    "grade": "event by lesson what works in any build of the agent",
+    "grade": "say which lessons work in any build of the agent",
     "verify": "test the course itself, with right and wrong answers",
     "mutate": "test the checks, with many small changes to each solution",
 }

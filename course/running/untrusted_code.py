@@ -54,8 +54,7 @@ def run_python(
 ) -> Completed:
     """With the `port` of our model server, the program gets that server's address and a made-up key."""
     command = [str(python), *arguments]
-    # With the sandbox's own bytecode folder, each run would compile the whole SDK again.
-    env = {"PYTHONPYCACHEPREFIX": "", "PYTHONDONTWRITEBYTECODE": "1", **(env or {})}
+    env = {"PYTHONDONTWRITEBYTECODE": "1", **(env or {})}
     if port:
         server = f"http://127.0.0.1:{port}"
         env |= {"GEMINI_API_KEY": MADE_UP_KEY, "GOOGLE_GEMINI_BASE_URL": server}
