@@ -15,8 +15,9 @@ from runtime.outcome import AgentError
 from helpers import put
 
 # However it is respelled, each of these still holds its two odd words.
-AWKWARD = {"username": "qzx'vbn", "password": 'wkj"\\  \\"plm: #1'}
-WORDS = ("qzx", "vbn", "wkj", "plm")
+# They are long, so that they do not occur in a random signature by chance.
+AWKWARD = {"username": "qzxqzxq'vbnvbnv", "password": 'wkjwkjw"\\  \\"plmplmp: #1'}
+WORDS = ("qzxqzxq", "vbnvbnv", "wkjwkjw", "plmplmp")
 
 
 def assert_no_secret(agent, report):

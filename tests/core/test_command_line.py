@@ -164,6 +164,7 @@ def test_a_legacy_code_page_and_an_undecodable_prompt(user):
 
 
 def test_a_closed_pipe(user):
+    (user.work / "a").write_text("text")
     reading, writing = os.pipe()
     os.close(reading)
     with ScriptedServer([read("a"), say("Hi.")]) as server:
