@@ -8,7 +8,8 @@ from difflib import SequenceMatcher
 
 from functions.text import BOM, with_plain_line_ends
 
-CLUES = 3  # how many lines, and how many words, of the wanted passage we search for
+CLUES = 3  # how many rare lines, and how many rare words, of the wanted passage we search for
+MOST_CLUES_TRIED = 10
 PLACES_FOR_A_CLUE = 12
 COMPARED = 200  # characters of each line
 LONGEST_SHOWN = 2000  # characters
@@ -38,13 +39,24 @@ def _places(text: str, wanted_lines: list[str]) -> list[int]:
     words = {word: row for row, line in enumerate(wanted_lines) for word in re.findall(r"\w+", line)}
     starts = []
     for rows in (lines, words):
-        for clue in sorted(rows, key=len, reverse=True)[:CLUES]:
-            found = -1
-            for _ in range(PLACES_FOR_A_CLUE):
-                if (found := text.find(clue, found + 1)) < 0:
-                    break
-                starts.append(_start_of_line(text, found, lines_above=rows[clue]))
+        rare_clues = 0
+        for rank, clue in enumerate(sorted(rows, key=len, reverse=True)[:MOST_CLUES_TRIED]):
+            positions = _first_positions(text, clue)
+            is_rare = len(positions) < PLACES_FOR_A_CLUE  # a word such as "return" tells us little
+            if is_rare or rank < CLUES:
+                starts += [_start_of_line(text, position, lines_above=rows[clue]) for position in positions]
+            rare_clues += is_rare
+            if rare_clues == CLUES:
+                break
     return starts or [_start_of_line(text, found.start(), 0) for found in re.finditer(r"(?m)^.", text[:5000])]
+
+
+def _first_positions(text: str, clue: str) -> list[int]:
+    positions, found = [], text.find(clue)
+    while found >= 0 and len(positions) < PLACES_FOR_A_CLUE:
+        positions.append(found)
+        found = text.find(clue, found + 1)
+    return positions
 
 
 def _start_of_line(text: str, position: int, lines_above: int) -> int:

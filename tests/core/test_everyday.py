@@ -13,6 +13,7 @@ from functions import text as text_module
 from functions.edits import find_all
 from functions.get_file_content import get_file_content
 from functions.get_files_info import get_files_info
+from functions.nearest import nearest_passage
 from functions.run_python_file import run_python_file
 from functions.write_file import write_file
 from runtime import events
@@ -335,3 +336,9 @@ DIFF = "--- a/a.py\n+++ b/a.py\n@@ -1,2 +1,4 @@\n x\n--- old\n+++ one\n+two\n+th
 def test_a_call_is_described_in_one_line(name, args, text, diff, line):
     progress = CallProgress(args, events.Changed(["a.py"], diff) if diff else None)
     assert progress.describe(events.Returned(name, text, refused=False)) == line
+
+
+def test_the_nearest_passage_is_found_when_its_longest_words_are_common():
+    text = "return total, items\n" * 50 + "def total(rows):\n    return sum(row.price for row in rows)\n"
+    advice = nearest_passage(text, "def total(items):\n    return sum(item.price for item in items)")
+    assert "line 51:\ndef total(rows):" in advice
