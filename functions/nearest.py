@@ -52,7 +52,8 @@ def _places(text: str, wanted_lines: list[str]) -> list[int]:
 
 
 def _first_positions(text: str, clue: str) -> list[int]:
-    positions, found = [], text.find(clue)
+    positions: list[int] = []
+    found = text.find(clue)
     while found >= 0 and len(positions) < PLACES_FOR_A_CLUE:
         positions.append(found)
         found = text.find(clue, found + 1)
