@@ -8,10 +8,10 @@ from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 
+from benchmarks.memory import peak_megabytes
 from benchmarks.timing import medians
 from functions.running_tests import run_tests
-from runtime.models.script import call, say
-from runtime.models.server import ScriptedServer
+from runtime.models.script import call
 from sandbox import Sandbox
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -68,14 +68,7 @@ def memory(work: Path) -> None:
         file.writelines("x" * 999_999 + "\n" for _ in range(1000))
     (work / "flood.py").write_text("for _ in range(1000): print('x' * 999_999)")
     steps = [call("get_file_content", file_path="huge.txt"), call("run_python_file", file_path="flood.py")]
-    with ScriptedServer([*steps, say("Done.")]) as server:
-        env = {"HOME": str(work.parent), "GEMINI_API_KEY": "x", "GOOGLE_GEMINI_BASE_URL": server.url}
-        command = [sys.executable, str(ROOT / "main.py"), "go", "--working-dir", str(work), "--base-url", ""]
-        process = subprocess.Popen([*command, "--model", "m"], env=env, stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-    if status or "999990000 bytes of output cut" not in str(server.requests[-1]):
-        sys.exit("The run did not get through its gigabyte.")
-    peak = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+    peak = peak_megabytes(work, steps, expected="999990000 bytes of output cut")
     print(f"With a 1 GB file read and 1 GB printed, the agent peaks at {peak:.0f} MB (target 100).")
 
 

@@ -1,18 +1,15 @@
 """What the file functions cost on large files: a range of lines in 1 GB, and a missed edit in 10 MB."""
 
-import os
-import subprocess
 import sys
 import sysconfig
 import tempfile
 from functools import partial
 from pathlib import Path
 
+from benchmarks.memory import peak_megabytes
 from benchmarks.timing import medians
 from functions.write_file import write_file
-from runtime.models.script import call, say
-from runtime.models.server import ScriptedServer
-from sandbox.own_files import ROOT
+from runtime.models.script import call
 
 LINES = 20_000_000  # of 50 bytes each
 MISSES = {
@@ -27,14 +24,7 @@ def range_of_lines(work: Path) -> None:
         file.writelines(("x" * 49 + "\n") * 1000 for _ in range(LINES // 1000))
         file.write("the last line\n")
     step = call("get_file_content", file_path="huge.txt", start_line=LINES - 9, end_line=LINES + 1)
-    with ScriptedServer([step, say("Done.")]) as server:
-        env = {"HOME": str(work.parent), "GEMINI_API_KEY": "x", "GOOGLE_GEMINI_BASE_URL": server.url}
-        command = [sys.executable, str(ROOT / "main.py"), "go", "--working-dir", str(work), "--base-url", ""]
-        process = subprocess.Popen([*command, "--model", "m"], env=env, stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-    if status or "the last line" not in str(server.requests[-1]):
-        sys.exit("The run did not reach the end of the file.")
-    peak = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+    peak = peak_megabytes(work, [step], expected="the last line")
     print(f"Reading the last lines of a 1 GB file, the agent peaks at {peak:.0f} MB (target 100).")
 
 
