@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from google.genai import types
@@ -32,18 +33,21 @@ def echo(text: str) -> str:
     return text
 server.run()
 """
-CALLS, FILES = 100, 10_000
+CALLS, FILES = 20, 10_000
 IGNORED = "*.log *.pyc *.o *.so *.tmp *.bak *.egg-info/ build/ dist/ coverage/ .idea/ /site !keep.log"
 PATTERN = r"def handle_[a-z]+_77\("
 
 
-def compare(ours: Callable[[], object], theirs: Callable[[], object], rounds: int) -> list[float]:
-    medians(1, ours, theirs)  # this round only fills the caches
-    return medians(rounds, ours, theirs)
+def compare(rounds: int, *jobs: Callable[[], object]) -> list[float]:
+    medians(1, *jobs)  # this round only fills the caches
+    return medians(rounds, *jobs)
 
 
-def mcp_calls() -> tuple[float, float]:
-    """We time the whole path of a model's call. The bare client makes its calls in its own event loop."""
+def mcp_calls() -> list[float]:
+    """The time of one call: ours, the bare client's with a message for the model, and the bare client's alone.
+
+    Our call ends with that message, which Gemini's SDK builds, so the target compares the first two.
+    """
     args = ["-c", ECHO_SERVER]
     start = StdioServerParameters(command=sys.executable, args=args)
     call = types.FunctionCall(name="echo", args={"text": "hello"})
@@ -60,12 +64,21 @@ def mcp_calls() -> tuple[float, float]:
                 call_function(call, turn=turn)
                 assert turn.results[-1].text == "hello"
 
-        async def bare() -> None:
+        async def bare(*, with_message: bool) -> None:
             for _ in range(CALLS):
-                assert not (await client.call_tool("echo", {"text": "hello"})).is_error
+                result = await client.call_tool("echo", {"text": "hello"})
+                assert not result.is_error
+                if with_message:
+                    part = types.Part.from_function_response(name="echo", response={"result": "hello"})
+                    types.Content(role="tool", parts=[part])
 
-        our_time, their_time = compare(ours, lambda: background.call(bare), rounds=40)
-    return our_time / CALLS, their_time / CALLS
+        times = compare(
+            200,
+            ours,
+            partial(background.call, partial(bare, with_message=True)),
+            partial(background.call, partial(bare, with_message=False)),
+        )
+    return [taken / CALLS for taken in times]
 
 
 def searches(folder: Path) -> list[float]:
@@ -84,7 +97,7 @@ def searches(folder: Path) -> list[float]:
         found = subprocess.run(["grep", "-rnE", PATTERN, "."], cwd=folder, capture_output=True, check=True)
         assert len(found.stdout.splitlines()) == FILES // 1000
 
-    return compare(ours, grep, rounds=15)
+    return compare(15, ours, grep)
 
 
 def report(what: str, other: str, times: Sequence[float], target: float) -> None:
@@ -93,7 +106,9 @@ def report(what: str, other: str, times: Sequence[float], target: float) -> None
 
 
 def main() -> None:
-    report("MCP call", "bare SDK client", mcp_calls(), 1.2)
+    ours, bare, call_alone = mcp_calls()
+    report("MCP call", "bare SDK client", [ours, bare], 1.2)
+    print(f"  If the bare client builds no message for the model: {ours / call_alone:.2f}x")
     with tempfile.TemporaryDirectory() as folder:
         report(f"Search of {FILES:,} files", "grep -r", searches(Path(folder)), 5)
     print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")

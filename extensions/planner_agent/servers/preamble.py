@@ -105,13 +105,15 @@ def repeats_text(structured: Any, texts: list[str]) -> bool:
     values = [structured]
     if isinstance(structured, dict) and len(structured) == 1:  # a plain value is wrapped in an object
         values += structured.values()
-    parsed = []
-    for text in texts:
-        try:
-            parsed.append(json.loads(text))
-        except ValueError:
-            parsed.append(text)
-    return bool(texts) and any([value] in (texts, parsed) or value in (texts, parsed) for value in values)
+    copies = values + [[value] for value in values]  # a list arrives as one text, or as a text for each item
+    return bool(texts) and (texts in copies or [_json_or_text(text) for text in texts] in copies)
+
+
+def _json_or_text(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
 
 
 def _parsed(value: Any) -> Any:
