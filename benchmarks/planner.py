@@ -44,7 +44,7 @@ def compare(rounds: int, *jobs: Callable[[], object]) -> list[float]:
 
 
 def mcp_calls() -> list[float]:
-    """The time of one call: ours, the bare client's with a message for the model, and the bare client's alone.
+    """Time one call of ours, and one of the bare client with and without a message for the model.
 
     Our call ends with that message, which Gemini's SDK builds, so the target compares the first two.
     """
