@@ -8,7 +8,8 @@ from urllib.parse import parse_qsl
 
 import httpx2
 
-from extensions.api_agent.apis.openapi import FORM, JSON, MULTIPART, Fields, Operation
+from extensions.api_agent.apis.openapi import FORM, MULTIPART, Fields, Operation
+from extensions.api_agent.apis.openapi_document import JSON
 from extensions.api_agent.apis.parameter_styles import Parameter, as_content
 from functions.errors import ToolError
 from functions.text import digest
