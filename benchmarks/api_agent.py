@@ -17,7 +17,6 @@ from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import repeat
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import duckdb
@@ -25,6 +24,7 @@ import httpx2
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
+from benchmarks.timing import medians_of
 from extensions.api_agent.demo import script, shop
 from extensions.api_agent.options import Options
 from extensions.api_agent.server import ApiServer
@@ -47,17 +47,16 @@ CALLERS = 16
 PAGES, PAGE_SIZE = 1000, 20
 
 
-async def medians(rounds: int, *jobs: Job) -> list[float]:
+async def seconds(job: Job) -> float:
+    start = time.perf_counter()
+    await job()
+    return time.perf_counter() - start
+
+
+async def compare(rounds: int, ours: Job, theirs: Job) -> list[float]:
     """The first round only warms up, and shows that the jobs agree."""
-    first, *others = [await job() for job in jobs]
-    assert all(other == first for other in others), "the two sides gave different results"
-    times: list[list[float]] = [[] for _ in jobs]
-    for _ in range(rounds):
-        for job, taken in zip(jobs, times, strict=True):
-            began = time.perf_counter()
-            await job()
-            taken.append(time.perf_counter() - began)
-    return [median(taken) for taken in times]
+    assert await ours() == await theirs(), "the two sides gave different results"
+    return medians_of([(await seconds(ours), await seconds(theirs)) for _ in range(rounds)])
 
 
 @contextmanager
@@ -124,7 +123,7 @@ async def recipe(scratch: Path) -> list[Ratio]:
 
         async with caller(url, document, {}) as client:
             await client.call_tool("api_query", {"question": script.QUESTION})
-            ours, theirs = await medians(40, as_recipe, directly)
+            ours, theirs = await compare(40, as_recipe, directly)
     return [(f"a recipe / its calls and SQL ({ours * 1000:.0f} / {theirs * 1000:.0f} ms)", ours / theirs, 2)]
 
 
@@ -177,7 +176,7 @@ async def paging(scratch: Path) -> list[Ratio]:
         httpx2.Client(trust_env=False) as http,
     ):
         async with caller(url, f"{site}/openapi.json", {}) as client:
-            ours, theirs = await medians(5, as_question, bare_loop)
+            ours, theirs = await compare(5, as_question, bare_loop)
     return [
         (f"{PAGES:,} pages / a bare HTTP loop ({ours:.2f} / {theirs:.2f} s)", ours / theirs, 1.5),
         (f"model turns to fetch {PAGES:,} pages", max(model_calls), 1),
@@ -211,7 +210,7 @@ async def loading(scratch: Path) -> list[Ratio]:
                 rows = [made_up_row(number) for number in range(count)]
                 body = json.dumps(rows if form == "array" else {"items": rows, "next": None}).encode()
                 file.write_bytes(body)
-                times[count] = await medians(5, partial(with_tables, body), partial(with_duckdb, sql))
+                times[count] = await compare(5, partial(with_tables, body), partial(with_duckdb, sql))
             ours, theirs = times[100_000]
             ratios += [
                 (f"100,000 rows / DuckDB, {form} ({ours:.2f} / {theirs:.2f} s)", ours / theirs, 2),

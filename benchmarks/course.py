@@ -4,14 +4,13 @@ Run with: uv run python -m benchmarks.course
 """
 
 import os
-import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from benchmarks.timing import medians, medians_of, seconds
 from course import catalog, checks
 from course.catalog import ROOT, Exercise
 from course.cli.learner import Learner
@@ -25,10 +24,8 @@ COMMAND = (
 )
 
 
-def python(*arguments: str) -> float:
-    start = time.perf_counter()
+def python(*arguments: str) -> None:
     subprocess.run([sys.executable, *arguments], cwd=ROOT, check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - start
 
 
 def check_as_watch_does(exercise: Exercise, folder: Path) -> float:
@@ -41,18 +38,15 @@ def check_as_watch_does(exercise: Exercise, folder: Path) -> float:
         return time.perf_counter() - start
 
 
-def medians(rounds: int, *sides: Callable[[], float]) -> list[float]:
-    """The sides take turns, so that a change in the machine's load falls on all of them."""
-    times = [[side() for side in sides] for _ in range(rounds)]
-    return list(map(statistics.median, zip(*times, strict=True)))
-
-
 def measure(exercise: Exercise, folder: Path) -> str:
     Learner(folder).start_at(exercise, catalog.solved(exercise))
     command = partial(python, "-c", COMMAND, str(folder), "check", exercise.name)
     if exercise.name in WITHOUT_SDK:
-        in_watch = partial(check_as_watch_does, exercise, folder)
-        start, alone, whole = medians(11, partial(python, "-c", "pass"), in_watch, command)
+        empty = partial(python, "-c", "pass")
+        rounds = [
+            (seconds(empty), check_as_watch_does(exercise, folder), seconds(command)) for _ in range(11)
+        ]
+        start, alone, whole = medians_of(rounds)
         return (
             f"{alone:5.2f} s  {alone / start:4.1f} x an interpreter's start, in watch (target: about 1)\n"
             f"{'  as a command':<15}{whole:5.2f} s  {whole / start:4.1f} x"

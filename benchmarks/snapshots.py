@@ -7,7 +7,6 @@ import json
 import random
 import resource
 import shutil
-import statistics
 import subprocess
 import tempfile
 import time
@@ -16,6 +15,7 @@ from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 
+from benchmarks.timing import medians_of
 from runtime.runs.journal import Journal
 from runtime.runs.log import EventLog
 from runtime.runs.recorder import Recorder
@@ -34,9 +34,8 @@ def seconds_for(*command: str | Path) -> float:
     return clock() - start
 
 
-def medians(one_round: Callable[..., tuple[float, ...]], *arguments: object) -> list[float]:
-    rounds = [one_round(*arguments) for _ in range(ROUNDS)]
-    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+def repeated(one_round: Callable[..., tuple[float, ...]], *arguments: object) -> list[float]:
+    return medians_of(one_round(*arguments) for _ in range(ROUNDS))
 
 
 @contextmanager
@@ -78,7 +77,7 @@ def snapshots() -> None:
     for files in (1_000, 10_000):
         with scratch_folder() as tree:
             make_tree(tree, files)
-            copy, first, later = medians(snapshot_round, tree)
+            copy, first, later = repeated(snapshot_round, tree)
         print(f"{files:,} files: the first snapshot takes {first:.2f} s, {first / copy:.1f}x cp -r.")
         print(f"  A later one takes {later / first:.2f} of the first (target 0.25).")
         per_file.append((first / files, later / files))
@@ -102,7 +101,7 @@ def repository() -> None:
             make_tree(scratch / name, 10_000)
         for command in (["init", "--quiet"], ["add", "."]):  # this makes one loose object for each file
             subprocess.run(["git", *command], cwd=scratch / "repository", check=True)
-        plain, with_git = medians(first_snapshots, scratch / "plain", scratch / "repository")
+        plain, with_git = repeated(first_snapshots, scratch / "plain", scratch / "repository")
     print(f"10,000 loose objects add {with_git / plain - 1:.2f} to the first snapshot (target 0.25).")
 
 
@@ -151,10 +150,10 @@ def recording() -> None:
     print("Recording a change, against git diff (target 5x, or 10 ms), at 7 kB, 70 kB, 0.7 MB and 7 MB:")
     sizes = [versions(scale) for scale in (1, 10, 100, 1000)]
     for name in sizes[0]:
-        show_recording(name, [medians(recording_round, *size[name]) for size in sizes])
+        show_recording(name, [repeated(recording_round, *size[name]) for size in sizes])
     small = sizes[0]["one line of a JSON file"]
     show_recording(
-        "one line in each 7 kB file", [medians(recording_round, *small, n) for n in (10, 100, 1000)]
+        "one line in each 7 kB file", [repeated(recording_round, *small, n) for n in (10, 100, 1000)]
     )
 
 

@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 
 
 def seconds(job: Callable[[], object]) -> float:
@@ -11,7 +11,11 @@ def seconds(job: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def medians_of(rounds: Iterable[Sequence[float]]) -> list[float]:
+    """Each round has one time for each job. Return each job's median."""
+    return [statistics.median(of_one_job) for of_one_job in zip(*rounds, strict=True)]
+
+
 def medians(rounds: int, *jobs: Callable[[], object]) -> list[float]:
     """Each job's median time. The jobs take turns, so that other load on the machine slows them all alike."""
-    times = [[seconds(job) for job in jobs] for _ in range(rounds)]
-    return [statistics.median(of_one_job) for of_one_job in zip(*times, strict=True)]
+    return medians_of([seconds(job) for job in jobs] for _ in range(rounds))

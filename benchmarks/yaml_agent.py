@@ -16,10 +16,10 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
-from statistics import median
 
 import psutil
 
+from benchmarks.timing import medians_of
 from runtime.models.script import Json, Step, call, say
 from runtime.models.server import ScriptedServer
 from sandbox.own_files import ROOT
@@ -98,7 +98,7 @@ def measure_serving(folder: Path) -> bool:
             rounds = [
                 [timed(pool, port, count, remembering) for count in (1, AT_ONCE)] for _ in range(ROUNDS)
             ]
-            one, many = map(median, zip(*rounds, strict=True))
+            one, many = medians_of(rounds)
             print(
                 f"{AT_ONCE} at once / one, {label} a conversation_id: {many / one:.2f} "
                 f"({many * 1000:.0f} ms, {one * 1000:.0f} ms; target: {TIME_TARGET:g} at most)"

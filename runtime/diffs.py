@@ -5,6 +5,7 @@ The standard library's difflib needs minutes for a data file with many similar l
 """
 
 import io
+import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -33,6 +34,12 @@ class Edit(NamedTuple):
 def short_list(names: Sequence[str]) -> str:
     more = len(names) - MOST_NAMES
     return ", ".join(names[:MOST_NAMES]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def count_changed_lines(diff: str) -> tuple[int, int]:
+    """Return how many lines a diff adds and removes. A file's header starts with the same signs."""
+    headers = len(re.findall(r"(?m)^--- .*\n\+\+\+ .*\n@@ ", diff))
+    return f"\n{diff}".count("\n+") - headers, f"\n{diff}".count("\n-") - headers
 
 
 def unified_diff(name: str, old: bytes | None, new: bytes | None, *, old_name: str = "") -> str:

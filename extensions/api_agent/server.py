@@ -19,9 +19,10 @@ from mcp.server.transport_security import TransportSecuritySettings
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from extensions.api_agent.answering.tools import GRAPHQL_REQUEST, REST_REQUEST, argument, declare
+from extensions.api_agent.answering.tools import GRAPHQL_REQUEST, REST_REQUEST
 from extensions.api_agent.network.target import Target, read_target
 from extensions.api_agent.service import COMMAND, Csv, Service
+from extensions.common.declarations import argument, declare
 from extensions.common.serving import MAX_REQUEST_BYTES, Gate
 from extensions.common.workers import Workers
 from functions.errors import ToolError
@@ -40,15 +41,15 @@ def query_tool(target: Target) -> types.FunctionDeclaration:
         f"Ask the {target.prefix} API a question in plain words. It finds the calls, then filters, joins and "
         "counts what they return. The answer comes with the calls and SQL that produced it."
     )
-    question = {"question": argument("string", "What you want to know.")}
-    return declare(f"{target.prefix}_query", description, question, "question")
+    question = argument("string", "What you want to know.")
+    return declare(f"{target.prefix}_query", description, "question", question=question)
 
 
 def execute_tool(target: Target) -> types.FunctionDeclaration:
     name, description = f"{target.prefix}_execute", f"Make one direct call to the {target.prefix} API."
     if target.kind == "graphql":
-        return declare(name, description, GRAPHQL_REQUEST, "query")
-    return declare(name, description, REST_REQUEST, "path")
+        return declare(name, description, "query", **GRAPHQL_REQUEST)
+    return declare(name, description, "path", **REST_REQUEST)
 
 
 class ApiServer(Server[Any]):

@@ -5,17 +5,24 @@ from typing import Any
 from google.genai import types
 
 Json = dict[str, Any]
+# Without this, a server that enforces the schema lets the model write only {} for an object.
+ANY_KEYS = {"additionalProperties": True}
 
 
 def declare(
-    name: str, description: str, required: str = "", /, **properties: Json
+    name: str, description: str, required: str = "", /, **arguments: Json
 ) -> types.FunctionDeclaration:
     """`required` has the names of the required arguments, with spaces between them."""
-    schema = {"type": "object", "properties": properties, "required": required.split()}
+    schema = {
+        "type": "object",
+        "properties": arguments,
+        "required": required.split(),
+        "additionalProperties": False,
+    }
     return types.FunctionDeclaration(name=name, description=description, parameters_json_schema=schema)
 
 
 def argument(kind: str, description: str) -> Json:
-    """An array is always one of strings."""
-    items = {"items": {"type": "string"}} if kind == "array" else {}
-    return {"type": kind, "description": description, **items}
+    """An array holds strings, and an object may have any keys."""
+    contents: dict[str, Json] = {"array": {"items": {"type": "string"}}, "object": ANY_KEYS}
+    return {"type": kind, "description": description, **contents.get(kind, {})}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runtime import events
+from runtime.diffs import count_changed_lines
 
 WIDTH = 100  # characters for each half of the line
 TEST_SUMMARIES = re.compile(
@@ -59,9 +60,8 @@ def _subject(args: dict[str, Any]) -> str:
 
 
 def _how_the_command_went(output: str) -> tuple[str, bool]:
-    if output.startswith(
-        "Error: executing"
-    ):  # a command's own output comes only after "STDOUT:" or "STDERR:"
+    # This error is ours: a command's own output comes only after "STDOUT:" or "STDERR:".
+    if output.startswith("Error: executing"):
         return output.partition("\n")[0].split(": ", 2)[-1], False
     code = next(reversed(EXIT_CODE.findall(output)), None)
     if summary := next(reversed(list(TEST_SUMMARIES.finditer(output))), None):
@@ -71,18 +71,7 @@ def _how_the_command_went(output: str) -> tuple[str, bool]:
 
 
 def _size_of(change: events.Changed) -> str:
-    added = removed = 0
-    # Only a hunk holds changed lines. Its header says how many lines it has.
-    old_left = new_left = 0
-    for line in change.diff.split("\n"):
-        if old_left > 0 or new_left > 0:
-            added, removed = added + line.startswith("+"), removed + line.startswith("-")
-            old_left, new_left = (
-                old_left - line.startswith(("-", " ")),
-                new_left - line.startswith(("+", " ")),
-            )
-        elif hunk := re.match(r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@", line):
-            old_left, new_left = int(hunk[1] or 1), int(hunk[2] or 1)
+    added, removed = count_changed_lines(change.diff)
     if change.diff.endswith("shows the rest]\n") or not (added or removed):
         return f"{len(change.paths)} path{'s' * (len(change.paths) != 1)} changed"
     return f"+{added} -{removed}"

@@ -2,13 +2,12 @@
 
 import io
 import math
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from os.path import basename, dirname
 from typing import NamedTuple
 
-from runtime.diffs import unified_diff
+from runtime.diffs import count_changed_lines, unified_diff
 from runtime.runs.snapshots.copies import Copies, Entry
 from runtime.runs.snapshots.step import Change
 
@@ -123,7 +122,7 @@ def _similar_files(old: dict[str, set[bytes]], new: dict[str, set[bytes]]) -> It
 
 def summary(files: Sequence[FileDiff]) -> str:
     """The totals, and then a line for each file, like `git diff --stat`."""
-    counts = [_count_lines(file.text) for file in files]
+    counts = [count_changed_lines(file.text) for file in files]
     renamed = sum(file.text.startswith("diff --git") for file in files)
     total = f"{len(files):,} {'path' if len(files) == 1 else 'paths'} changed"
     total += f" ({renamed:,} renamed)" if renamed else ""
@@ -133,8 +132,3 @@ def summary(files: Sequence[FileDiff]) -> str:
     if len(files) > MOST_SUMMARY_LINES:
         lines.append(f"  and {len(files) - MOST_SUMMARY_LINES:,} more")
     return "\n".join(lines)
-
-
-def _count_lines(diff: str) -> tuple[int, int]:
-    headers = len(re.findall(r"(?m)^--- .*\n\+\+\+ .*\n@@ ", diff))
-    return f"\n{diff}".count("\n+") - headers, f"\n{diff}".count("\n-") - headers

@@ -1,35 +1,14 @@
 """The tools that the model gets for one API."""
 
 from functools import partial
-from typing import Any
-
-from google.genai import types
 
 from extensions.api_agent.answering.model_steps import perform_for_model
 from extensions.api_agent.answering.session import Session
 from extensions.api_agent.answering.steps import POLL, SQL
 from extensions.api_agent.apis import schema_summary
 from extensions.api_agent.apis.graphql_api import GraphApi
+from extensions.common.declarations import ANY_KEYS, argument, declare
 from runtime.tools import Tool
-
-Json = dict[str, Any]
-ANY_KEYS = {"additionalProperties": True}
-
-
-def argument(kind: str, description: str) -> Json:
-    # Without additionalProperties, a server that enforces the schema lets the model write only {}.
-    return {"type": kind, "description": description} | (ANY_KEYS if kind == "object" else {})
-
-
-def declare(name: str, description: str, arguments: Json, *required: str) -> types.FunctionDeclaration:
-    schema = {
-        "type": "object",
-        "properties": arguments,
-        "required": list(required),
-        "additionalProperties": False,
-    }
-    return types.FunctionDeclaration(name=name, description=description, parameters_json_schema=schema)
-
 
 REST_REQUEST = {
     "method": argument("string", "GET by default."),
@@ -75,38 +54,34 @@ UNTIL_DONE = {
 REST_CALL = declare(
     "rest_call",
     "Call the API, and keep the response as a table.",
-    REST_REQUEST | INTO_TABLE | PAGING,
-    "path",
-    "table",
+    "path table",
+    **(REST_REQUEST | INTO_TABLE | PAGING),
 )
 GRAPHQL_QUERY = declare(
     "graphql_query",
     "Query the API, and keep the data as a table.",
-    GRAPHQL_REQUEST | INTO_TABLE | PAGING,
-    "query",
-    "table",
+    "query table",
+    **(GRAPHQL_REQUEST | INTO_TABLE | PAGING),
 )
 POLL_UNTIL_DONE = declare(
     POLL,
     "Repeat a call until its response says that the work is done, and keep that response as a table. "
     "A polling.count in the body goes up by one each time.",
-    REST_REQUEST | UNTIL_DONE | INTO_TABLE,
-    *("path", "done_field", "done_value", "table"),
+    "path done_field done_value table",
+    **(REST_REQUEST | UNTIL_DONE | INTO_TABLE),
 )
 SQL_QUERY = declare(
     SQL,
     "Run one DuckDB SELECT over the tables. It sees all of their rows, shown or not.",
-    {"sql": argument("string", "The statement.")},
     "sql",
+    sql=argument("string", "The statement."),
 )
 SEARCH_SCHEMA = declare(
     "search_schema",
     "Find operations and types in the API's whole schema, with their parameters and fields.",
-    {
-        "pattern": argument("string", "Words that must all occur, in any letter case. | separates choices."),
-        "offset": argument("integer", "How many matches to skip."),
-    },
     "pattern",
+    pattern=argument("string", "Words that must all occur, in any letter case. | separates choices."),
+    offset=argument("integer", "How many matches to skip."),
 )
 
 

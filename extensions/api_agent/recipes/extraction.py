@@ -4,20 +4,20 @@ import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from extensions.api_agent.answering.prompts import EXTRACTING
 from extensions.api_agent.answering.session import Session
 from extensions.api_agent.answering.steps import POLL_ARGUMENTS, SQL, Step, whole_numbers, without_paging
-from extensions.api_agent.answering.tools import argument, declare, make_tools
+from extensions.api_agent.answering.tools import make_tools
 from extensions.api_agent.apis.parameter_styles import as_text
 from extensions.api_agent.apis.schema_cache import Api
 from extensions.api_agent.apis.schema_summary import one_line
 from extensions.api_agent.recipes.store import AS_CSV, Parameter, Recipe, RecipeStore
 from extensions.api_agent.recipes.templates import parameters_in
 from extensions.api_agent.sql.sql_text import normal_form
+from extensions.common.declarations import Json, argument, declare
 from functions.errors import ToolError
 from main import run_agent
 from runtime.agent import Agent, Turns
@@ -25,7 +25,6 @@ from runtime.arguments import check_arguments
 from runtime.outcome import Outcome
 from runtime.tools import Result, Tool
 
-Json = dict[str, Any]
 TURNS = 2  # one turn to propose a recipe, and one to fix it
 PARAMETERS = TypeAdapter(list[Parameter])
 
@@ -38,23 +37,21 @@ def _list_of(description: str, /, **properties: Json) -> Json:
 SAVE_RECIPE = declare(
     "save_recipe",
     "Keep the steps as a recipe.",
-    {
-        "name": argument("string", "A few words in snake_case, such as top_customers_by_city."),
-        "description": argument("string", "What it returns, for someone who is choosing a tool."),
-        "parameters": _list_of(
-            "The values that came from the question.",
-            name=argument("string", "In snake_case."),
-            type={"type": "string", "enum": ["string", "integer", "number", "boolean", "array"]},
-            value={"description": "The original value."},
-            description=argument("string", "What it means."),
-        ),
-        "steps": _list_of(
-            "Every step, in order.",
-            tool={"type": "string"},
-            arguments=argument("object", "The tool's arguments."),
-        ),
-    },
-    *("name", "description", "steps"),
+    "name description steps",
+    name=argument("string", "A few words in snake_case, such as top_customers_by_city."),
+    description=argument("string", "What it returns, for someone who is choosing a tool."),
+    parameters=_list_of(
+        "The values that came from the question.",
+        name=argument("string", "In snake_case."),
+        type={"type": "string", "enum": ["string", "integer", "number", "boolean", "array"]},
+        value={"description": "The original value."},
+        description=argument("string", "What it means."),
+    ),
+    steps=_list_of(
+        "Every step, in order.",
+        tool={"type": "string"},
+        arguments=argument("object", "The tool's arguments."),
+    ),
 )
 
 

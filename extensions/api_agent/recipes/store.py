@@ -16,10 +16,10 @@ from google.genai import types
 from pydantic import TypeAdapter
 
 from extensions.api_agent.answering.steps import Step
-from extensions.api_agent.answering.tools import argument, declare
 from extensions.api_agent.apis.schema_cache import Api
 from extensions.api_agent.network.target import slug
 from extensions.api_agent.recipes.templates import parameters_in, pattern_of, render
+from extensions.common.declarations import argument, declare
 from functions.errors import ToolError
 from runtime.runs.files import make_private_folder
 
@@ -62,7 +62,7 @@ class Recipe:
     def declaration(self) -> types.FunctionDeclaration:
         arguments = {parameter.name: parameter.schema for parameter in self.parameters}
         arguments[AS_CSV] = argument("boolean", "True returns the rows as CSV instead of JSON.")
-        return declare(self.name, self.description, arguments)
+        return declare(self.name, self.description, **arguments)
 
     def rendered(self, values: dict[str, Any], api: Api) -> list[Step]:
         values = {parameter.name: parameter.value for parameter in self.parameters} | values

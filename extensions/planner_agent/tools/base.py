@@ -8,6 +8,7 @@ from pathlib import Path
 from google.genai import types
 
 import config
+from extensions.common.declarations import argument, declare
 from extensions.planner_agent.tools.user_shell import UserShell
 from runtime.agent import Turns
 from runtime.runs.run import Run
@@ -47,12 +48,9 @@ class ToolDefinition:
 
     @property
     def declaration(self) -> types.FunctionDeclaration:
-        arguments = {**self.required, **self.optional}
-        properties = {name: {"type": kind, "description": text} for name, (kind, text) in arguments.items()}
-        schema = {"type": "object", "properties": properties, "required": list(self.required)}
-        return types.FunctionDeclaration(
-            name=self.name, description=self.description, parameters_json_schema=schema
-        )
+        described = {**self.required, **self.optional}
+        arguments = {name: argument(kind, text) for name, (kind, text) in described.items()}
+        return declare(self.name, self.description, " ".join(self.required), **arguments)
 
     def bind(self, context: ToolContext) -> Tool:
         return Tool(self.declaration, partial(self.function, context), self.read_only)

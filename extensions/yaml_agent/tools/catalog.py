@@ -6,101 +6,102 @@ from typing import Any
 from google.genai import types
 
 import config
+from extensions.common.declarations import argument, declare
 from extensions.yaml_agent.spec.agent_file import AgentSpec, ToolUse
 
-
-def _declare(name: str, description: str, /, **arguments: str) -> types.FunctionDeclaration:
-    """Each argument is written "TYPE: description", with a ? after the type if it is optional."""
-    properties, required = {}, []
-    for argument, text in arguments.items():
-        kind, _, about = text.partition(": ")
-        properties[argument] = {"type": kind.removesuffix("?"), "description": about}
-        required += [] if kind.endswith("?") else [argument]
-    schema: dict[str, Any] = {"type": "object", "properties": properties, "required": required}
-    return types.FunctionDeclaration(name=name, description=description, parameters_json_schema=schema)
-
-
 _DECLARATIONS = [
-    _declare(
+    declare(
         "collect_system_health",
         "Measure this machine's CPU, memory, disks, GPUs, uptime and busiest processes, and list any alerts.",
     ),
-    _declare(
+    declare(
         "read_log_tail",
         "Read the last lines of a log file.",
-        path="string?: The log file. Default: syslog.",
-        lines="integer?: How many. Default: 50.",
-        filter="string?: Search the whole log, and return only lines with this text, in any letter case.",
-        log_path="string?: Another name for path.",
+        path=argument("string", "The log file. Default: syslog."),
+        lines=argument("integer", "How many. Default: 50."),
+        filter=argument("string", "Return only the lines of the whole log that hold this text, in any case."),
+        log_path=argument("string", "Another name for path."),
     ),
-    _declare(
+    declare(
         "scan_directory",
         "List a folder with sizes or, given `containing`, search its files at any depth.",
-        path="string?: Default: every folder that you can read.",
-        containing="string?: Exact text to find.",
-        max_files="integer?: List at most this many entries.",
-        directory="string?: Another name for path.",
+        path=argument("string", "Default: every folder that you can read."),
+        containing=argument("string", "Exact text to find."),
+        max_files=argument("integer", "List at most this many entries."),
+        directory=argument("string", "Another name for path."),
     ),
-    _declare(
+    declare(
         "read_file",
         f"Read a text file, at most {config.MAX_CHARS} characters at a time.",
-        path="string: The file.",
-        offset="integer?: Character to start at. Default: 0.",
+        "path",
+        path=argument("string", "The file."),
+        offset=argument("integer", "Character to start at. Default: 0."),
     ),
-    _declare(
+    declare(
         "write_file",
         "Create or replace a file in your working folder or, given `old_content`, edit it in place.",
-        path="string: Relative to your working folder.",
-        content="string: The new text.",
-        old_content="string?: Exact text that occurs once in the file. Only it is replaced.",
+        "path content",
+        path=argument("string", "Relative to your working folder."),
+        content=argument("string", "The new text."),
+        old_content=argument("string", "Exact text that occurs once in the file. Only it is replaced."),
     ),
-    _declare(
+    declare(
         "run_bash",
         "Run a bash command in your working folder. It has python and pytest, but no network and no input.",
-        command="string: The command.",
+        "command",
+        command=argument("string", "The command."),
     ),
-    _declare(
+    declare(
         "http_get",
         "Fetch a URL, and get its status and text.",
-        url="string: An http or https URL.",
-        headers="object?: Request headers.",
+        "url",
+        url=argument("string", "An http or https URL."),
+        headers=argument("object", "Request headers."),
     ),
-    _declare(
+    declare(
         "send_telegram",
         "Send a notification to a Telegram chat.",
-        text="string: The message.",
-        chat_id="integer?: Default: the first of your chats.",
+        "text",
+        text=argument("string", "The message."),
+        chat_id=argument("integer", "Default: the first of your chats."),
     ),
-    _declare(
-        "send_claudio", "Send a notification to your first Telegram chat.", message="string: The message."
+    declare(
+        "send_claudio",
+        "Send a notification to your first Telegram chat.",
+        "message",
+        message=argument("string", "The message."),
     ),
-    _declare(
+    declare(
         "search_memory",
         "Search the notes that all agents share, by key and value. Gives the best three.",
-        query="string: Words to look for.",
+        "query",
+        query=argument("string", "Words to look for."),
     ),
-    _declare(
+    declare(
         "save_memory",
         "Save a note that all agents can find later. It replaces any note with the same key.",
-        key="string: A short name for it.",
-        value="string: What to remember.",
+        "key value",
+        key=argument("string", "A short name for it."),
+        value=argument("string", "What to remember."),
     ),
-    _declare(
+    declare(
         "register_tool_file",
         "Make a Python function a tool for all agents, if its pytest tests pass. The file cannot import "
         "your other files. The function's annotated parameters become the tool's arguments.",
-        name="string: The tool's name.",
-        path="string: The .py file that defines it.",
-        test_path="string?: Its test file. Default: test_ and the name of the file.",
-        description="string: What the tool does, for the agents that will use it.",
-        function_name="string?: Default: the tool's name.",
-        created_by="string?: Your name, for the registry.",
+        "name path description",
+        name=argument("string", "The tool's name."),
+        path=argument("string", "The .py file that defines it."),
+        test_path=argument("string", "Its test file. Default: test_ and the name of the file."),
+        description=argument("string", "What the tool does, for the agents that will use it."),
+        function_name=argument("string", "Default: the tool's name."),
+        created_by=argument("string", "Your name, for the registry."),
     ),
-    _declare(
+    declare(
         "run_agent",
         "Give a task to another agent, and get its answer. It sees nothing of this conversation.",
-        agent_dir="string: Which agent.",
-        input="string: The task, with all that the agent needs to know.",
+        "agent_dir input",
+        agent_dir=argument("string", "Which agent."),
+        input=argument("string", "The task, with all that the agent needs to know."),
     ),
 ]
 BUILT_IN = {declaration.name or "": declaration for declaration in _DECLARATIONS}
