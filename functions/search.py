@@ -11,7 +11,7 @@ from functions.paths import project_files
 from functions.text import NotTextError, open_text
 
 LINE_WIDTH = 160  # a longer line is shortened around its match
-FILES_NAMED = 10  # for each reason why files were not searched
+FILES_NAMED = 10  # the most names in one notice
 
 
 def search(folder: str | Path, top: Path, wanted: str) -> str:
@@ -19,8 +19,11 @@ def search(folder: str | Path, top: Path, wanted: str) -> str:
     root = os.path.realpath(folder)
     lines: list[str] = []
     skipped: dict[str, list[str]] = defaultdict(list)  # the names of files, by the reason
+    matching_names: list[str] = []  # a model often searches for a file's name, or for *.py
     for path in project_files(top) if top.is_dir() else [top]:
         name = path.relative_to(root).as_posix()
+        if wanted.removeprefix("*") in name:
+            matching_names.append(name)
         try:
             if path.stat().st_size > config.MAX_FILE_BYTES:
                 skipped[f"over {config.MAX_FILE_BYTES:,} bytes"].append(name)
@@ -39,12 +42,19 @@ def search(folder: str | Path, top: Path, wanted: str) -> str:
             lines.append(f"[...Only the first {len(lines)} matches are shown. Narrow the text or directory.]")
             break
 
-    lines = lines or [f'No match for "{wanted}". The search is exact, and letter case counts.']
+    if not lines:
+        lines.append(f'No match for "{wanted}". The search is exact, and letter case counts.')
+        if matching_names:
+            lines.append(f"[No file holds that text, but these paths match it: {_some_of(matching_names)}]")
     for reason, names in skipped.items():
         names.sort(key=lambda name: not name.endswith((".py", ".txt", ".md", ".csv")))  # before any images
-        more = f" and {len(names) - FILES_NAMED} more" if len(names) > FILES_NAMED else ""
-        lines.append(f"[Not searched, as they are {reason}: {', '.join(names[:FILES_NAMED])}{more}]")
+        lines.append(f"[Not searched, as they are {reason}: {_some_of(names)}]")
     return "\n".join(lines)
+
+
+def _some_of(names: list[str]) -> str:
+    more = f" and {len(names) - FILES_NAMED} more" if len(names) > FILES_NAMED else ""
+    return ", ".join(names[:FILES_NAMED]) + more
 
 
 def _matching_lines(text: str, wanted: str) -> Iterator[str]:

@@ -12,7 +12,8 @@ from runtime.models.base import UnusableReplyError
 from runtime.models.call_formats import WrittenCall, find_calls
 
 AS_TEXT = "as_text"  # in a part's metadata: how the model wrote this call
-FENCE = re.compile(r"```\w*")
+# What models put around a call: a code fence, or tags that they have made up. It does not count as words.
+WRAPPER = re.compile(r"```\w*|</?(tools?|functions?|call|json|xml|response)>")
 # The words just before a call show whether the model is making it, or only talking about it.
 ONLY_SHOWS = re.compile(
     r"\b(examples?|e\.g|for instance|looks? like|format|syntax|show you|illustrat\w+|demonstrat\w+"
@@ -59,7 +60,7 @@ def not_run(text: str, reason: str) -> UnusableReplyError:
 
 def as_parts(text: str, calls: Sequence[WrittenCall]) -> list[types.Part]:
     """The words before the first call, then the calls. Text after them can only guess at their results."""
-    introduction = re.sub(r"```\w*\s*$", "", text[: calls[0].start]).strip()
+    introduction = re.sub(rf"({WRAPPER.pattern})\s*$", "", text[: calls[0].start]).strip()
     parts = [types.Part(text=introduction)] if introduction else []
     for number, call in enumerate(calls):
         is_new_text = number == 0 or call.start != calls[number - 1].start  # a JSON list holds several calls
@@ -71,7 +72,7 @@ def as_parts(text: str, calls: Sequence[WrittenCall]) -> list[types.Part]:
 
 def _is_inline(text: str, call: WrittenCall) -> bool:
     """Whether the call is inside `backticks` or quotes, or in the middle of a sentence."""
-    before = FENCE.sub("", text[: call.start].rpartition("\n")[2])
+    before = WRAPPER.sub("", text[: call.start].rpartition("\n")[2])
     if before.count("`") % 2 == 1 or re.match(r"\s*>|.*[\"']$", before):
         return True
     if not before.strip() or before.rstrip().endswith((">", "}")):  # it starts its line, or follows a call
@@ -83,7 +84,7 @@ def _is_inline(text: str, call: WrittenCall) -> bool:
 def _first_group(text: str, calls: list[WrittenCall]) -> list[WrittenCall]:
     """The first call, and those that follow it with no words between them."""
     for number in range(1, len(calls)):
-        if FENCE.sub("", text[calls[number - 1].end : calls[number].start]).strip():
+        if WRAPPER.sub("", text[calls[number - 1].end : calls[number].start]).strip():
             return calls[:number]
     return calls
 
@@ -93,12 +94,13 @@ def _is_meant(text: str, calls: list[WrittenCall], history: History) -> bool:
     written = text[first.start : first.end].strip()
     if any(written in result_text(result) for turn in history for result in results_in(turn)):
         return False  # the model repeats what a file or a script said
-    before, after = (FENCE.sub("", words).strip() for words in (text[: first.start], text[calls[-1].end :]))
+    before, after = (WRAPPER.sub("", words).strip() for words in (text[: first.start], text[calls[-1].end :]))
     if not before and not after:
         return True
     last_sentence = re.split(r"(?<=[.!?])\s+(?=[A-Z])|\n\s*\n", before)[-1]
     is_fenced = text.count("```", 0, first.start) % 2 == 1
-    is_raw = first.is_marked and not is_fenced  # as a model writes it for the server, and not for a reader
+    # A call for a reader has a fence or an introduction. One for the server has a marker, or comes first.
+    is_raw = not is_fenced and (first.is_marked or not before)
     if ONLY_SHOWS.search(last_sentence):
         return False
     if INTENDS.search(last_sentence):

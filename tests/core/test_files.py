@@ -270,3 +270,12 @@ def test_an_edit_does_not_make_an_unread_file_known(results, work):
 def test_a_file_that_a_script_changed_must_be_read_again(results, work):
     put(work, "a", "old"), put(work, "s.py", "open('a', 'w').write('new')")
     assert results(read("a"), execute("s.py"), write("a", "x"))[2].startswith("Error:")
+
+
+@pytest.mark.parametrize("wanted", ["render.py", "*.py", "pkg/render"])
+def test_a_search_for_a_name_names_the_file(tmp_path, wanted):
+    (tmp_path / "pkg").mkdir()
+    (tmp_path / "pkg/render.py").write_text("x = 1\n")
+    (tmp_path / "notes.txt").write_text("nothing\n")
+    no_match, paths = get_files_info(tmp_path, containing=wanted).splitlines()
+    assert no_match.startswith("No match") and paths.endswith(": pkg/render.py]")

@@ -67,6 +67,12 @@ def test_calls_that_follow_each_other_are_all_made(text):
     assert calls_made_by(text) == [READ, READ]
 
 
+@pytest.mark.parametrize("tag", ["tools", "json", "response"])
+@pytest.mark.parametrize("gap", ["", "\n"])
+def test_tags_that_the_model_made_up_do_not_hide_its_calls(tag, gap):
+    assert calls_made_by(f"<{tag}>{gap}{JSON}{gap}</{tag}>\n" * 2) == [READ, READ]
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -105,6 +111,8 @@ def test_an_answer_that_only_quotes_a_call_makes_none(text):
         ('get_file_content("a.txt")', "needs its name"),
         (f"Next step:\n```\n{JSON}\n```", "unclear"),
         (f"{TAGGED}\nIt says beta.", "unclear"),
+        (f"{JSON}\nThe problem seems to be in a.txt.", "unclear"),
+        (f"<tools>\n{JSON}\n<tools>\n{JSON}\n</tools>\n\nThe problem seems to be in a.txt.", "unclear"),
         (f"Here is the result of reading it:\n```json\n{JSON}\n```\nIt is a poem.", "unclear"),
     ],
 )
