@@ -16,6 +16,14 @@ if sys.platform == "win32":  # only the course runs there
     collect_ignore = [path.name for path in Path(__file__).parent.iterdir() if path.name != "course"]
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config):
+    """The whole suite runs on every core. Name a file, or pass -n 0, to run in one process."""
+    is_whole_suite = not (config.option.file_or_dir or config.option.keyword)
+    if is_whole_suite and config.option.numprocesses is None and not hasattr(config, "workerinput"):
+        config.option.numprocesses, config.option.maxprocesses, config.option.dist = "auto", 8, "worksteal"
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path_factory, monkeypatch):
     """No test may touch the developer's saved runs or settings, or reach a real model."""
