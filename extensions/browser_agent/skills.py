@@ -49,7 +49,7 @@ SKILLS = {
         "Submit rows to a form",
         "Submits each row once, and reports on each. Input: schemaRef or schema, allowedHosts, rows (objects "
         'keyed by field name), and optionally mode ("abort-on-first" or "continue"), successIndicator '
-        "(a CSS selector), maxRowSeconds and credentialId.",
+        "(a CSS selector), maxRowSeconds, credentialId and decimalMark.",
         FormBatch,
         execute_form_batch,
     ),

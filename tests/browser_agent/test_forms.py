@@ -234,3 +234,30 @@ def test_cells_as_people_write_them(kind, cell, value):
     schema = FormSchema(url="", submit_selector="b", fields=[{"name": "f", "selector": "i", "type": kind}])
     (row,) = read_rows(schema, [{"F": cell}])
     assert (row.values.get("f"), bool(row.problems)) == (value, value is None)
+
+
+@pytest.mark.parametrize(
+    ("kind", "cells", "mark", "values"),
+    [
+        ("number", ["2.500", "19,99"], None, ["2500", "19.99"]),
+        ("number", ["2,500", "1,234.5"], None, ["2500", "1234.5"]),
+        ("number", ["2.500", "19,99", "1.5"], None, [None, "19.99", "1.5"]),
+        ("number", [2.125, "19,99"], None, ["2.125", "19.99"]),
+        ("number", ["2.500", "1,500"], ",", ["2500", "1.500"]),
+        ("number", ["2.500", "1,500"], ".", ["2.500", "1500"]),
+        ("date", ["02.03.2026", "31.12.2026"], None, ["2026-03-02", "2026-12-31"]),
+        ("date", ["2/3/2026", "12/31/2026"], None, ["2026-02-03", "2026-12-31"]),
+        ("date", ["02/03/2026", "31.12.2026"], None, [None, "2026-12-31"]),
+        ("date", ["02/03/2026", "31/12/2026", "12/31/2026"], None, [None, "2026-12-31", "2026-12-31"]),
+    ],
+)
+def test_an_ambiguous_cell_is_read_like_its_column(kind, cells, mark, values):
+    schema = FormSchema(url="", submit_selector="b", fields=[{"name": "f", "selector": "i", "type": kind}])
+    assert [row.values.get("f") for row in read_rows(schema, [{"f": cell} for cell in cells], mark)] == values
+
+
+def test_a_decimal_comma_in_another_column_makes_a_point_ambiguous():
+    fields = [{"name": name, "selector": "i", "type": "number"} for name in ("count", "price")]
+    schema = FormSchema(url="", submit_selector="b", fields=fields)
+    (row,) = read_rows(schema, [{"count": "2.500", "price": "19,99"}])
+    assert row.values == {"price": "19.99"} and "decimalMark" in row.problems[0]

@@ -32,6 +32,7 @@ class FormBatch(JsonModel):
     success_indicator: str | None = None
     max_row_seconds: float = Field(15, gt=0, le=120)
     credential_id: str | None = None
+    decimal_mark: Literal[".", ","] | None = None
 
     @model_validator(mode="after")
     def _has_one_schema(self) -> Self:
@@ -53,7 +54,7 @@ def execute_form_batch(work: Work, batch: FormBatch) -> Report:
     if objection := Hosts(batch.allowed_hosts).objection_to(schema.url):
         raise AgentError(f"The form's url: {objection}.", status="host_not_allowed")
     credential = work.credential(batch.credential_id)
-    rows = read_rows(schema, batch.rows)
+    rows = read_rows(schema, batch.rows, batch.decimal_mark)
     facts = {"rows": len(rows), "mode": batch.mode, "credentialId": batch.credential_id}
     work.audit.record("batch", url=without_query(schema.url), **facts)
 

@@ -2,13 +2,19 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
 
 from playwright.async_api import Page
 
 from extensions.browser_agent.forms.schema import FormField, FormSchema
+from extensions.browser_agent.forms.spellings import (
+    COMMA,
+    NUMBER_TYPES,
+    is_unclear_number,
+    read_date,
+    read_number,
+    styles_shown,
+)
 from extensions.browser_agent.json_model import Json
 from extensions.browser_agent.safety import prohibited
 from runtime.outcome import AgentError
@@ -16,7 +22,6 @@ from runtime.outcome import AgentError
 Value = str | bool | list[str]  # text, a checkbox's state, or the values of the chosen options
 
 YES, NO = ("true", "yes", "y", "1", "x", "on", "checked"), ("false", "no", "n", "0", "off", "unchecked", "")
-DATE_SPELLINGS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 FORMATS = {
     "date": "a date such as 2026-12-31",
     "time": "a time such as 14:30",
@@ -55,17 +60,46 @@ class Row:
         return [text for texts in values if isinstance(texts, list) for text in texts]
 
 
-def read_rows(schema: FormSchema, given: list[Json]) -> list[Row]:
+@dataclass(frozen=True)
+class Column:
+    target: FormField
+    styles: set[str]  # how its cells write numbers or dates, as far as they show it
+    expects_points: bool  # it is false if any column of the batch has a decimal comma
+
+
+def _read_columns(schema: FormSchema, given: list[Json], decimal_mark: str | None) -> dict[str, Column]:
+    names = dict.fromkeys(name for row in given for name in row)
+    fields = {name: _field_for(name, schema) for name in names}
+    styles = {name: styles_shown(fields[name].type, _texts_in(name, given)) for name in names}
+    if decimal_mark:
+        styles |= {name: {decimal_mark} for name in names if fields[name].type in NUMBER_TYPES}
+    expects_points = not any(COMMA in shown for shown in styles.values())
+    return {name: Column(fields[name], styles[name], expects_points) for name in names}
+
+
+def first_unclear_number(schema: FormSchema, given: list[Json]) -> tuple[int, str] | None:
+    """Return the row's index and the cell, if a number's own column does not show what its mark means."""
+    columns = _read_columns(schema, given, None)
+    for index, row in enumerate(given):
+        for name, cell in row.items():
+            if columns[name].target.type in NUMBER_TYPES and is_unclear_number(cell, columns[name].styles):
+                return index, cell
+    return None
+
+
+def _texts_in(column: str, given: list[Json]) -> list[str]:
+    return [row[column] for row in given if isinstance(row.get(column), str)]
+
+
+def read_rows(schema: FormSchema, given: list[Json], decimal_mark: str | None = None) -> list[Row]:
     """A problem of the whole batch raises an error. A row's own problems are noted in that row."""
-    fields = {
-        column: _field_for(column, schema) for column in dict.fromkeys(key for row in given for key in row)
-    }
-    _refuse_fields(schema, (fields[column] for row in given for column in row if _text(row[column])))
+    columns = _read_columns(schema, given, decimal_mark)
+    _refuse_fields(schema, (columns[name].target for row in given for name in row if _text(row[name])))
     rows = []
     for number, cells in enumerate(given, 1):
         row = Row(number)
-        for column, cell in cells.items():
-            _read_cell(row, fields[column], cell)
+        for name, cell in cells.items():
+            _read_cell(row, columns[name], cell)
         for wanted in schema.fields:
             has_problem = any(problem.startswith(f"{wanted.name}: ") for problem in row.problems)
             if wanted.required and not has_problem and not row.values.get(wanted.name, wanted.prefilled):
@@ -113,9 +147,10 @@ def _refuse_fields(schema: FormSchema, used: Iterable[FormField]) -> None:
             raise AgentError(problem, status="unsupported")
 
 
-def _read_cell(row: Row, target: FormField, cell: object) -> None:
+def _read_cell(row: Row, column: Column, cell: object) -> None:
+    target = column.target
     try:
-        value = _value(target, cell)
+        value = _value(column, cell)
         if value is not None and row.values.setdefault(target.name, value) != value:
             raise ValueError("two columns give it different values")
     except ValueError as error:
@@ -130,8 +165,9 @@ def _text(cell: object) -> str:
     return "" if cell is None else str(cell)
 
 
-def _value(target: FormField, cell: object) -> Value | None:
+def _value(column: Column, cell: object) -> Value | None:
     """None leaves the field as the page has it."""
+    target = column.target
     if isinstance(cell, dict) or (isinstance(cell, list) and not (target.multiple and target.options)):
         raise ValueError("it takes one plain value")
     if isinstance(cell, float) and abs(cell) >= 2**53:
@@ -145,6 +181,10 @@ def _value(target: FormField, cell: object) -> Value | None:
         return [] if target.is_ticked and target.multiple else None
     if target.is_ticked or target.type == "select":
         return _choices(target, list(map(_text, cell)) if isinstance(cell, list) else [text])
+    if target.type == "date":
+        return read_date(text, column.styles)
+    if target.type in NUMBER_TYPES and isinstance(cell, str):
+        return read_number(text, column.styles, expects_points=column.expects_points)
     return _typed(target, text)
 
 
@@ -172,10 +212,6 @@ def _options_called(target: FormField, text: str) -> list[str]:
 
 
 def _typed(target: FormField, text: str) -> str:
-    if target.type == "date":
-        return _date(text)
-    if target.type in ("number", "range"):
-        return _number(text.strip())
     if target.type != "textarea" and re.search(r"[\r\n]", text):
         raise ValueError("it takes one line")
     length = len(text.replace("\r\n", "\n").encode("utf-16-le", "replace")) // 2  # as browsers count
@@ -184,24 +220,3 @@ def _typed(target: FormField, text: str) -> str:
     if length < (target.min_length or 0):
         raise ValueError(f"it takes {target.min_length} characters at least")
     return text
-
-
-def _number(text: str) -> str:
-    if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text):
-        raise ValueError("its comma could mark decimals or thousands, so write it as 1234 or 1.234")
-    # The thousands are clear if a space sets them apart, or another mark starts the decimals.
-    grouped = re.fullmatch(r"-?\d{1,3}([\s.,'])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?", text)
-    if grouped and (grouped[1] != "." or grouped[2] or grouped[3]) and not re.match(r"-?0", text):
-        text = text.replace(grouped[1], "")
-    return re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", text)
-
-
-def _date(text: str) -> str:
-    words = " ".join(re.split(r"[\s,./-]+", re.sub(r"[ T]0?0:00(:00)?$", "", text.strip())))
-    readings = set()
-    for spelling in DATE_SPELLINGS:
-        with suppress(ValueError):
-            readings.add(datetime.strptime(words, spelling).date().isoformat())
-    if len(readings) > 1:
-        raise ValueError("its day and month could be either way round, so write it as YYYY-MM-DD")
-    return readings.pop() if readings else text
