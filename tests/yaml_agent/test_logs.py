@@ -72,3 +72,9 @@ def test_a_search_reads_past_a_bad_byte_and_names_what_it_skipped(tmp_path, fold
     put(tmp_path, "a.log.1.gz", gzip.compress(b"error"))
     match, notice = folders.scan(".", "error").split("\n")
     assert match == "a.log:2: error (offset 5)" and "not searched: a.log.1.gz" in notice
+
+
+def test_a_log_with_a_gap_from_a_crash_is_still_text(tmp_path):
+    log = put(tmp_path, "syslog", b"before the crash\n" + b"\0" * 300 + b"after the crash\n")
+    assert logs.tail(log, 2) == "before the crash\nafter the crash"
+    assert "after the crash" in logs.search(tmp_path, tmp_path, "after")

@@ -5,6 +5,7 @@ one bad byte must not hide a log's other lines.
 """
 
 import os
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -16,6 +17,7 @@ from functions.paths import project_files
 MAX_TAIL = 1_000_000  # the most that one tail returns, in characters
 PIECE = 1_000_000  # a longer line is searched in pieces of this many characters
 MATCH_WIDTH = 160  # characters shown of each line that a search finds
+MOST_GAPS = 2
 
 
 def tail(path: Path, count: int, containing: str = "") -> str:
@@ -111,5 +113,7 @@ def _shortened(line: str, position: int, width: int) -> str:
 
 
 def _is_binary(path: Path) -> bool:
+    """A crash or logrotate can leave a gap of NUL bytes in a log. A binary file has many such gaps."""
     with path.open("rb") as file:
-        return b"\0" in file.read(4096).lstrip(b"\0")  # logrotate can leave NUL bytes at the start of a log
+        start = file.read(4096)
+    return b"\0" in start and len(re.findall(rb"[\x00-\x08]+", start)) > MOST_GAPS
