@@ -12,15 +12,19 @@ from runtime.models.base import UnusableReplyError
 from runtime.models.call_formats import WrittenCall, find_calls
 
 AS_TEXT = "as_text"  # in a part's metadata: how the model wrote this call
-# What models put around a call: a code fence, or tags that they have made up. It does not count as words.
-WRAPPER = re.compile(r"```\w*|</?(tools?|functions?|call|json|xml|response)>")
+# What models put around a call: a code fence, tags of their own, or a heading. It does not count as words.
+WRAPPER = re.compile(
+    r"```\w*|</?(tools?|functions?|call|json|xml|response)>|^[#* ]*(tool|function)[ _]calls?[:* ]*$",
+    re.IGNORECASE | re.MULTILINE,
+)
 # The words just before a call show whether the model is making it, or only talking about it.
 ONLY_SHOWS = re.compile(
     r"\b(examples?|e\.g|for instance|looks? like|format|syntax|show you|illustrat\w+|demonstrat\w+"
-    r"|(not|never|n't) (run|call|make|execute|send))\b",
+    r"|(not|cannot|never|\w+n['\u2019]t) (run|call|make|execute|send))\b",
     re.IGNORECASE,
 )
 INTENDS = re.compile(r"\b((I|we)( will|'ll| need| am going|'m going| should)|let me|let's|let us)\b", re.I)
+EXPLAINS = re.compile(r"\b(explain|describe|show|quote|print)", re.IGNORECASE)
 MAY_QUOTE = re.compile(
     r"\b(would|could|you can|you may|such as|how|contains?|holds|says|shows|called|used|made|sent|wrote)\b",
     re.IGNORECASE,
@@ -60,7 +64,7 @@ def not_run(text: str, reason: str) -> UnusableReplyError:
 
 def as_parts(text: str, calls: Sequence[WrittenCall]) -> list[types.Part]:
     """The words before the first call, then the calls. Text after them can only guess at their results."""
-    introduction = re.sub(rf"({WRAPPER.pattern})\s*$", "", text[: calls[0].start]).strip()
+    introduction = re.sub(r"(```\w*|<\w+>)\s*$", "", text[: calls[0].start]).strip()
     parts = [types.Part(text=introduction)] if introduction else []
     for number, call in enumerate(calls):
         is_new_text = number == 0 or call.start != calls[number - 1].start  # a JSON list holds several calls
@@ -105,12 +109,19 @@ def _is_meant(text: str, calls: list[WrittenCall], history: History) -> bool:
         return False
     if INTENDS.search(last_sentence):
         return True
+    if not (is_fenced or after or MAY_QUOTE.search(last_sentence)) and _states_a_plan(before):
+        return True
     signs_of_a_quotation = sum([not is_raw, bool(after), bool(MAY_QUOTE.search(last_sentence))])
     # Small models show a call, and then invent its result.
     nothing_has_run = not any(map(results_in, history))
     if signs_of_a_quotation == 1 or (nothing_has_run and CLAIMS_A_RESULT.search(f"{last_sentence} {after}")):
         raise not_run(text, UNCLEAR)
     return signs_of_a_quotation == 0
+
+
+def _states_a_plan(words: str) -> bool:
+    """The model says what it will do, and that is not to explain or to show something."""
+    return bool(INTENDS.search(words)) and not (ONLY_SHOWS.search(words) or EXPLAINS.search(words))
 
 
 def calls_as_text(history: History, write: Callable[[types.FunctionCall], str] | None = None) -> History:

@@ -67,6 +67,13 @@ def test_calls_that_follow_each_other_are_all_made(text):
     assert calls_made_by(text) == [READ, READ]
 
 
+@pytest.mark.parametrize(
+    "words", ["### Tool Calls", "**Function call:**", "First I'll read the file. Here's the call:"]
+)
+def test_a_heading_or_a_plan_before_a_call_does_not_make_it_unclear(words):
+    assert calls_made_by(f"\n{words}\n\n{JSON}") == [READ]
+
+
 @pytest.mark.parametrize("tag", ["tools", "json", "response"])
 @pytest.mark.parametrize("gap", ["", "\n"])
 def test_tags_that_the_model_made_up_do_not_hide_its_calls(tag, gap):
@@ -81,6 +88,8 @@ def test_tags_that_the_model_made_up_do_not_hide_its_calls(tag, gap):
         f"Here is the idea.\n```\n{TAGGED}\n```\nThe server parses that.",
         f"Let me show you an example:\n```\n{TAGGED}\n```",
         f"I will not run this:\n{TAGGED}",
+        f"I won't run this:\n{TAGGED}",
+        f"I shouldn\u2019t send this:\n{TAGGED}",
         f"The model sends `<tool_call>{JSON}</tool_call>`.",
         f"The model sends <tool_call>{JSON}</tool_call> and the agent runs it.",
         f"> {JSON}",
@@ -111,6 +120,7 @@ def test_an_answer_that_only_quotes_a_call_makes_none(text):
         ('get_file_content("a.txt")', "needs its name"),
         (f"Next step:\n```\n{JSON}\n```", "unclear"),
         (f"{TAGGED}\nIt says beta.", "unclear"),
+        (f"Let me explain the protocol. Here is one call:\n\n{JSON}", "unclear"),
         (f"{JSON}\nThe problem seems to be in a.txt.", "unclear"),
         (f"<tools>\n{JSON}\n<tools>\n{JSON}\n</tools>\n\nThe problem seems to be in a.txt.", "unclear"),
         (f"Here is the result of reading it:\n```json\n{JSON}\n```\nIt is a poem.", "unclear"),
