@@ -25,6 +25,7 @@ from runtime.models.text_calls import calls_as_text, make_calls_real, retell_cal
 from runtime.outcome import CANCELLED, StopError
 
 LONGEST_WAIT = 300  # seconds; a person would rather resume later than wait longer
+CALL_GIVEN_UP = "The model did not send that call again, so its answer lacks the result. Check its answer."
 
 
 class Candidate(Protocol):
@@ -63,7 +64,10 @@ class Client:
             try:
                 sent = [*self._copy_to_send(contents), *correction]
                 response = self.agent.model.generate_content(model=model, contents=sent, config=config)
-                return self._accept(response, contents, config)
+                accepted = self._accept(response, contents, config)
+                if correction and not accepted.function_calls:  # a small model then invents the result
+                    self.agent.notify(CALL_GIVEN_UP)
+                return accepted
             except base.ContextFullError as error:
                 self._make_room(contents, error)
             except base.HistoryRefusedError as error:

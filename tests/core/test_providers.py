@@ -202,6 +202,12 @@ def test_an_answer_without_a_call_that_worked_is_marked(cli):
     assert cli("--resume", "Sure?", script=[say("Yes.")]).err == ""
 
 
+def test_an_answer_in_place_of_a_call_that_could_not_be_run_is_marked(cli):
+    look, broken = call("get_files_info"), say('<tool_call>{"name": "get_file_content", </tool_call>')
+    assert "Check its answer" in cli("go", script=[look, broken, say("The file holds a poem.")]).err
+    assert "Check its answer" not in cli("go", script=[broken, look, say("There is no file.")]).err
+
+
 def small_context(limit, *steps, words="request exceeds the available context size"):
     """A server that refuses a history of more than `limit` characters."""
     steps = list(steps)
