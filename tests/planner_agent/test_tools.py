@@ -145,6 +145,7 @@ def test_longer_markers_let_an_edit_hold_any_line(tool, folder):
     ("path", "pattern", "found"),
     [
         (".", "*.{py,md}", ".ci/d.py a.py src/b.md src/shop/c.py"),
+        (".", "*.{py, md}", ".ci/d.py a.py src/b.md src/shop/c.py"),
         (".", "./src/**/*.py", "src/shop/c.py"),
         (".", "./*.py", "a.py"),
         (".", "shop/*.py", "src/shop/c.py"),
