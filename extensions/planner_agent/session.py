@@ -16,6 +16,7 @@ from extensions.planner_agent.tools.vision import save_image
 from runtime.agent import Agent, Turns
 from runtime.models.base import Model
 from runtime.outcome import Outcome, UsageError
+from runtime.project import list_files
 from runtime.runs.run import Run
 from sandbox import Sandbox
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 BUDGET = 200_000  # characters of history, or about 50,000 tokens
 MAX_TURNS = 50
+LOOKS_AT_FILES = ("list_files", "read_file", "execute_command")
 SCHEMA_ADVICE = 'If the schema of an MCP tool is the cause, name that tool in its server\'s "excludeTools".'
 
 
@@ -70,6 +72,9 @@ class Toolset:
         """The value of {tool_instructions} in each of the four prompts."""
         shared = [command_rules(sandbox, timeout)] if self.options.has_tool("execute_command") else []
         shared += [self.code_mode.instructions] if self.code_mode else []
+        # Without the list, a plan names files that do not exist.
+        if any(map(self.options.has_tool, LOOKS_AT_FILES)) and (files := list_files(sandbox.folder)):
+            shared.append(f"# The project folder, as this run found it\n{files}")
         advice = [tool.advice for tool in self.tools if isinstance(tool, ToolDefinition) and tool.advice]
         summaries = [f"- {tool.name}: {_first_line(tool.declaration.description)}" for tool in self.tools]
         for_planning = ["# The agent's tools (you cannot call them)", *summaries, *shared]

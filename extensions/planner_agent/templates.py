@@ -20,7 +20,7 @@ HEADINGS = {
 DEFAULTS = {
     "planner": """\
 You plan the work of a coding agent, which works in one project folder.
-Write a short numbered plan. Begin with what must be looked at, since you have seen no file.
+Write a short numbered plan. Begin with what must be looked at, since you have read no file.
 End with a step whose result shows that the task is done, such as running the tests.""",
     "agent": """\
 You are a coding agent. You work in one project folder, and all paths are relative to it.

@@ -195,3 +195,10 @@ def test_a_read_and_a_write_in_one_text_do_not_replace_an_unseen_file(folder):
         f"<read_file><path>a.txt</path></read_file>{WRITE.format('new')}"
     )
     assert "not replaced" in result.error and path.read_text() == result.output == "old"
+
+
+def test_the_planner_and_the_actor_are_told_the_projects_files(folder):
+    put(folder, "shop/basket.py", "TAX = 0.2\n")
+    prompts = Agent(folder).get_system_prompts()
+    assert {node for node in prompts if "shop/basket.py" in prompts[node]} == {"planner", "agent", "replan"}
+    assert "basket" not in str(Agent(folder, tools=["write_todo_list"]).get_system_prompts())

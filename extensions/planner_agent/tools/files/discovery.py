@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -88,7 +89,7 @@ def _file_filter(root: Path, path: str, file_pattern: str) -> Callable[[str], bo
     """A glob may match at any depth. After "./", it must start at the project folder or at `path`."""
     is_negated = file_pattern.strip().startswith("!")
     pattern = file_pattern.strip().removeprefix("!").replace(f"{root}/", "./")
-    pattern = regex.sub(r",\s+(?=[^{]*\})", ",", pattern)  # in *.{py, md}, the space is not part of a name
+    pattern = re.sub(r",\s+(?=[^{]*\})", ",", pattern)  # in *.{py, md}, the space is not part of a name
     if pattern.endswith("/"):
         pattern += "**"
     if pattern.startswith("./"):
