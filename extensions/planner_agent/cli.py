@@ -12,6 +12,7 @@ from extensions.planner_agent.session import BUDGET, MAX_TURNS, TaskOptions, wor
 from extensions.planner_agent.setups import COMMAND, setup_from_options
 from extensions.planner_agent.state import latest, save
 from extensions.planner_agent.tools.catalog import choose_tools
+from extensions.planner_agent.tools.workflow import BLIND_TOOLS
 from runtime import VERSION
 from runtime.cli.actions import perform_action
 from runtime.cli.console import Console
@@ -93,9 +94,8 @@ def run_task(argv: list[str], console: Console) -> int:
             ask=console.ask if console.can_ask else None,
         )
         console.secrets = setup.secrets + task_options.secrets
-        setup = replace(
-            setup, secrets=console.secrets, resume_flags=(*setup.resume_flags, *_flags_to_repeat(given))
-        )
+        resume_flags = (*setup.resume_flags, *_flags_to_repeat(given))
+        setup = replace(setup, secrets=console.secrets, resume_flags=resume_flags, blind_tools=BLIND_TOOLS)
         with Run(replace(setup, model=demo_model()) if options.demo else setup, console.show) as run:
             save(run, OPTIONS, {**kept, "had_servers": bool(servers)})
             if earlier.get("had_servers") and not servers:

@@ -187,6 +187,7 @@ class Run:
     def _warn_if_blind(self) -> None:
         """A weak model may invent an answer about files that it never opened."""
         results = [event for event in self.events if isinstance(event, events.Returned)]
+        results = [result for result in results if result.name not in self.setup.blind_tools]
         if all(result.refused or result.failed for result in results):
             what = "None of the model's function calls worked" if results else "The model called no function"
             self.notify(f"{what}, so it answered without reading or running anything. Check its answer.")

@@ -31,6 +31,7 @@ class Setup:
     network: bool = False
     agents_md: bool = True  # whether the model is given the project's AGENTS.md
     warn_if_blind: bool = False  # tell the person of an answer for which no function was called
+    blind_tools: tuple[str, ...] = ()  # these show the model nothing new, so their calls do not count
     # The words that start this command in this folder, and the flags to repeat when it is resumed.
     invocation: tuple[str, ...] = ()
     resume_flags: tuple[str, ...] = ()

@@ -203,3 +203,9 @@ def test_without_the_extra_it_says_how_to_install_it(user):
     start += "runpy.run_module('extensions.planner_agent', run_name='__main__')"
     ran = user.python("-c", start, "demo")
     assert ran.code == 1 and "--extra planner" in ran.err
+
+
+def test_handing_in_an_answer_does_not_count_as_having_looked(cli):
+    todo = call("write_todo_list", content="[x] run the tests")
+    assert "Check its answer" in cli("Test it", script=[PLAN, todo, done("All tests pass."), PASS]).err
+    assert "Check its answer" not in cli("Look", script=[PLAN, call("list_files"), done("Empty."), PASS]).err

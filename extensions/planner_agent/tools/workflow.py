@@ -7,6 +7,7 @@ from runtime.outcome import Outcome
 from runtime.tools import Result
 
 TODO = "planner.todo"
+BLIND_TOOLS = ("write_todo_list", "read_todo_list", "attempt_completion")  # they read and run nothing
 
 
 def write_todo_list(context: ToolContext, content: str) -> str:
