@@ -45,7 +45,7 @@ def search(folder: str | Path, top: Path, wanted: str) -> str:
     if not lines:
         lines.append(f'No match for "{wanted}". The search is exact, and letter case counts.')
         if matching_names:
-            lines.append(f"[No file holds that text, but these paths match it: {_some_of(matching_names)}]")
+            lines.append(f"[These paths match the text: {_some_of(matching_names)}]")
     for reason, names in skipped.items():
         names.sort(key=lambda name: not name.endswith((".py", ".txt", ".md", ".csv")))  # before any images
         lines.append(f"[Not searched, as they are {reason}: {_some_of(names)}]")
