@@ -8,6 +8,7 @@ from browser_helpers import redirect
 from form_helpers import ROWS, SIMPLE, batch, simple, statuses
 
 from extensions.browser_agent.forms import verdicts
+from extensions.browser_agent.forms.traffic import Traffic
 
 FORM = SIMPLE.replace("post>", "post action=/save>")
 INVALID_FIELD = FORM.replace("required", "aria-invalid=true aria-describedby='help why'")
@@ -116,3 +117,35 @@ def test_a_slow_answer_is_called_slow(agent, site):
     release.set()
     assert (statuses(report), site.posts) == (["unknown", "submitted"], ROWS[:2])
     assert "sent, but no answer came in time" in report.summary
+
+
+def test_an_answer_that_shows_no_new_page_is_still_judged(agent, site):
+    """Chromium stays on the form after the first two, and shows its own error page after the others."""
+    answers = {
+        "nothing": lambda handler: handler.send("", 204),
+        "receipt": lambda handler: handler.send("Saved", Content_Disposition="attachment; filename=a.txt"),
+        "refused": lambda handler: handler.send("", 403),
+        "broken": lambda handler: handler.send("", 500),
+        "stored": redirect("/thanks"),
+    }
+    site.pages = {"/": SIMPLE, "/thanks": "Thanks", "POST /": lambda h: answers[h.form["name"]](h)}
+    rows = [{"name": name} for name in answers]
+    report = batch(agent, rows, mode="continue", maxRowSeconds=3)
+    assert statuses(report) == ["unknown", "unknown", "failed", "unknown", "submitted"]
+    assert "no answer came" not in report.summary
+    assert site.posts == rows
+
+
+def test_a_row_waits_until_the_answer_has_replaced_the_form(agent, site, monkeypatch):
+    """On a busy machine, the answer's headers arrive long before Chromium shows its page."""
+    was_waiting, answered = [], Traffic._answered
+
+    def note_state(traffic, response):
+        answered(traffic, response)
+        if response.request.method == "POST":
+            was_waiting.append(traffic.is_waiting_for_page)
+
+    monkeypatch.setattr(Traffic, "_answered", note_state)
+    site.pages = {"/": FORM, "POST /save": lambda handler: handler.send(ERROR_BOX, 422)}
+    assert statuses(batch(agent, mode="continue")) == ["failed"] * len(ROWS)
+    assert was_waiting == [True] * len(ROWS)

@@ -158,10 +158,11 @@ class Submitter:
             self._verdict = judge_failed_page(traffic)
             await error_page_shown(self.page)
             return self._verdict
+        page_count = len(traffic.pages)  # if it grows while we look, what we saw is out of date
         if await self._shows_indicator() and not traffic.page_went_wrong:
-            return Verdict(SUBMITTED)
+            return Verdict(SUBMITTED) if len(traffic.pages) == page_count else None
         after = await read_page(self.page, self.schema.fields, self._before)
-        if after.is_loading or traffic.is_waiting_for_page:
+        if after.is_loading or len(traffic.pages) != page_count:
             return None
         return judge(self._before, after, traffic, bool(self.indicator))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import unquote_plus
 
-from playwright.async_api import Error, Request, Response, WebSocket
+from playwright.async_api import Error, Frame, Request, Response, WebSocket
 
 from extensions.browser_agent.browser.chromium import Session
 
@@ -16,6 +16,7 @@ class Exchange:
     request: Request
     response: Response | None = None
     failure: str | None = None
+    is_shown: bool = False  # its answer has replaced the old page
 
     @property
     def status(self) -> int:
@@ -39,6 +40,7 @@ class Traffic:
         self.page.context.on("request", self._requested)
         self.page.context.on("response", self._answered)
         self.page.context.on("requestfailed", self._failed)
+        self.page.on("framenavigated", self._navigated)
         self.page.on("websocket", self._watch_socket)
 
     def start(self, values: Iterable[str] = ()) -> None:
@@ -58,8 +60,14 @@ class Traffic:
 
     @property
     def is_waiting_for_page(self) -> bool:
-        """Chromium answers no question about a page while it waits for the next one."""
-        return bool(self.pages) and self.pages[-1].is_waiting
+        """True from the request for a new page until Chromium shows that page, or gives it up.
+
+        Until then, we could read only the old page, and Chromium might ignore an order to open another.
+        """
+        if not self.pages:
+            return False
+        last = self.pages[-1]
+        return last.is_waiting or not (last.is_shown or last.failure)
 
     @property
     def page_went_wrong(self) -> bool:
@@ -89,6 +97,10 @@ class Traffic:
     def _answered(self, response: Response) -> None:
         for exchange in self._exchanges_of(response.request):
             exchange.response = response
+
+    def _navigated(self, frame: Frame) -> None:
+        if self.pages and frame is self.page.main_frame:
+            self.pages[-1].is_shown = True
 
     def _failed(self, request: Request) -> None:
         for exchange in self._exchanges_of(request):
