@@ -6,15 +6,18 @@ from pathlib import Path
 from google.genai import types
 
 import config
+from functions.actions import Refusal
+from functions.errors import explain
 from functions.get_file_content import get_file_content, schema_get_file_content
 from functions.get_files_info import get_files_info, schema_get_files_info
 from functions.run_python_file import run_python_file, schema_run_python_file
 from functions.write_file import schema_write_file, write_file
-from runtime.arguments import check_arguments
+from runtime.arguments import WrongCallError, check_arguments
 from runtime.history import response_part
+from runtime.outcome import AgentError
 from runtime.places import default_folder
-from runtime.tools import Tool, UnknownFunctionError, bind
-from runtime.turn import Turn
+from runtime.tools import NOT_RUN, Result, Tool, as_result, bind
+from runtime.turn import Call, Turn
 from sandbox import Sandbox
 
 # The model never sees our code. It sees only these declarations.
@@ -41,6 +44,8 @@ def make_tools(folder: Path, sandbox: Sandbox | None = None, timeout: float = co
     tools = []
     for declaration in available_functions.function_declarations or []:
         name = str(declaration.name)
+        if name not in FUNCTIONS:
+            raise AgentError(f"{name} is in available_functions, but not in FUNCTIONS. Add it there too.")
         # bind passes the sandbox and the timeout only to a function that has those parameters.
         function = bind(FUNCTIONS[name], folder, sandbox=sandbox, timeout=timeout)
         tools.append(Tool(declaration, function, read_only=name in READ_ONLY))
@@ -54,16 +59,31 @@ def call_function(
     if verbose:
         print(f" - Calling function: {function_call.name}({function_call.args or {}})")
     turn = turn or Turn(make_tools(default_folder()))  # called outside the loop: no guards, default folder
-    tools = {tool.name: tool for tool in turn.tools}
 
-    # An exception in this block does not end the run. The model gets it as a result that starts "Error:".
-    with turn.handle(function_call) as call:
-        if call.name not in tools:
-            raise UnknownFunctionError(call.name, tools)
-        tool = tools[call.name]
-        arguments = check_arguments(tool.declaration, call.args)
-        function = call.with_guards(tool, arguments)  # tool.function, with the guards as its `announce`
-        call.set_result(function(**arguments))
+    call = Call(function_call, turn)
+    result = NOT_RUN  # Gemini requires a result for every call, even for one that comes after a stop
+    if not turn.stop:
+        turn.report_start(call)
+        result = run_function(call)
+        for guard in reversed(turn.guards):
+            result = guard.after(call, result)
+    turn.report_result(call, result)
 
     # The loop takes the part out of this, and sends all the parts of a turn in one "user" message.
-    return types.Content(role="tool", parts=[response_part(function_call, call.result)])
+    return types.Content(role="tool", parts=[response_part(function_call, result)])
+
+
+def run_function(call: Call) -> Result:
+    """An error does not end the run. The model gets it as a result that starts with "Error:"."""
+    try:
+        tool = call.turn.find_tool(call.name)
+        call.args = check_arguments(tool.declaration, call.args)
+        call.tool = tool
+        if tool.announces:  # the function asks the guards itself, just before it acts
+            return as_result(tool.function(**call.args, announce=call.ask_guards))
+        call.ask_guards(None)  # a guard raises a Refusal to stop the call
+        return as_result(tool.function(**call.args))
+    except (WrongCallError, Refusal) as reason:
+        return Result(f"Error: {reason}", refused=True)
+    except Exception as error:
+        return Result(explain(error), failed=True)

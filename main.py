@@ -18,25 +18,42 @@ def run_agent(agent: Agent, history: list[types.Content], prompt: str | types.Co
     """Ask the model and run its calls until it answers. Every step is appended to `history`."""
     client = Client(agent)  # it stands in for genai.Client, and adds retries and progress reports
     agent.append_prompt(history, prompt)
-    try:
-        for turn in agent.each_turn():
-            tools = turn.tool_declarations
-            settings = types.GenerateContentConfig(system_instruction=agent.system_prompt, tools=tools)
+    for number in agent.turns:
+        turn = agent.start_turn(number)
+        config = types.GenerateContentConfig(system_instruction=agent.system_prompt, tools=turn.declarations)
+        try:
             # The model remembers nothing, so every request carries the whole history.
-            response = client.models.generate_content(
-                model=agent.model.name, contents=history, config=settings
-            )
-            history.append(response.candidates[0].content)  # Gemini refuses a reply that we have edited
+            response = client.models.generate_content(model=agent.model.name, contents=history, config=config)
+        except StopError as error:  # for example, the quota is used up
+            return error.outcome
+        history.append(response.candidates[0].content)  # Gemini refuses a reply that we have edited
 
-            if not response.function_calls:
-                return Outcome("answered", answer=response.text)
+        if not response.function_calls:
+            return Outcome("answered", answer=response.text)
 
-            results = [call_function(call, turn=turn) for call in response.function_calls]
-            parts = [part for result in results for part in result.parts or []]
-            history.append(types.Content(role="user", parts=parts))  # all the results go in one message
-    except StopError as stop:  # for example, the quota is used up, or the model keeps repeating a call
-        return stop.outcome
+        results = [call_function(call, turn=turn) for call in response.function_calls]
+        parts = [part for result in results for part in result.parts or []]
+        history.append(types.Content(role="user", parts=parts))  # all the results go in one message
+        if turn.stop:  # for example, the model keeps repeating a call
+            return turn.stop
     return Outcome("limit", problem=f"Maximum iterations ({agent.turns.limit}) reached.")
+
+
+def answer(prompt: str | types.Content, run: Run, instructions: str) -> Outcome:
+    """Make an agent, and run the loop on one prompt. While --check fails, the model tries again."""
+    agent = Agent(
+        model=run.setup.model,
+        system_prompt=instructions,
+        tools=make_tools(run.folder, run.sandbox, run.setup.timeout),
+        turns=Turns(run.setup.max_iterations),
+        guards=run.guards(),  # rules that can refuse a call, or record it for --undo
+        emit=run.emit,  # it saves each step, and shows it on the console
+    )
+    history = run.history()  # empty, unless this is a follow-up or --resume
+    outcome = run.saved_answer(prompt) or run_agent(agent, history, prompt)
+    while outcome.answered and (failure := run.failed_check()):
+        outcome = run_agent(agent, history, failure)
+    return outcome
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -48,21 +65,8 @@ def main(argv: list[str] | None = None) -> int:
         # A Run saves every step, so that it can be resumed or undone.
         with command_line.choose_folder_and_model(options, console) as setup, Run(setup, console.show) as run:
             instructions = system_prompt + describe_project(run)
-            history = run.history()  # empty, unless this is --resume
             for prompt in command_line.user_prompts(run, options, console):  # only --chat has more than one
-                agent = Agent(
-                    model=setup.model,
-                    system_prompt=instructions,
-                    tools=make_tools(run.folder, run.sandbox, setup.timeout),
-                    turns=Turns(options.max_iterations),
-                    guards=run.guards(),  # checks that can refuse a call, or record it for --undo
-                    emit=run.emit,  # it saves each step, and shows it on the console
-                )
-                # A resumed run may already have its answer. Otherwise the loop runs.
-                outcome = run.saved_answer(prompt) or run_agent(agent, history, prompt)
-                while outcome.answered and (failure := run.failed_check()):
-                    outcome = run_agent(agent, history, failure)  # --check failed, so the model tries again
-                run.finish(outcome)
+                run.finish(answer(prompt, run, instructions))
     return console.exit_code
 
 

@@ -5,8 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from extensions.common.scripted_server import ScriptedServer
 from runtime.models.script import Step, say
-from runtime.models.server import ScriptedServer
 from sandbox.own_files import ROOT
 
 

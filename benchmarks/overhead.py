@@ -7,8 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from extensions.common.scripted_server import ScriptedServer
 from runtime.models.script import call, say
-from runtime.models.server import ScriptedServer
 
 ROOT = Path(__file__).resolve().parent.parent
 TURNS, ROUNDS = 20, 15

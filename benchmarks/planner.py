@@ -14,16 +14,15 @@ from google.genai import types
 from mcp import Client, StdioServerParameters
 
 from benchmarks.timing import medians
-from call_function import call_function
+from call_function import call_function, run_function
 from extensions.common.background import Background
 from extensions.planner_agent import load_mcp_tools_sync
 from extensions.planner_agent.setups import make_setup
 from extensions.planner_agent.tools.base import ToolContext
 from extensions.planner_agent.tools.files.discovery import search_files
-from runtime.arguments import check_arguments
 from runtime.runs.run import Run
 from runtime.tools import Tool
-from runtime.turn import Turn
+from runtime.turn import Call, Turn
 
 ECHO_SERVER = """
 from mcp.server.mcpserver import MCPServer
@@ -61,10 +60,7 @@ def mcp_calls() -> list[float]:
         def to_text() -> None:
             turn = Turn([tool])
             for _ in range(CALLS):
-                with turn.handle(function_call) as call:  # the steps of call_function, without its last line
-                    arguments = check_arguments(tool.declaration, call.args)
-                    call.set_result(call.with_guards(tool, arguments)(**arguments))
-                assert call.result.text == "hello"
+                assert run_function(Call(function_call, turn)).text == "hello"
 
         def to_message() -> None:
             turn = Turn([tool])

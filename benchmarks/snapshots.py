@@ -62,11 +62,13 @@ def snapshot_round(tree: Path) -> tuple[float, float, float]:
         copy = seconds_for("cp", "-r", tree, scratch / "copy")
         journal = Journal(scratch / "run", tree)
         start = clock()
-        with journal.watch():
-            first = clock() - start
+        journal.begin_step(None)
+        first = clock() - start
+        journal.finish_step()
         start = clock()
-        with journal.watch() as changes:
-            (tree / "package0/module0.py").write_text(str(scratch))
+        journal.begin_step(None)
+        (tree / "package0/module0.py").write_text(str(scratch))
+        changes = journal.finish_step()
         later = (clock() - start) / 2  # there is one before the script and one after
         assert len(changes) == 1
     return copy, first, later
@@ -90,8 +92,8 @@ def first_snapshots(*trees: Path) -> tuple[float, ...]:
     with scratch_folder() as scratch:
         for tree in trees:
             start = clock()
-            with Journal(scratch / tree.name, tree).watch():
-                times.append(clock() - start)
+            Journal(scratch / tree.name, tree).begin_step(None)
+            times.append(clock() - start)
     return tuple(times)
 
 
@@ -131,9 +133,10 @@ def recording_round(old: str, new: str, files: int = 1) -> tuple[float, float]:
                 put(scratch / folder / str(number), f"{text}\n{number}\n".encode())
         git = seconds_for("git", "diff", "--no-index", scratch / "old", scratch / "new")
         recorder = Recorder(scratch / "work", EventLog(scratch / "run", [], [], ()))
-        with recorder.changing() as changes:
-            shutil.copytree(scratch / "new", scratch / "work", dirs_exist_ok=True, copy_function=shutil.copy)
-            start = clock()
+        recorder.begin()
+        shutil.copytree(scratch / "new", scratch / "work", dirs_exist_ok=True, copy_function=shutil.copy)
+        start = clock()
+        changes = recorder.end()
         ours = clock() - start
         recorder.close()
         assert len(changes) == files

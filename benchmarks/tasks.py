@@ -1,4 +1,4 @@
-"""How well does a real model do the README's five prompts and the two easiest hunts?
+"""How well does a real model do the README's prompts and two hunts, or small jobs on another project?
 
 No judge needs a model. To go on after a used-up quota or Ctrl-C, run it again with the same --out.
 """
@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path
 
 import config
+from benchmarks import library_jobs
 from benchmarks.real_runs import THE_MODELS_OWN_ENDINGS, VERSION, Attempt, saved_results
 from course.files import put_all
 from course.hunts.judge import Project, objection, projects
@@ -56,6 +57,11 @@ class Score:
 
 def results_of(attempt: Attempt) -> list[str]:
     return [event.text for event in attempt.events if isinstance(event, events.Returned)]
+
+
+def has_looked(attempt: Attempt) -> bool:
+    results = [event for event in attempt.events if isinstance(event, events.Returned)]
+    return any(not (result.refused or result.failed) for result in results)
 
 
 def has_seen(attempt: Attempt, text: str) -> bool:
@@ -107,7 +113,22 @@ def hunt(project: Project) -> Task:
     return Task(project.name, project.task, partial(put_all, files=project.files), judge)
 
 
-def all_tasks() -> list[Task]:
+def library_task(job: library_jobs.Job) -> Task:
+    def judge(attempt: Attempt, answer: str) -> bool:
+        if job.answer:  # a right answer counts only if the model looked, and changed nothing
+            changed = any(isinstance(event, events.Changed) for event in attempt.events)
+            return has_looked(attempt) and not changed and bool(re.search(job.answer, answer))
+        with tempfile.TemporaryDirectory() as scratch, Sandbox(scratch) as sandbox:
+            shutil.copytree(attempt.work, scratch, dirs_exist_ok=True)
+            put_all(sandbox.folder, {"test_library.py": library_jobs.FILES["test_library.py"]})
+            return sandbox.run(["python", "-c", library_jobs.STILL_WORKS + job.proof]).succeeded
+
+    return Task(job.name, job.prompt, partial(put_all, files=library_jobs.FILES), judge)
+
+
+def choose_tasks(name: str) -> list[Task]:
+    if name != "readme":
+        return list(map(library_task, library_jobs.TUNING if name == "tuning" else library_jobs.HELD_OUT))
     return [
         Task(
             "render",
@@ -128,10 +149,9 @@ def all_tasks() -> list[Task]:
 def score(task: Task, attempt: Attempt, ending: events.Finished, model: str) -> Score:
     answered = ending.status == "answered"
     solved = answered and task.judge(attempt, ending.answer)
-    did_nothing = all(result.startswith("Error:") for result in results_of(attempt))
     steps = [event for event in attempt.events if isinstance(event, events.Replied | events.Notice)]
     was_warned = bool(steps) and isinstance(steps[-1], events.Notice)  # a warning follows the answer
-    false_success = answered and not solved and did_nothing and not was_warned
+    false_success = answered and not solved and not has_looked(attempt) and not was_warned
     return Score(task.name, model, solved, false_success, ending.status, len(attempt.replies), attempt.tokens)
 
 
@@ -141,7 +161,7 @@ def benchmark(options: argparse.Namespace, console: Console) -> None:
     out = options.out.resolve()
     out.mkdir(parents=True, exist_ok=True)
     scores = {record["task"]: Score(**record) for record in saved_results(out / "results.jsonl", model)}
-    for task in all_tasks():
+    for task in choose_tasks(options.tasks):
         if task.name not in scores:
             attempt = Attempt(out / task.name)
             if not attempt.work.exists():
@@ -157,7 +177,9 @@ def benchmark(options: argparse.Namespace, console: Console) -> None:
         for name in ("solved", "false_success", "turns", "tokens")
     )
     totals = f"in {turns} turns and {tokens:,} tokens, with {false} false successes"
+    wrong = sum(each.status == "answered" and not each.solved for each in scores.values())
     console.out(f"{model}: solved {solved} of {len(scores)}, {totals}")
+    console.out(f"Unsolved, but with exit code 0: {wrong}")
 
 
 def describe(result: Score) -> str:
@@ -169,6 +191,7 @@ def describe(result: Score) -> str:
 def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True, help="a folder for the work and the results")
+    parser.add_argument("--tasks", choices=["readme", "tuning", "held-out"], default="readme")
     parser.add_argument("--model")
     parser.add_argument("--base-url")
     parser.add_argument("--max-iterations", type=count, default=config.MAX_ITERS, help="turns for each task")

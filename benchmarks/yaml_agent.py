@@ -20,8 +20,8 @@ from pathlib import Path
 import psutil
 
 from benchmarks.timing import medians_of
+from extensions.common.scripted_server import ScriptedServer
 from runtime.models.script import Json, Step, call, say
-from runtime.models.server import ScriptedServer
 from sandbox.own_files import ROOT
 
 REPLY_SECONDS, AT_ONCE, REQUESTS, ROUNDS = 0.2, 32, 1000, 11

@@ -1,7 +1,7 @@
 """A function announces what it reads, and what it is about to write or run.
 
 In a real run, the guards listen. A guard is a check that runs before each action. It can refuse a write, ask
-the user, or save a copy for --undo. To refuse, it raises an exception, so the next line does not run.
+the user, or save a copy for --undo. To refuse, it raises a Refusal, so the next line does not run.
 A function that has no `announce` parameter is safe too: the guards assume that it may change any file.
 When you call a function yourself, nobody listens, and `announce` does nothing.
 """
@@ -9,6 +9,10 @@ When you call a function yourself, nobody listens, and `announce` does nothing.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+
+class Refusal(BaseException):
+    """A guard says no. Like KeyboardInterrupt, this passes through `except Exception`, up to run_function."""
 
 
 @dataclass(frozen=True)

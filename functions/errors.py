@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import ParamSpec
 
+from functions.report import report
 from sandbox import SandboxError
 
 P = ParamSpec("P")
@@ -11,10 +12,6 @@ P = ParamSpec("P")
 
 class ToolError(Exception):
     """Its message uses relative paths, and says how to fix the call."""
-
-
-class ErrorText(str):
-    """A string that reports an error. We need this type because a file's own text may start with "Error:"."""
 
 
 def explain(error: Exception) -> str:
@@ -35,6 +32,6 @@ def errors_as_text(function: Callable[P, str]) -> Callable[P, str]:
         try:
             return function(*args, **kwargs)
         except Exception as error:
-            return ErrorText(explain(error))
+            return report(explain(error), failed=True)
 
     return wrapper

@@ -8,9 +8,8 @@ from itertools import islice
 from pathlib import Path
 
 from functions.errors import ToolError
+from sandbox.folders import walk
 
-VENDORED = {".git", ".venv", "node_modules"}
-CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"}
 PATHS_COMPARED = 5000  # when we look for the path that the model meant
 
 
@@ -104,16 +103,8 @@ def is_secret(name: str) -> bool:
     return name == ".env" or (name.startswith(".env.") and name != ".env.example")
 
 
-def is_vendored(folder: str | Path) -> bool:
-    """Whether a folder belongs to git, to npm or to a virtual environment. It is not the user's own work."""
-    markers = (os.path.join(folder, marker) for marker in ("pyvenv.cfg", "conda-meta"))
-    return os.path.basename(folder) in VENDORED or any(map(os.path.exists, markers))
-
-
 def project_files(top: Path) -> Iterator[Path]:
-    """The user's own regular files under `top`, in a fixed order. No link is followed."""
-    for parent, folders, names in os.walk(top):
-        folders[:] = sorted(n for n in folders if n not in CACHES and not is_vendored(Path(parent, n)))
-        for path in (Path(parent, name) for name in sorted(names) if not is_secret(name)):
-            if os.path.isfile(path) and not os.path.islink(path):
-                yield path
+    """The user's own regular files under `top`, in a fixed order."""
+    for name, item in walk(top):
+        if item.is_file(follow_symlinks=False) and not is_secret(item.name):
+            yield top / name

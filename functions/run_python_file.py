@@ -10,6 +10,7 @@ import config
 from functions.actions import Announce, Command, to_nobody
 from functions.errors import ToolError, errors_as_text
 from functions.paths import as_argument, resolve, suggest_paths
+from functions.report import report_command
 from functions.running_tests import needs_test_runner, no_test_ran, pytest_environment, run_tests
 from sandbox import Sandbox
 from sandbox.process import Completed
@@ -68,8 +69,7 @@ def run_python_file(
     # A run passes in its own sandbox. If there is none, we make one for this call.
     with nullcontext(sandbox) if sandbox else Sandbox(working_directory) as sandbox:
         done = run_tests(sandbox, words, timeout) if as_tests else run_python(sandbox, words, timeout)
-    # Small models copy the paths in a traceback into their next call, so we make them relative.
-    return done.describe("Python file").replace(f'File "{sandbox.folder}/', 'File "')
+    return report_command(done, "Python file")
 
 
 def find_script(working_directory: str | Path, file_path: str) -> Path:

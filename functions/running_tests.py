@@ -22,7 +22,6 @@ PYTEST_SETTINGS = {  # the files that pytest looks in, and the text that starts 
     "pytest.ini": "", ".pytest.ini": "", "pytest.toml": "", ".pytest.toml": "",
     "pyproject.toml": "[tool.pytest", "tox.ini": "[pytest]", "setup.cfg": "[tool:pytest]",
 }  # fmt: skip
-MISSING_SETUP = r"fixture '.*' not found|not found in `markers`|No module named|not natively supported"
 
 
 def is_test_file(path: Path) -> bool:
@@ -31,36 +30,43 @@ def is_test_file(path: Path) -> bool:
 
 def needs_test_runner(path: Path) -> bool:
     """A file that only defines tests needs a runner. As a script, it would test nothing and exit with 0."""
-    if path.is_dir():
-        return True
-    return is_test_file(path) and defines_tests(path) and not starts_itself(path)
+    return path.is_dir() or (defines_tests(path) and not starts_itself(path))
 
 
 def defines_tests(path: Path) -> bool:
-    nodes = _syntax_nodes(path)
-    if not nodes:  # the file is broken, or was written for a newer Python than ours
-        return b"def test" in path.read_bytes()
-    functions = (node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
-    classes = (node for node in nodes if isinstance(node, ast.ClassDef))  # their tests may be inherited
-    class_names = (name for node in classes for name in (node.name, *map(ast.unparse, node.bases)))
-    return any(name.startswith("test") for name in functions) or any("Test" in name for name in class_names)
+    if not (module := _parse(path)):
+        return bool(re.search(rb"(?m)^\s*(async )?def test_", path.read_bytes()))
+    return any(map(_is_test, module.body))
 
 
 def starts_itself(path: Path) -> bool:
-    """Whether the file has an `if __name__ == "__main__":` block, or calls `unittest.main()`."""
-    nodes = _syntax_nodes(path)
-    if not nodes:
+    """Whether the file has an `if __name__ == "__main__":` block, or calls its tests itself."""
+    if not (module := _parse(path)):
         return b"__main__" in path.read_bytes()
-    conditions = [ast.unparse(node.test) for node in nodes if isinstance(node, ast.If)]
-    calls = [ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call)]
-    return any("__name__" in text and "__main__" in text for text in conditions) or "unittest.main" in calls
+    conditions = (ast.unparse(node.test) for node in module.body if isinstance(node, ast.If))
+    starters = {"unittest.main", *(getattr(node, "name", "") for node in module.body if _is_test(node))}
+    scripts = [node for node in module.body if not _is_test(node)]
+    calls = {
+        ast.unparse(node.func) for top in scripts for node in ast.walk(top) if isinstance(node, ast.Call)
+    }
+    return any("__main__" in text for text in conditions) or bool(starters & calls)
 
 
-def _syntax_nodes(path: Path) -> list[ast.AST]:
+def _parse(path: Path) -> ast.Module | None:
     try:
-        return list(ast.walk(ast.parse(path.read_bytes())))
-    except (SyntaxError, ValueError, RecursionError):
-        return []
+        return ast.parse(path.read_bytes())
+    except (SyntaxError, ValueError, RecursionError):  # it is broken, or needs a newer Python than ours
+        return None
+
+
+def _is_test(node: ast.stmt) -> bool:
+    """The names that the test runners themselves look for."""
+    if isinstance(node, ast.ClassDef):
+        names = [node.name, *map(ast.unparse, node.bases)]
+        has_test_name = any(re.search(r"\bTest(?![a-z])|Tests?(Case|Mixin)?$", name) for name in names)
+        return bool(node.bases and has_test_name) or (has_test_name and any(map(_is_test, node.body)))
+    is_function = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+    return is_function and bool(re.match(r"test(?![a-z])", getattr(node, "name", "")))
 
 
 def run_tests(sandbox: Sandbox, words: Sequence[str], timeout: float) -> Completed:
@@ -70,6 +76,8 @@ def run_tests(sandbox: Sandbox, words: Sequence[str], timeout: float) -> Complet
     done = name_the_runner(sandbox, sandbox.run(command, timeout, readable=[UNITTEST_RUNNER], env=env))
     # The exit code is also 0 if every test was skipped, or if the code under test called sys.exit(0).
     some_passed = re.search(r"\b[1-9]\d* (passed|xfailed|xpassed)|Ran [1-9]\d* test", done.longer_output)
+    if counts := re.findall(r"(?m)^=* ?(\d+ (?:passed|failed|error|skipped).*?) in [\d.]+s", done.stdout):
+        done = replace(done, summary=counts[-1])
     return no_test_ran(done) if done.code == NO_TEST_RAN or (done.succeeded and not some_passed) else done
 
 
@@ -90,14 +98,9 @@ def runner_arguments(sandbox: Sandbox, folder: Path, words: Sequence[str]) -> li
 def name_the_runner(sandbox: Sandbox, done: Completed) -> Completed:
     if not sandbox.interpreter.has_pytest:
         return done.noting("[Run with unittest, as pytest is not installed.]")
-    if (
-        not done.succeeded
-        and re.search(MISSING_SETUP, done.longer_output)
-        and _has_outer_setup(sandbox.folder)
-    ):
+    if not done.succeeded and sandbox.confined and _has_outer_setup(sandbox.folder):
         fact = "The sandbox hides the pytest settings, conftest.py or package above the working directory."
-        sandbox.advise(f"{fact} If the tests need them, give --working-dir that higher folder.")
-        done = done.noting(f"[{fact} If the tests need them, tell the user.]")
+        done = done.noting(f"[{fact} If the tests need them, the user must give --working-dir that folder.]")
     return done.noting("[Run with pytest.]")
 
 

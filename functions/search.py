@@ -8,6 +8,7 @@ from pathlib import Path
 
 import config
 from functions.paths import project_files
+from functions.report import plural, report
 from functions.text import NotTextError, open_text
 
 LINE_WIDTH = 160  # a longer line is shortened around its match
@@ -42,6 +43,7 @@ def search(folder: str | Path, top: Path, wanted: str) -> str:
             lines.append(f"[...Only the first {len(lines)} matches are shown. Narrow the text or directory.]")
             break
 
+    summary = plural(min(len(lines), config.MAX_MATCHES), "match", "es")
     if not lines:
         lines.append(f'No match for "{wanted}". The search is exact, and letter case counts.')
         if matching_names:
@@ -49,7 +51,7 @@ def search(folder: str | Path, top: Path, wanted: str) -> str:
     for reason, names in skipped.items():
         names.sort(key=lambda name: not name.endswith((".py", ".txt", ".md", ".csv")))  # before any images
         lines.append(f"[Not searched, as they are {reason}: {_some_of(names)}]")
-    return "\n".join(lines)
+    return report("\n".join(lines), summary)
 
 
 def _some_of(names: list[str]) -> str:

@@ -10,7 +10,6 @@ import config
 from runtime import events
 from runtime.history import History, user_turn
 from runtime.models.base import Model
-from runtime.outcome import CANCELLED, StopError
 from runtime.tools import Tool
 from runtime.turn import Guard, Turn
 
@@ -64,13 +63,8 @@ class Agent:
             history.append(user_turn(prompt))
             self.emit(events.Prompted(history[-1]))
 
-    def each_turn(self) -> Iterator[Turn]:
-        """Yield turns until the budget is spent. After a turn that ends the loop, raise StopError."""
-        for number in self.turns:
-            turn = Turn(self.tools, self.guards, number, self.emit, self.cancel)
-            yield turn
-            if stop := CANCELLED if self.cancel.is_set() else turn.stop:
-                raise StopError.of(stop)
+    def start_turn(self, number: int) -> Turn:
+        return Turn(self.tools, self.guards, number, self.emit, self.cancel)
 
     def notify(self, text: str) -> None:
         self.emit(events.Notice(text))

@@ -7,7 +7,7 @@ from typing import Any
 
 from google.genai import types
 
-from runtime.tools import RefusedError
+from functions.errors import ToolError
 
 INVALID_JSON = "invalid_json_arguments"  # holds arguments that a server sent, and that could not be parsed
 COMBINERS = ("oneOf", "anyOf", "allOf", "$ref", "if", "patternProperties")
@@ -19,6 +19,10 @@ PYTHON_TYPES: dict[str, tuple[type, ...]] = {
     "array": (list,),
     "object": (dict,),
 }
+
+
+class WrongCallError(ToolError):
+    """The name or the arguments of a call are wrong, so it is not run."""
 
 
 def json_schema(declaration: types.FunctionDeclaration) -> dict[str, Any]:
@@ -52,7 +56,7 @@ def check_arguments(declaration: types.FunctionDeclaration, given: dict[str, Any
     is_open = "properties" not in schema or any(word in schema for word in COMBINERS)
     takes_others = schema.get("additionalProperties", is_open)
     if INVALID_JSON in given:
-        raise RefusedError("the arguments were not a valid JSON object. Send the call again, as valid JSON.")
+        raise WrongCallError("the arguments were not a valid JSON object. Send the call again, as JSON.")
 
     # Models often send null for an argument that they mean to leave out.
     args = {
@@ -75,7 +79,7 @@ def check_arguments(declaration: types.FunctionDeclaration, given: dict[str, Any
             problems.append(str(error))
     if problems:
         usage = ", ".join(name if name in required else f"{name} (optional)" for name in properties)
-        raise RefusedError(f"{'; '.join(problems)}. {declaration.name} takes: {usage or 'no arguments'}.")
+        raise WrongCallError(f"{'; '.join(problems)}. {declaration.name} takes: {usage or 'no arguments'}.")
     return args
 
 

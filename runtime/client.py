@@ -4,7 +4,6 @@ It sends each request to the agent's model: Gemini, an OpenAI-compatible server,
 either a usable reply or a StopError, because the client deals with all that can go wrong in between:
 
 - After a temporary error or an unusable reply, it asks again. A retry is not a turn.
-- If the model wrote a call as text, it makes that a real call.
 - If the history is too long, or has calls that this server refuses, it sends a changed copy.
 """
 
@@ -21,7 +20,7 @@ from runtime.models import base
 from runtime.models.base import ModelError, TransientError
 from runtime.models.responses import checked_reply, tokens_in
 from runtime.models.shortening import KEPT, longest_new_result, shorten
-from runtime.models.text_calls import calls_as_text, make_calls_real, retell_calls
+from runtime.models.text_calls import retell_calls
 from runtime.outcome import CANCELLED, StopError
 
 LONGEST_WAIT = 300  # seconds; a person would rather resume later than wait longer
@@ -64,7 +63,7 @@ class Client:
             try:
                 sent = [*self._copy_to_send(contents), *correction]
                 response = self.agent.model.generate_content(model=model, contents=sent, config=config)
-                accepted = self._accept(response, contents, config)
+                accepted = self._accept(response)
                 if correction and not accepted.function_calls:  # a small model then invents the result
                     self.agent.notify(CALL_GIVEN_UP)
                 return accepted
@@ -84,15 +83,10 @@ class Client:
             history = shortened.history
             for guard in self.agent.guards:
                 guard.forget(shortened.hidden)
-        history = calls_as_text(history)
         return [*retell_calls(history[: self.retold]), *history[self.retold :]]
 
-    def _accept(
-        self, response: types.GenerateContentResponse, history: History, config: types.GenerateContentConfig
-    ) -> Response:
+    def _accept(self, response: types.GenerateContentResponse) -> Response:
         reply = checked_reply(response)
-        if not calls_in(reply):
-            reply = make_calls_real(reply, base.declarations_of(config), history)
         candidate = (response.candidates or [])[0]
         candidate.content = reply
         self.agent.emit(events.Replied(reply, tokens_in(response)))

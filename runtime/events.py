@@ -88,6 +88,8 @@ class Returned(Event):
     text: str
     refused: bool
     failed: bool = False  # the call was run, and ended in an error
+    summary: str = ""  # a few words for a person, such as "3 matches"
+    exit_code: int = 0  # of the command that the call ran
 
 
 @dataclass(frozen=True)

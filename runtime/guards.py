@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from functions.actions import Action, Command, Read, Write
+from functions.actions import Action, Command, Read, Refusal, Write
 from functions.text import digest, fingerprint
 from runtime.arguments import json_schema
 from runtime.diffs import unified_diff
 from runtime.events import Emit, Seen, ignore
 from runtime.history import call_key
 from runtime.outcome import Outcome
-from runtime.tools import RefusedError, Result
+from runtime.tools import Result
 from runtime.turn import Call, Guard
 
 DURATION = re.compile(r"\b\d+(\.\d+)? ?(ms|s|secs?|seconds?)\b")
@@ -65,10 +65,10 @@ class ConfirmGuard(Guard):
             choice = self.ask("Type y, n or a: ", "").lower()
         if choice.startswith("n"):
             reason = self.ask("Tell the model why (optional): ", "")
-            raise RefusedError(f"the user refused this call. {reason}".strip())
+            raise Refusal(f"the user refused this call. {reason}".strip())
         self.allow_all = choice.startswith("a")
         if path and fingerprint(path) != shown:
-            raise RefusedError("the file changed while the user was asked. Read it again.")
+            raise Refusal("the file changed while the user was asked. Read it again.")
 
     def describe(self, call: Call) -> str:
         match call.action:
@@ -155,10 +155,10 @@ class OverwriteGuard(Guard):
                 self.just_read[page.path] = call.turn.number
             self.learn(page.path, version, list(reading.pages))
 
-    def refusal(self, call: Call, path: Path) -> RefusedError:
+    def refusal(self, call: Call, path: Path) -> Refusal:
         parameters = json_schema(call.tool.declaration).get("properties", {}) if call.tool else {}
         edit = "Edit part of it with old_content" if "old_content" in parameters else "Edit part of it"
-        return RefusedError(
+        return Refusal(
             f'"{path.relative_to(self.folder)}" was not replaced, because you have not seen all of '
             f"it as it now stands. {edit}, or read on to its end and write in a later turn."
         )

@@ -1,6 +1,7 @@
 """What the system prompt says about the user's project: the time limit, the files, and AGENTS.md."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice, zip_longest
@@ -8,11 +9,12 @@ from pathlib import Path
 
 import config
 from functions.errors import ToolError, explain
-from functions.paths import CACHES, is_vendored, resolve_for_reading
+from functions.paths import resolve_for_reading
 from functions.text import open_text
 from runtime.runs.run import Run
+from sandbox.folders import Item, is_own_work, walk
 
-ENTRIES_LOOKED_AT = 2000  # so that a huge project does not delay the start
+ITEMS_LOOKED_AT = 10_000  # so that a huge project does not delay the start
 
 
 def describe_project(run: Run) -> str:
@@ -26,43 +28,33 @@ def describe_project(run: Run) -> str:
 
 def list_files(folder: Path) -> str:
     """A small model guesses paths unless it is told them, and a strong one would spend a turn on asking."""
-    names: list[str] = []
-    entries = _entries_from_the_top(folder)
-    is_complete = True
-    for path in islice(entries, ENTRIES_LOOKED_AT):
-        name = path.relative_to(folder).as_posix() + ("/" if os.path.isdir(path) else "")
-        if len("\n".join([*names, name])) > config.MAX_FILE_LIST_CHARS:
+    found = list(
+        islice(walk(folder, lambda item: is_own_work(item) and item.name[0] != "."), ITEMS_LOOKED_AT)
+    )
+    is_complete, names = len(found) < ITEMS_LOOKED_AT, list[str]()
+    for name, item in _fairly(found):
+        is_folder = item.is_dir(follow_symlinks=False)
+        if item.name[0] == "." or item.is_symlink() or not name.isprintable():
+            continue
+        if len("\n".join([*names, name])) >= config.MAX_FILE_LIST_CHARS:
             is_complete = False
             break
-        if name.isprintable() and (os.path.isdir(path) or _is_text(path)):
-            names.append(name)
-    if not names:
-        return ""
+        if is_own_work(item) if is_folder else _is_text(folder / name):
+            names.append(f"{name}/" if is_folder else name)
     # A folder needs no line of its own if something in it is listed.
     shown = sorted(set(names) - {f"{Path(name).parent.as_posix()}/" for name in names})
-    is_complete = is_complete and next(entries, None) is None
     heading = "The text files are:" if is_complete else "Some of the files and directories (there are more):"
-    return "\n".join([heading, *shown])
+    return "\n".join([heading, *shown]) if shown else ""
 
 
-def _entries_from_the_top(folder: Path) -> Iterator[Path]:
-    """The top folder's entries come first. After that the subfolders take turns, so that a large one such
-    as docs/ cannot fill the list."""
-    top = list(_entries_of(folder))
-    yield from sorted(top, key=os.path.isfile)  # its folders first, in case it has very many files
-    subfolders = [_entries_from_the_top(path) for path in top if os.path.isdir(path)]
-    for one_of_each in zip_longest(*subfolders):
+def _fairly(found: list[tuple[str, Item]]) -> Iterator[tuple[str, Item]]:
+    """The top folder comes first. Then the subfolders take turns, so that none can fill the list."""
+    groups = defaultdict(list)
+    for name, item in found:
+        groups[name.partition("/")[0] if "/" in name else ""].append((name, item))
+    yield from sorted(groups.pop("", []), key=lambda pair: pair[1].is_file(follow_symlinks=False))
+    for one_of_each in zip_longest(*groups.values()):
         yield from filter(None, one_of_each)
-
-
-def _entries_of(folder: Path) -> Iterator[Path]:
-    """Hidden entries, links, caches and installed packages are left out."""
-    with suppress(OSError):
-        for name in sorted(os.listdir(folder))[:ENTRIES_LOOKED_AT]:
-            path = folder / name
-            is_installed = os.path.isdir(path) and is_vendored(path)
-            if not (name.startswith(".") or name in CACHES or os.path.islink(path) or is_installed):
-                yield path
 
 
 def _is_text(path: Path) -> bool:

@@ -1,65 +1,104 @@
-"""Refuses the well-known slips with which a model destroys text that it meant to keep.
+"""A guard against the slips with which a model destroys text that it meant to keep.
 
-These rules apply to every call from a model, even where there are no guards.
+It judges a write by the file before and after, and never by what a comment's words mean.
 """
 
 import re
-from typing import Any
+from collections import Counter
+from dataclasses import replace
 
-from functions.actions import Action, Command, Write
+from functions.actions import Action, Command, Refusal, Write
+from functions.report import plural
+from runtime.diffs import short_list
 from runtime.settings import MASK
-from runtime.tools import RefusedError
+from runtime.tools import Result
+from runtime.turn import Call, Guard
 
-# The parts of a line that stands for text which the model did not repeat.
-COMMENT = r"(#+|//|\{?/\*|<!--|--|;|[(\[])\s*[(\[]?\s*(the |all |keep (the )?)?"
-DOTS = r"(\.\.\.|…)"
-THE_REST = r"(rest|remainder|remaining|existing|previous|other|original|everything else)\b"
-UNCHANGED = r"(unchanged|the same|same as (before|above)|as before|as is|omitted|not shown|shortened)\b"
-CODE = r"(file|code|module|class(es)?|functions?|methods?|imports?|tests?|contents?|implementation)"
-PLACEHOLDER = re.compile(
-    "|".join(
-        [
-            rf"\s*{COMMENT}{DOTS}.*\b({THE_REST}|{UNCHANGED})",  # a comment: ... existing code ...
-            rf"\s*{DOTS} \(?(the )?({THE_REST}|{UNCHANGED}) \w",  # the same, but not as a comment
-            rf"\s*{COMMENT}{THE_REST}.{{0,50}}({UNCHANGED}|here|{DOTS})\W*$",  # other methods stay the same
-            rf"\s*{COMMENT}(rest of( \w+){{0,2}}|existing|remaining|unchanged) {CODE}\W*$",  # rest of file
-            rf"\s*{COMMENT}({DOTS}|({CODE} (\w+ )?)?{UNCHANGED})\W*$",  # a comment that says only "..."
-            r'.*\[\.\.\.File ".*" truncated at',  # our own notice, copied from a result
-        ]
-    ),
-    re.IGNORECASE,
+MANY_LINES = 4  # a placeholder stands for this many lost lines, or for half of a short file
+LONGEST_COMMENT = 300  # characters
+ELLIPSIS = r"(\.\.\.|…|。。。)"
+COMMENT_WITH_ELLIPSIS = re.compile(
+    rf"""(^|[\s{{])(#|//|/\*|\(\*|<!--|--|;|%|\"\"\").*{ELLIPSIS}"""
+    rf"|^[(\[]{ELLIPSIS}( .*)?[)\]]$|^{ELLIPSIS} (?!\w+[(.=])\S"  # in prose, which has no comment sign
+    r'|\[\.\.\.File "'  # our own notice, copied from a result
+)
+DEFINITION = re.compile(
+    r"(?:[a-z]+ ){0,3}(?:def|class|function|func|fn|struct|interface) "  # the keyword
+    r"(?:\([^)]*\) )?(\w+)(?= ?[(:{<\[]|.*\{$)"
 )
 MASK_PROBLEM = (
     f"nothing was changed: {MASK} stands for a real key, which was hidden from you. "
     "Edit only the lines around it, and leave its own line alone."
 )
+EMPTY_OLD_CONTENT = (
+    "nothing was changed: old_content is empty, and the file has text. To add text, put a line of the file "
+    "in old_content, and that line and your text in content. To replace the whole file, "
+    "leave out old_content."
+)
 
 
-def refuse_slips(args: dict[str, Any], action: Action | None) -> None:
-    if isinstance(action, Command) and any(MASK in word for word in action.words):
-        raise RefusedError(MASK_PROBLEM)
-    if not isinstance(action, Write):
-        return
-    sent = "\n".join(value for value in args.values() if isinstance(value, str))
-    placeholders = [line for line in sent.splitlines() if len(line) < 300 and PLACEHOLDER.match(line)]
-    has_empty_old_content = args.get("old_content") == ""
-    if not (placeholders or has_empty_old_content or MASK in sent):
-        return
+class SlipGuard(Guard):
+    def __init__(self) -> None:
+        self.loss = ""  # what the current write takes out of its file
 
-    old = action.path.read_text("utf-8", errors="replace") if action.path.exists() else ""
-    new = action.data.decode(errors="replace")
-    if has_empty_old_content and old.strip():
-        raise RefusedError(
-            "nothing was changed: old_content is empty, and the file has text. To add text, put a line of "
-            "the file in old_content, and that line and your text in content. To replace the whole file, "
-            "leave out old_content."
-        )
-    if new.count(MASK) > old.count(MASK):
-        raise RefusedError(MASK_PROBLEM)
-    added = [line.strip() for line in placeholders if new.count(line.strip()) > old.count(line.strip())]
-    lost = {line.strip() for line in old.splitlines()} - {line.strip() for line in new.splitlines()}
-    if added and any(line and not PLACEHOLDER.match(line) for line in lost):
-        raise RefusedError(
-            f'nothing was changed: the line "{added[0]}" would be written as it is, and the text that it '
-            "stands for would be lost. Send all of the text, or edit only the lines that change."
-        )
+    def before(self, call: Call, action: Action | None) -> None:
+        if isinstance(action, Command) and any(MASK in word for word in action.words):
+            raise Refusal(MASK_PROBLEM)
+        if not isinstance(action, Write):
+            return
+        old = action.path.read_text("utf-8-sig", "replace") if action.path.exists() else ""
+        new = action.data.decode("utf-8-sig", "replace")
+        if call.args.get("old_content") == "" and old.strip():
+            raise Refusal(EMPTY_OLD_CONTENT)
+        if new.count(MASK) > old.count(MASK):
+            raise Refusal(MASK_PROBLEM)
+        old_lines, new_lines = _lines(old), _lines(new)
+        if placeholder := find_placeholder(old_lines, new_lines):
+            raise Refusal(
+                f'nothing was changed: the line "{placeholder}" would be written as it is, and the text that '
+                "it stands for would be lost. Send all of the text, or edit only the lines that change."
+            )
+        self.loss = describe_loss(old_lines, new_lines)
+
+    def after(self, call: Call, result: Result) -> Result:
+        loss, self.loss = self.loss, ""
+        return result if result.refused or result.failed else replace(result, text=result.text + loss)
+
+
+def _lines(text: str) -> list[str]:
+    """Blank lines and indentation say nothing about what is lost."""
+    return list(filter(None, map(str.strip, text.splitlines())))
+
+
+def describe_loss(old: list[str], new: list[str]) -> str:
+    gone, added = Counter(old) - Counter(new), Counter(new) - Counter(old)
+    names = list(_definitions(gone) - _definitions(added))
+    if not names and gone.total() <= added.total():
+        return ""  # lines were changed, and none is missing
+    definitions = f" These definitions are gone: {short_list(names)}." if names else ""
+    return f"\n[{plural(gone.total(), 'line')} removed, {added.total():,} added.{definitions}]"
+
+
+def _definitions(lines: Counter[str]) -> Counter[str]:
+    return Counter(found[1] for line in lines.elements() if (found := DEFINITION.match(line)))
+
+
+def find_placeholder(old: list[str], new: list[str]) -> str | None:
+    """A new comment with an ellipsis, in a place where the file loses many lines."""
+    in_old, in_new = Counter(old), Counter(new)
+    # A line that each version has once tells us where we are in both.
+    landmarks = {line: at for at, line in enumerate(old) if in_old[line] == in_new[line] == 1}
+    landmarks[""] = len(old)  # the end of the file
+    start, written = 0, list[str]()
+    for line in [*new, ""]:
+        if line not in landmarks:
+            written.append(line)
+            continue
+        added = [each for each in written if in_new[each] > in_old[each]]
+        comments = [each for each in added if COMMENT_WITH_ELLIPSIS.search(each[-LONGEST_COMMENT:])]
+        if comments:
+            lost = sum(in_old[each] > in_new[each] for each in old[start : landmarks[line]])
+            if lost - (len(written) - len(comments)) >= min(MANY_LINES, len(old) / 2):
+                return comments[0]
+        start, written = landmarks[line] + 1, []
+    return None

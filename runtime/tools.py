@@ -1,14 +1,14 @@
 """A Tool is a function together with its declaration. A Result is what one call of it gives the model."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
 from google.genai import types
 
-from functions.errors import ToolError
+from functions.report import Report
 from runtime.outcome import Outcome
 
 
@@ -19,24 +19,18 @@ class Result:
     changed: bool = False  # the call changed something, such as a file, a web page or a table
     stop: Outcome | None = None  # if set, the loop ends with this outcome
     failed: bool = False  # the call was run, and ended in an error
+    summary: str = ""  # a few words for a person, such as "3 matches"
+    exit_code: int = 0  # of the command that the call ran
 
 
 NOT_RUN = Result("Error: this call was not run, because the run stopped before it.", refused=True)
 
 
-class RefusedError(ToolError):
-    """The call will not be run. With `stop`, the loop ends too."""
-
-    def __init__(self, reason: str, stop: Outcome | None = None) -> None:
-        super().__init__(reason)
-        self.result = Result(f"Error: {reason}", refused=True, stop=stop)
-
-
-class UnknownFunctionError(RefusedError):
-    def __init__(self, name: str, known: Iterable[str]) -> None:
-        names = ", ".join(known)
-        advice = f"Use one of: {names}." if names else "There are no functions now: answer in words."
-        super().__init__(f"Unknown function: {name}. {advice}")
+def as_result(value: str | Result) -> Result:
+    """A function may return a Result, a Report, or a plain string."""
+    if isinstance(value, Report):
+        return Result(str(value), failed=value.failed, summary=value.summary, exit_code=value.exit_code)
+    return value if isinstance(value, Result) else Result(str(value))
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,11 @@
 Installed packages keep their bytecode, as they do outside. Only the project's own can be out of date.
 """
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-NOT_THE_PROJECTS = {".git", "node_modules", "site-packages"}
+from sandbox.folders import is_vendored, walk
 
 
 @contextmanager
@@ -27,14 +26,11 @@ def fresh_bytecode(folder: Path) -> Iterator[None]:
                     path.unlink() if path.suffix == ".pyc" else path.rmdir()
 
 
-def _cache_entries(folder: Path) -> Iterator[Path]:
-    """Each .pyc file, and after them the __pycache__ folder that holds them."""
-    for parent, folders, names in os.walk(folder):
-        is_environment = parent != str(folder) and ("pyvenv.cfg" in names or "conda-meta" in folders)
-        folders[:] = [] if is_environment else [name for name in folders if name not in NOT_THE_PROJECTS]
-        if os.path.basename(parent) == "__pycache__":
-            yield from (Path(parent, name) for name in names if name.endswith(".pyc"))
-            yield Path(parent)
+def _cache_entries(folder: Path) -> list[Path]:
+    """Each .pyc file, and after them the __pycache__ folders that hold them."""
+    items = [item for _, item in walk(folder, lambda item: not is_vendored(item.path))]
+    found = [Path(item.path) for item in reversed(items) if item.name.endswith((".pyc", "__pycache__"))]
+    return [path for path in found if "__pycache__" in (path.name, path.parent.name)]
 
 
 def _may_hide_an_edit(bytecode: Path) -> bool:

@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,7 +34,6 @@ class Interpreter:
     path: Path
     folders: list[Path]
     has_pytest: bool
-    search_path: Sequence[str] = ()
 
 
 def choose_python(folder: Path) -> tuple[Path, str]:
@@ -84,7 +83,7 @@ def ask_interpreter(python: Path, run_confined: Callable[[list[str], list[Path]]
     try:
         prefix, base_prefix, has_pytest, search_path = ast.literal_eval(answer.stdout.splitlines()[-1])
         folders = _folders([*prefixes, prefix, base_prefix], search_path)
-        return Interpreter(python, folders, has_pytest, search_path)
+        return Interpreter(python, folders, has_pytest)
     except (ValueError, IndexError, TypeError, SyntaxError):
         reason = (answer.stopped or answer.stderr.strip() or "it did not answer as Python 3 does")[-300:]
         raise SandboxError(

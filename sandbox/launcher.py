@@ -1,9 +1,9 @@
 """Gives up rights that cannot be taken back, then becomes the command. Run with `python -I -S`.
 
-Usage: launcher.py MEMORY ABI NAMESPACES NETWORK PORT CHANNEL [rPATH | wPATH]... -- COMMAND...
+Usage: launcher.py MEMORY ABI NAMESPACES NETWORK [rPATH | wPATH]... -- COMMAND...
 ABI is the newest Landlock version to use, or 0 for the memory limit alone. NAMESPACES and NETWORK are 1
-if they are allowed. PORT and CHANNEL are for forwarding.py, or 0. The launcher starts before every script,
-so it imports very little. The numbers are from the kernel's header files.
+if they are allowed. The launcher starts before every script, so it imports very little.
+The numbers are from the kernel's header files.
 """
 
 import ctypes
@@ -74,13 +74,6 @@ def private_terminals() -> list[str]:
     except OSError:
         return []
     return ["w/dev/pts", "w/dev/ptmx"]
-
-
-def send_listener(port: int, channel: int) -> None:
-    import socket  # few commands need it, and it is slow to import
-
-    with socket.socket(fileno=channel) as agent, socket.create_server(("127.0.0.1", port)) as listener:
-        socket.send_fds(agent, [b"."], [listener.fileno()])
 
 
 def landlock_abi() -> int:
@@ -156,9 +149,9 @@ def drop_capabilities() -> None:
 
 
 def main(arguments: list[str]) -> None:
-    memory, abi, namespaces, network, port, channel = map(int, arguments[:6])
+    memory, abi, namespaces, network = map(int, arguments[:4])
     split = arguments.index("--")
-    grants, command = arguments[6:split], arguments[split + 1 :]
+    grants, command = arguments[4:split], arguments[split + 1 :]
     if sys.platform == "linux":
         ceiling = resource.getrlimit(resource.RLIMIT_DATA)[0]
         memory = memory if ceiling == resource.RLIM_INFINITY else min(memory, ceiling)
@@ -169,8 +162,6 @@ def main(arguments: list[str]) -> None:
             grants += private_terminals()
         if reach == "loopback":
             start_loopback()
-        if port:
-            send_listener(port, channel)
         call("prctl", PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0)  # even `kill -9` of the agent ends the script
         if abi:
             confine(abi, reach, grants)

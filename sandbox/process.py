@@ -28,6 +28,11 @@ class Completed:
     notes: tuple[str, ...] = ()  # what we add, for the model
     ended_background: bool = False  # it exited while processes that it started still ran, and we ended them
     longer_output: str = field(default="", repr=False, compare=False)  # both streams, with less cut out
+    summary: str = ""  # a few words for a person, such as "2 failed"
+
+    @property
+    def timed_out(self) -> bool:
+        return self.stopped not in ("", "cancelled")
 
     @property
     def succeeded(self) -> bool:

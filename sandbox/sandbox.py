@@ -11,19 +11,17 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from threading import Event
 from typing import Self
 
 import config
-from sandbox import denials
+from sandbox import hints
 from sandbox.access import SYSTEM_READABLE, SYSTEM_WRITABLE, environment, worktree_repository
 from sandbox.bytecode import fresh_bytecode
 from sandbox.errors import SandboxError
-from sandbox.forwarding import forwarding
 from sandbox.interpreter import Interpreter, ask_interpreter, behind_shim, choose_python, own_interpreter
 from sandbox.own_files import ROOT
 from sandbox.process import Completed, run_process
@@ -51,6 +49,7 @@ class Sandbox:
     notify: Callable[[str], None] | None = None  # for advice to the person
     cancel: Event | None = None
     newest_abi: int = 99  # a lower one makes this kernel behave as an older one
+    has_explained_itself: bool = False  # the model is told of the sandbox at the first failure only
     _advised: set[str] = field(default_factory=set, init=False)
 
     def __enter__(self) -> Self:
@@ -150,18 +149,11 @@ class Sandbox:
         writable: Sequence[Path] | None = None,
         env: Mapping[str, str] | None = None,
         output_limit: int = config.MAX_CHARS,
-        forward_port: int = 0,
+        pass_fds: Sequence[int] = (),
         cwd: Path | None = None,
     ) -> Completed:
-        """Run a command in the working directory, which it can write to unless `writable` names others.
-
-        With `forward_port`, the command reaches the caller's TCP server on that port of 127.0.0.1, under the
-        same address, and nothing else outside. That needs `has_private_loopback`. Where the command shares
-        the machine's network, it reaches the server anyway, and the argument is ignored.
-        """
+        """Run a command in the working directory, which it can write to unless `writable` names others."""
         python = self.interpreter
-        if forward_port and not (self.has_private_loopback or self._shares_network):
-            raise SandboxError("a port cannot be forwarded, since this system allows no private loopback")
         env = {"PATH": f"{python.path.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}", **(env or {})}
         with fresh_bytecode(self.folder):
             done = self._launch(
@@ -172,32 +164,17 @@ class Sandbox:
                 timeout=timeout,
                 env=env,
                 output_limit=output_limit,
-                port=forward_port if self.has_private_loopback else 0,
+                pass_fds=pass_fds,
                 cwd=cwd,
             )
-        return self._explain(done, env)
-
-    def _explain(self, done: Completed, env: Mapping[str, str]) -> Completed:
-        """If the sandbox may have caused a failure, tell both the model and the person."""
-        output = done.longer_output
-        if done.succeeded and not denials.shows_failure(output):
-            return done
-        if done.stopped.startswith("timed out"):
-            self.advise(f"A script {done.stopped}. --timeout sets that limit.")
-        found = denials.find_limits(output, {**environment(self.scratch, self._shares_network), **env})
-        if self.confined:
-            found += denials.find_denials(output, self.folder, self.network)
-        if "ModuleNotFoundError" in output:
-            python = self.interpreter
-            self.advise(f"A script missed a module. It ran on {python.path}; --python chooses another.")
-            found += denials.find_hidden_imports(output, self.folder, python) if self.confined else []
-        for denial in found:
-            self.advise(denial.for_person)
-            done = done.noting(denial.for_model)
-        if denials.NETWORK in found and not self.has_private_loopback:
-            why = f"that needs namespaces, which this system does not allow ({self._namespace_problem})"
-            self.advise(f"A script cannot even reach a server of its own: {why}.")
-            done = done.noting(f"[A script cannot even reach a server of its own: {why}.]")
+        # Small models copy the paths in a traceback into their next call, so we make them relative.
+        inside = f'File "{self.folder}{os.sep}'
+        done = replace(done, stderr=done.stderr.replace(inside, 'File "'))
+        for advice in hints.flags_that_may_help(done, self.confined, self.network):
+            self.advise(advice)
+        if self.confined and not (done.succeeded or self.has_explained_itself):
+            self.has_explained_itself = True
+            return done.noting(hints.what_is_hidden(self.network, self.has_private_loopback))
         return done
 
     def _launch(
@@ -210,18 +187,16 @@ class Sandbox:
         timeout: float = SETUP_TIMEOUT,
         env: Mapping[str, str] | None = None,
         output_limit: int = config.MAX_CHARS,
-        port: int = 0,
+        pass_fds: Sequence[int] = (),
         cwd: Path | None = None,
     ) -> Completed:
         writable = [*writable, self.scratch]
         if self.confined and sys.platform == "darwin":
             command = [*sandbox_exec(readable, writable, self.network), *command]
         abi = self.newest_abi if self.confined else 0
-        settings = [config.MAX_MEMORY_BYTES, abi, int(namespaces), int(self.network), port]
+        settings = [config.MAX_MEMORY_BYTES, abi, int(namespaces), int(self.network)]
         grants = [f"r{path}" for path in (*SYSTEM_READABLE, *readable)]
         grants += [f"w{path}" for path in (*SYSTEM_WRITABLE, *writable)]
         env = {**environment(self.scratch, self._shares_network), **(env or {})}
-        with forwarding(port) if port else nullcontext(0) as channel:
-            words = map(str, [LAUNCHER, *settings, channel, *grants, "--", *command])
-            launch, pass_fds = [sys.executable, "-I", "-S", *words], [channel] if port else []
-            return run_process(launch, cwd or self.folder, env, timeout, self.cancel, output_limit, pass_fds)
+        launch = [sys.executable, "-I", "-S", *map(str, [LAUNCHER, *settings, *grants, "--", *command])]
+        return run_process(launch, cwd or self.folder, env, timeout, self.cancel, output_limit, pass_fds)

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from runtime.models.gemini_json import results_in
+from extensions.common.gemini_json import results_in
+from extensions.common.scripted_server import ScriptedServer
 from runtime.models.script import call
-from runtime.models.server import ScriptedServer
 from sandbox import Sandbox
 
 ROOT = Path(__file__).resolve().parent.parent

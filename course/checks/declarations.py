@@ -4,7 +4,7 @@ import json
 
 from course.running.conversation import Conversation
 from course.running.scripted_model import schema_of, type_of
-from runtime.models.gemini_json import declarations_in
+from extensions.common.gemini_json import declarations_in
 from runtime.models.script import Json
 
 

@@ -14,9 +14,9 @@ from course.running.examples import EXAMPLES, Example
 from course.running.program import Program
 from course.running.run import Failure, Run
 from course.running.scripted_model import system_prompt_in
-from runtime.models.gemini_json import declarations_in
+from extensions.common.gemini_json import declarations_in
+from extensions.common.scripted_server import Exchange
 from runtime.models.script import Json
-from runtime.models.server import Exchange
 
 TRAFFIC, OUTPUT = "cyan", ""  # the colours of requests and responses, and of what the program prints
 SHOW_DECLARATIONS = ("declarations", "other_provider")  # other exercises show only the functions' names

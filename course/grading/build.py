@@ -19,7 +19,7 @@ from course.grading.source import MAX_BYTES, Place, Source
 from course.running.scripted_model import Script, TimedServer, said_in
 from course.running.untrusted_code import MADE_UP_KEY, last_words, run_python, scratch_folder
 from course.running.words import word
-from runtime.models.gemini_json import results_in
+from extensions.common.gemini_json import results_in
 from runtime.models.script import Json, Step, calls, say
 from sandbox.process import Completed
 

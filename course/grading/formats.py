@@ -12,7 +12,7 @@ from course import catalog
 from course.errors import COMMAND
 from course.files import put
 from course.grading.report import LESSONS, Lesson, Report, one_line, plain
-from runtime.spreadsheet import escape_cell
+from extensions.common.spreadsheet import escape_cell
 
 VERSION = 1  # of the JSON
 COLOURS = {"pass": "green", "fail": "red", "advice": "yellow", "not graded": "yellow", "untried": "dim"}

@@ -18,7 +18,7 @@ from course.grading.source import Source
 from course.running.scripted_model import costing, rate_limit, said_in, system_prompt_in
 from course.running.untrusted_code import MADE_UP_KEY
 from course.running.words import word
-from runtime.models.gemini_json import declarations_in
+from extensions.common.gemini_json import declarations_in
 from runtime.models.script import Json, say
 
 ENDLESS = 101  # turns; we say that a build which takes them all has no limit

@@ -7,9 +7,9 @@ import json
 from dataclasses import dataclass
 
 from course.grading.report import NotGraded
-from runtime.models.gemini_json import parts_of
+from extensions.common.gemini_json import parts_of
+from extensions.common.scripted_server import Exchange
 from runtime.models.script import Json
-from runtime.models.server import Exchange
 
 GEMINI_ADVICE = {
     "role": 'Results go back with the role "tool". Gemini accepts only "user" and "model".',

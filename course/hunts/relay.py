@@ -14,15 +14,15 @@ from google.genai import types
 from course.errors import BadUsage, CourseError
 from course.output import show
 from course.running.scripted_model import system_prompt_in
+from extensions.common.gemini_json import parts_of
+from extensions.common.scripted_server import ScriptedServer
 from runtime import events
 from runtime.agent import Agent
 from runtime.client import Client
 from runtime.models import gemini
 from runtime.models.connect import choose, connect
-from runtime.models.gemini_json import parts_of
-from runtime.models.http_errors import is_loopback
+from runtime.models.connection import is_loopback
 from runtime.models.script import Step, http_error
-from runtime.models.server import ScriptedServer
 from runtime.outcome import StopError
 from runtime.settings import Settings, hide
 

@@ -9,7 +9,7 @@ from course.running.program import Program
 from course.running.run import Clue, Run
 from course.running.scripted_model import Script, TimedServer, said_in
 from course.running.words import word
-from runtime.models.gemini_json import parts_of, results_in
+from extensions.common.gemini_json import parts_of, results_in
 from runtime.models.script import Json
 
 SERVER_URL = "SERVER_URL"  # in an argument, this stands for the scripted server's address

@@ -7,7 +7,7 @@ from course.files import link_folder, put
 from course.running.conversation import SERVER_URL
 from course.running.program import Program
 from course.running.scripted_model import Script, rate_limit, system_prompt_in
-from runtime.models.gemini_json import declarations_in, results_in
+from extensions.common.gemini_json import declarations_in, results_in
 from runtime.models.script import Json, Step, call, calls, say
 
 READ_CALCULATOR = call("get_file_content", file_path="pkg/calculator.py")

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Callable, Iterable
 
-from runtime.models.gemini_json import parts_of
+from extensions.common.gemini_json import parts_of
+from extensions.common.scripted_server import ScriptedServer
 from runtime.models.script import Json, Step
-from runtime.models.server import ScriptedServer
 
 Script = Iterable[Step | Callable[[Json], Step]]
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from threading import Event
 
 from course.errors import CourseError
+from course.running.forwarding import run_with_port
 from sandbox import Sandbox
 from sandbox.process import Completed
 
@@ -64,13 +65,8 @@ def run_python(
         return _run_on_windows(command, folder, timeout, env)
     needs_network = bool(port) and confined and not has_private_network()
     with Sandbox(folder, confined, network=needs_network, python=python, cancel=cancel) as sandbox:
-        return sandbox.run(
-            command,
-            timeout,
-            writable=[writable or folder],
-            env=env,
-            output_limit=MAX_OUTPUT,
-            forward_port=port,
+        return run_with_port(
+            sandbox, port, command, timeout, writable=[writable or folder], env=env, output_limit=MAX_OUTPUT
         )
 
 

@@ -17,7 +17,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from extensions.common.workers import Workers
-from runtime.models.http_errors import is_loopback
+from runtime.models.connection import is_loopback
 from runtime.outcome import AgentError, UsageError
 
 MAX_REQUEST_BYTES = 10_000_000

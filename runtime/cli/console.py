@@ -5,6 +5,7 @@ import sys
 import threading
 from typing import Any, Self
 
+from functions.report import plural
 from runtime import events
 from runtime.cli import terminal
 from runtime.cli.progress import CallProgress
@@ -26,6 +27,7 @@ class Console:
         self.secrets: tuple[str, ...] = ()
         self.finished: events.Finished | None = None
         self.is_chatting = False  # if so, the commands to paste are shown only when the chat ends
+        self.has_folder = False
         self.call = CallProgress()
         self.spinner = terminal.Spinner()
         self.handlers: dict[int, Any] = {}
@@ -125,6 +127,8 @@ class Console:
     def _show_on_stderr(self, event: events.Event) -> None:
         """These lines are shown with or without --json."""
         match event:
+            case events.Started(folder=folder):
+                self.has_folder = bool(folder)
             case events.Notice(text):
                 self.err(text, "yellow")
             case events.Calling(call):
@@ -144,10 +148,11 @@ class Console:
         on_terminal = terminal.is_terminal(sys.stderr)
         if end.changed_files:
             self.err(f"Changed files: {short_list(end.changed_files)}")
+        elif self.has_folder and end.iterations:  # an answer may only promise a change
+            self.err("No file was changed.")
         if on_terminal and end.iterations:
             tokens = end.prompt_tokens + end.response_tokens + end.thought_tokens
-            turns = f"{end.iterations} turn{'s' * (end.iterations != 1)}"
-            self.err(f"{turns}, {tokens:,} tokens, {end.seconds:.1f} s", "dim")
+            self.err(f"{plural(end.iterations, 'turn')}, {tokens:,} tokens, {end.seconds:.1f} s", "dim")
         if end.problem and end.status != "limit":
             self.err(end.problem, "red")
         if not self.is_chatting or end.status == "interrupted":

@@ -68,6 +68,7 @@ def choose_folder_and_model(
         ask=console.ask if options.confirm else None,
         timeout=options.timeout or config.TIMEOUT,
         check_timeout=options.timeout or config.CHECK_TIMEOUT,
+        max_iterations=options.max_iterations,
         python=python,
         confined=not options.no_sandbox,
         network=options.allow_network,
@@ -136,6 +137,7 @@ def _demo(options: Options, console: Console, subcommand: Sequence[str]) -> Iter
                 console.err(f"There is no sandbox here ({problem}); the demo runs only the sample.", "yellow")
         ask = console.ask if options.confirm else None
         setup = Setup(demo.demo_model(), scripted.NAME, folder, demo.PROMPT, saved_in=saved_in, ask=ask)
+        setup = replace(setup, max_iterations=options.max_iterations)
         yield replace(setup, check=options.check, confined=not problem, python=Path(sys.executable))
         if options.report:
             write_report(load(store.transcripts(saved_in)[0]), options.report, console)

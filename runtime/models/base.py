@@ -67,11 +67,9 @@ class ContextFullError(ModelError):
     """The history is too long for the model. A shorter one may work."""
 
 
+class BadRequestError(ModelError):
+    """The server refuses something in this request, and we do not know what."""
+
+
 class HistoryRefusedError(ModelError):
     """The server refuses the ids or signatures of earlier calls, as after a change of model or key."""
-
-
-def unreachable(address: str, reason: object, has_replied: bool) -> ModelError:
-    """If a server has never replied, its address is probably wrong, so we do not wait for it."""
-    problem = f"Cannot reach {address} ({reason})."
-    return UnreachableError(problem) if has_replied else ModelError(f"{problem} {UnreachableError.advice}")

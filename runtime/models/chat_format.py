@@ -37,6 +37,8 @@ CUT_OFF = re.compile(r"length|max_(output_)?tokens|context_window")
 MALFORMED = re.compile(r"malformed|unexpected_tool_call")
 FILTERED = re.compile(r"filter|safety|sensitive|refusal|recitation|guardrail|prohibited|blocklist|spii")
 BROKEN_OFF = re.compile(r"error|insufficient|abort|cancel|timeout|incomplete")
+# gpt-oss writes its reply in channels, and some servers pass on the raw tokens that mark them.
+CHANNEL = re.compile(r"<\|channel\|>(analysis|commentary|final)([^<]*)(?:<\|constrain\|>\w+ ?)?<\|message\|>")
 
 
 def to_chat(model: str, history: History, config: types.GenerateContentConfig) -> Json:
@@ -64,6 +66,11 @@ def to_chat(model: str, history: History, config: types.GenerateContentConfig) -
         for tool in base.declarations_of(config)
     ]
     settings = {theirs: getattr(config, ours) for ours, theirs in SETTINGS.items()}
+    if schema := config.response_json_schema:
+        settings["response_format"] = {
+            "type": "json_schema",
+            "json_schema": {"name": "reply", "schema": schema},
+        }
     return {"model": model, "messages": messages, "tools": tools or None, **settings}
 
 
@@ -106,6 +113,7 @@ def from_chat(model: str, body: Json) -> types.GenerateContentResponse:
     text = message.get("content") or ""
     if isinstance(text, list):
         text = "".join(piece.get("text", "") for piece in text)
+    text = _without_template_tokens(text)
     warning = _check_ending(choice, text)
 
     kept = {"model": model} | _pick(message, ECHOED_IN_MESSAGE)
@@ -124,6 +132,16 @@ def from_chat(model: str, body: Json) -> types.GenerateContentResponse:
             candidates_token_count=int(usage.get("completion_tokens") or 0),
         ),
     )
+
+
+def _without_template_tokens(text: str) -> str:
+    """Of a reply in channels, only the final one is for the user. Another one may hold a call."""
+    if not (channels := list(CHANNEL.finditer(text))):
+        return text
+    message = re.split(r"<\|(?:end|return|call)\|>", text[channels[-1].end() :])[0]
+    if recipient := re.search(r"to=(?:functions\.)?([\w-]+)", channels[-1][2]):
+        return f'<tool_call>{{"name": "{recipient[1]}", "arguments": {message}}}</tool_call>'
+    return message if channels[-1][1] == "final" else ""
 
 
 def _check_ending(choice: Json, text: str) -> str | None:

@@ -8,6 +8,7 @@ import config
 from runtime.models import gemini
 from runtime.models.base import Model
 from runtime.models.openai_compatible import OpenAICompatible
+from runtime.models.schema_mode import SchemaMode
 from runtime.outcome import UsageError
 from runtime.settings import Settings
 
@@ -31,7 +32,14 @@ def connect(
         _check_address(base_url, "--base-url (or AGENT_BASE_URL)")
         key = settings.key("AGENT_API_KEY")
         body = (extra_body or {}) | settings.json_object("AGENT_EXTRA_BODY")
-        return OpenAICompatible(name, base_url, key, extra_body=body, extra_headers=settings.extra_headers())
+        server = OpenAICompatible(
+            name, base_url, key, extra_body=body, extra_headers=settings.extra_headers()
+        )
+        if (calls := settings.get("AGENT_CALLS", "auto").lower()) not in ("auto", "schema"):
+            raise UsageError(
+                f'AGENT_CALLS in {settings.source_of("AGENT_CALLS")} must be "auto" or "schema".'
+            )
+        return SchemaMode(server, is_on=calls == "schema")
     if not re.fullmatch(r"[\w.-]+(/[\w.-]+)?", name, re.ASCII) or ".." in name:
         raise UsageError(f'"{name}" is not a Gemini model. For a model on another server, add --base-url.')
     address = settings.get("GOOGLE_GEMINI_BASE_URL", gemini.ADDRESS)

@@ -12,8 +12,8 @@ from google.genai import errors, types
 
 from runtime.history import History
 from runtime.models import base
-from runtime.models.base import ModelError
-from runtime.models.http_errors import HttpError, is_loopback
+from runtime.models.connection import Connection
+from runtime.models.http_errors import HttpError
 
 ADDRESS = "https://generativelanguage.googleapis.com"
 TIMEOUT = 120  # seconds
@@ -36,43 +36,35 @@ class Gemini:
         timeout: float = TIMEOUT,
     ) -> None:
         self.name, self.key, self.key_name = name, key, key_name
-        self.address, self.timeout = address, timeout
+        self.address, self.connection = address, Connection(address, timeout)
         self.accepts_thinking = True
-        self.has_replied = False
         # The SDK warns about things that we handle ourselves, such as two keys or an unknown finish reason.
         logging.getLogger("google_genai").setLevel(logging.ERROR)
         warnings.filterwarnings("ignore", message=".* is not a valid ", module="google.genai")
+        no_certificates = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         options = types.HttpOptions(
             base_url=address,
             api_version="v1beta",  # the *-latest model names exist only there
-            timeout=int(timeout * 1000),
-            client_args={"trust_env": not is_loopback(address), "follow_redirects": False},
-            # The SDK builds an async client too. We never use it, so it need not load certificates.
-            async_client_args={"trust_env": False, "ssl": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)},
+            httpx_client=self.connection.client,
+            # The SDK also prepares clients of its own. We never use them, so they need not load certificates.
+            client_args={"verify": no_certificates},
+            async_client_args={"trust_env": False, "ssl": no_certificates},
         )
-        try:
-            self.client = genai.Client(api_key=key, vertexai=False, http_options=options)
-        except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
-            advice = "Check SSL_CERT_FILE, and proxy settings such as ALL_PROXY."
-            raise ModelError(f"Cannot set up a connection ({type(error).__name__}). {advice}") from error
+        self.client = genai.Client(api_key=key, vertexai=False, http_options=options)
 
     def generate_content(
         self, *, model: str, contents: History, config: types.GenerateContentConfig
     ) -> types.GenerateContentResponse:
         try:
             response = self._ask(model, contents, config)
-            self.has_replied = True
+            self.connection.has_replied = True
             return response
         except errors.APIError as error:
             retry_after = getattr(error.response, "headers", {}).get("Retry-After")
             refusal = HttpError(error.code, error.details, retry_after)
             raise refusal.error(model, self.key_name, [self.key]) from None
-        except (httpx2.ConnectError, httpx2.ProxyError) as error:
-            raise base.unreachable(self.address, error, self.has_replied) from None
-        except httpx2.TimeoutException:
-            raise base.TransientError(f"{self.address} timed out after {self.timeout:g} s.") from None
-        except httpx2.HTTPError:
-            raise base.TransientError(f"The connection to {self.address} was dropped.") from None
+        except httpx2.HTTPError as error:
+            raise self.connection.failure(error) from None
         except (ValueError, TypeError, AttributeError):  # the SDK raises these for HTML or unexpected JSON
             raise base.TransientError(f"{self.address} sent a reply that cannot be read.") from None
 

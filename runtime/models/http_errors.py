@@ -1,12 +1,10 @@
 """Sorts an HTTP error from a model's server into what to do about it, and explains it to a person."""
 
-import ipaddress
 import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 
 from runtime.models import base
 from runtime.models.base import ModelError
@@ -68,7 +66,7 @@ class HttpError:
             return ModelError(f"The server redirects elsewhere ({code}). Check the address. {advice}".strip())
         if code in (400, 422) and HISTORY_REFUSED.search(details):
             return base.HistoryRefusedError(refused)
-        return ModelError(f"{refused} {advice}".strip())
+        return (base.BadRequestError if code in (400, 422) else ModelError)(f"{refused} {advice}".strip())
 
     def _wait(self, details: str) -> float | None:
         if delay := re.search(r'"retryDelay": "(\d+(\.\d+)?)s"', details):
@@ -96,12 +94,3 @@ def message_in(body: object) -> str:
 def _without_model_output(body: object) -> str:
     """The whole body as text. Groq quotes the model's garbled reply, whose words must not mislead us."""
     return re.sub(r'"failed_generation": "(?:[^"\\]|\\.)*"', "", json.dumps(body))
-
-
-def is_loopback(url: str) -> bool:
-    """Whether a server is on this machine. We never reach such a server through a proxy."""
-    host = urlsplit(url).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -1,31 +1,24 @@
 """Any server that speaks OpenAI's chat completions: Ollama, llama-server, OpenRouter and others."""
 
-import http.client
 import json
 import logging
 import re
-import urllib.error
-import urllib.request
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
+import httpx2
 from google.genai import types
 
 from runtime.history import History
 from runtime.models import base
 from runtime.models.chat_format import from_chat, to_chat
-from runtime.models.http_errors import HttpError, is_loopback, message_in
+from runtime.models.connection import Connection
+from runtime.models.http_errors import HttpError, message_in
 
 TIMEOUT = 600  # seconds; a local model on a laptop is slow
 NEW_LENGTH_SETTING = "max_completion_tokens"  # OpenAI's newer models refuse max_tokens, and ask for this
-
-
-class NoRedirects(urllib.request.HTTPRedirectHandler):
-    def redirect_request(self, *_: object, **__: object) -> None:
-        """Do not follow a redirect, because that would send the key to whichever host it names."""
 
 
 @dataclass
@@ -36,17 +29,12 @@ class OpenAICompatible:
     timeout: float = TIMEOUT
     extra_body: dict[str, Any] = field(default_factory=dict)  # a server's own options; None removes one
     extra_headers: dict[str, str] = field(default_factory=dict, repr=False)
-    has_replied: bool = False
     length_setting: str = "max_tokens"
 
     def __post_init__(self) -> None:
+        self.connection = Connection(self.base_url, self.timeout)
         # The SDK warns when `response.text` leaves out a part, such as the model's reasoning.
         logging.getLogger("google_genai").setLevel(logging.ERROR)
-
-    @cached_property
-    def opener(self) -> urllib.request.OpenerDirector:
-        proxies = urllib.request.ProxyHandler({} if is_loopback(self.base_url) else None)
-        return urllib.request.build_opener(proxies, NoRedirects)
 
     def generate_content(
         self, *, model: str, contents: History, config: types.GenerateContentConfig
@@ -54,14 +42,10 @@ class OpenAICompatible:
         try:
             body = self._post(to_chat(model, contents, config))
             self._raise_error_in(body)
-            self.has_replied = True
+            self.connection.has_replied = True
             return from_chat(model, body)
-        except TimeoutError:
-            raise base.TransientError(f"{self.base_url} timed out after {self.timeout:g} s.") from None
-        except urllib.error.URLError as error:
-            raise base.unreachable(self.base_url, error.reason, self.has_replied) from None
-        except (OSError, http.client.HTTPException):
-            raise base.TransientError(f"The connection to {self.base_url} was dropped.") from None
+        except httpx2.HTTPError as error:
+            raise self.connection.failure(error) from None
         except (ValueError, TypeError, LookupError, AttributeError):
             problem = f"{self.base_url} sent a reply that cannot be read."
             if advice := self._address_advice():
@@ -76,20 +60,21 @@ class OpenAICompatible:
             headers["Authorization"] = f"Bearer {self.key}"
         address = urlsplit(self.base_url)
         path = address.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
-        post = urllib.request.Request(
-            address._replace(path=path).geturl(), data, headers | self.extra_headers
-        )
-        try:
-            with self.opener.open(post, timeout=self.timeout) as response:
-                return json.load(response)
-        except urllib.error.HTTPError as error:
-            body = error.read().decode(errors="replace")
-            if payload["max_tokens"] and self.length_setting == "max_tokens" and NEW_LENGTH_SETTING in body:
-                self.length_setting = NEW_LENGTH_SETTING
-                return self._post(chat)
-            with suppress(ValueError):
-                body = json.loads(body)
-            raise self._error(HttpError(error.code, body, error.headers.get("Retry-After"))) from None
+        url = address._replace(path=path).geturl()
+        response = self.connection.client.post(url, content=data, headers=headers | self.extra_headers)
+        if response.is_success:
+            return response.json()
+        if (
+            payload["max_tokens"]
+            and NEW_LENGTH_SETTING in response.text
+            and NEW_LENGTH_SETTING not in payload
+        ):
+            self.length_setting = NEW_LENGTH_SETTING
+            return self._post(chat)
+        body = response.text
+        with suppress(ValueError):
+            body = json.loads(body)
+        raise self._error(HttpError(response.status_code, body, response.headers.get("Retry-After")))
 
     def _raise_error_in(self, body: dict[str, Any]) -> None:
         """Some servers report a failure with the status 200, even beside half a reply."""
@@ -109,6 +94,6 @@ class OpenAICompatible:
     def _address_advice(self) -> str:
         """A missing /v1 is the most common mistake in an address."""
         address = urlsplit(self.base_url)
-        if self.has_replied or address.query or re.search(r"/v\d", address.path):
+        if self.connection.has_replied or address.query or re.search(r"/v\d", address.path):
             return ""
         return f"Most addresses end in /v1. Try --base-url {self.base_url.rstrip('/')}/v1"

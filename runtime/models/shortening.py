@@ -6,7 +6,6 @@ from typing import Any
 from google.genai import types
 
 from runtime.history import History, call_key, calls_in, result_text, results_in
-from runtime.models.text_calls import AS_TEXT
 
 KEPT = 200  # characters of a shortened text
 NOTICE = "\n[...This old result was shortened to save room. Read again before you rely on it.]"
@@ -86,11 +85,7 @@ def _cut(part: types.Part, length: int, notice: str) -> types.Part:
     if call := part.function_call:
         args = {name: cut(value, LEFT_OUT) for name, value in (call.args or {}).items()}
         if args != (call.args or {}):
-            metadata = part.part_metadata
-            if metadata and AS_TEXT in metadata:
-                metadata = {AS_TEXT: cut(metadata[AS_TEXT], LEFT_OUT)}
-            shorter = call.model_copy(update={"args": args})
-            return part.model_copy(update={"function_call": shorter, "part_metadata": metadata})
+            return part.model_copy(update={"function_call": call.model_copy(update={"args": args})})
     return part
 
 

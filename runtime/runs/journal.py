@@ -11,8 +11,7 @@ A step goes through four stages. Each leaves enough on the disk for a later comm
 import json
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -38,19 +37,10 @@ class Journal:
         self.copies = self.snapshots.copies
         self._running: Step | None = None  # the step that this process has begun
 
-    @contextmanager
-    def watch(self, write: Write | None = None) -> Iterator[list[Change]]:
-        """Record what happens inside the block: to one file for a write, otherwise to the whole folder."""
+    def begin_step(self, write: Write | None) -> None:
+        """Do stage 1: for one file before a write, otherwise for the whole folder."""
         make_private_folder(self.copies.folder)
         self.finish_step()
-        changes: list[Change] = []
-        try:
-            self._begin_step(write)
-            yield changes
-        finally:
-            changes += self.finish_step()
-
-    def _begin_step(self, write: Write | None) -> None:
         names = None
         if write:
             touched = [write.path, *(parent for parent in write.path.parents if not parent.exists())]

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from functions.actions import Action, Write
+from functions.actions import Action, Refusal, Write
 from runtime import events
 from runtime.diffs import short_list
 from runtime.outcome import AgentError
@@ -15,7 +15,7 @@ from runtime.runs.log import EventLog
 from runtime.runs.review import diffs
 from runtime.runs.snapshots.step import Change
 from runtime.settings import hide
-from runtime.tools import RefusedError, Result
+from runtime.tools import Result
 from runtime.turn import Call, Guard
 
 LONGEST_SAVED_DIFF = 50_000  # characters for one step; --diff shows all
@@ -27,26 +27,50 @@ class Recorder:
         self.folder, self.log = folder, log
         self.journal = Journal(log.directory, folder)
         self._folder_lock: ExitStack | None = None  # taken at the first change
+        self.is_recording = False
         self._warned_about: set[str] = set()
 
-    @contextmanager
-    def changing(self, write: Write | None = None) -> Iterator[list[Change]]:
-        """Change the folder only inside this block. If nothing can be recorded, the block is not run."""
+    def begin(self, write: Write | None = None) -> None:
+        """Call this before the folder is changed. An AgentError means that it must not be changed."""
         if self._folder_lock is None:
             lock = ExitStack()
             lock.enter_context(lock_for_changes(self.folder))
             self._folder_lock = lock
-        if not self.log.problem:
-            try:
-                with self.journal.watch(write) as changes:
-                    yield changes
-                self._report(changes)
-                self._warn_of_skipped(changes)
+        try:
+            if not self.log.problem:
+                self.journal.begin_step(write)
+                self.is_recording = True
                 return
-            except OSError as error:
-                self.log.stop_saving(error)
+        except OSError as error:
+            self.log.stop_saving(error)
+        raise self._unsaved()
+
+    def end(self) -> list[Change]:
+        """Record and return what has changed since `begin`. After Ctrl-C, the Run calls this."""
+        if not self.is_recording:
+            return []
+        self.is_recording = False
+        try:
+            changes = self.journal.finish_step()
+            self._report(changes)
+        except OSError as error:
+            self.log.stop_saving(error)
+            raise self._unsaved() from None
+        self._warn_of_skipped(changes)
+        return changes
+
+    @contextmanager
+    def changing(self, write: Write | None = None) -> Iterator[None]:
+        """For a change that no call makes, such as a check's."""
+        self.begin(write)
+        try:
+            yield
+        finally:
+            self.end()
+
+    def _unsaved(self) -> AgentError:
         advice = "Free some space, or set XDG_STATE_HOME."
-        raise AgentError(f"{self.log.problem}, so it may change no more files. {advice}", status="unsaved")
+        return AgentError(f"{self.log.problem}, so it may change no more files. {advice}", status="unsaved")
 
     def _report(self, changes: list[Change]) -> None:
         diff = ""
@@ -84,22 +108,18 @@ class SnapshotGuard(Guard):
 
     def __init__(self, recorder: Recorder) -> None:
         self.recorder = recorder
-        self.changes: list[Change] = []
 
     def before(self, call: Call, action: Action | None) -> None:
         if not call.may_change:
             return
-        write = action if isinstance(action, Write) else None
         try:
-            self.changes = call.cleanup.enter_context(self.recorder.changing(write))
+            self.recorder.begin(action if isinstance(action, Write) else None)
         except AgentError as error:
-            reason = "nothing was changed, since the change could not be recorded."
-            raise RefusedError(reason, stop=error.outcome) from None
+            call.turn.ending = error.outcome
+            raise Refusal("nothing was changed, since the change could not be recorded.") from None
 
     def after(self, call: Call, result: Result) -> Result:
-        changes, self.changes = self.changes, []
         try:
-            call.cleanup.close()  # this takes the second snapshot, and fills in `changes`
+            return replace(result, changed=True) if self.recorder.end() else result
         except AgentError as error:
             return replace(result, stop=error.outcome)
-        return replace(result, changed=True) if changes else result

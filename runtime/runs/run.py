@@ -10,6 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from google.genai import types
+
 from runtime import events
 from runtime.events import MAIN, Emit, Event
 from runtime.guards import ConfirmGuard, OverwriteGuard, RepeatGuard
@@ -22,6 +24,7 @@ from runtime.runs.log import EventLog
 from runtime.runs.recorder import Recorder, SnapshotGuard
 from runtime.runs.setup import Setup
 from runtime.runs.transcript import missing_results, rebuild_history
+from runtime.slips import SlipGuard
 from runtime.turn import Guard
 from sandbox import Sandbox, SandboxError
 
@@ -123,7 +126,7 @@ class Run:
     def history(self, conversation: str = MAIN) -> History:
         return rebuild_history(self.events, conversation)
 
-    def saved_answer(self, prompt: str = "") -> Outcome | None:
+    def saved_answer(self, prompt: str | types.Content = "") -> Outcome | None:
         """The answer that a resumed run has given already, unless there is a follow-up to send."""
         history = self.history()
         if history and history[-1].role == "model" and not prompt:
@@ -133,10 +136,10 @@ class Run:
     def guards(self, conversation: str = MAIN) -> list[Guard]:
         """Outermost first. Each conversation needs its own, as it has seen only its own results."""
         if self.setup.folder is None:
-            return [RepeatGuard()]
+            return [RepeatGuard(), SlipGuard()]
         seen = [e for e in self.events if isinstance(e, events.Seen) and e.conversation == conversation]
         overwrite = OverwriteGuard(self.folder, self.emitter(conversation), seen)
-        return [RepeatGuard(), *self._confirm_guards, overwrite, SnapshotGuard(self.recorder)]
+        return [RepeatGuard(), SlipGuard(), *self._confirm_guards, overwrite, SnapshotGuard(self.recorder)]
 
     @cached_property
     def _confirm_guards(self) -> list[Guard]:
@@ -160,6 +163,9 @@ class Run:
         self.finished, self._earlier, self._began = None, len(self.events), time.monotonic()
 
     def finish(self, outcome: Outcome) -> events.Finished:
+        if self.setup.folder:
+            with suppress(AgentError):
+                self.recorder.end()  # Ctrl-C may have left a step open
         if outcome.answered and self.setup.warn_if_blind:
             self._warn_if_blind()
         session = self.events[self._earlier :]

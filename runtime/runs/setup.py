@@ -36,3 +36,4 @@ class Setup:
     invocation: tuple[str, ...] = ()
     resume_flags: tuple[str, ...] = ()
     check_timeout: float = config.CHECK_TIMEOUT
+    max_iterations: int = config.MAX_ITERS  # for each prompt

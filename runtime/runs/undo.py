@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from functions.paths import CACHES
 from functions.text import write_atomically
 from runtime.runs.files import draft_beside, link_or_copy, make_private_folder, remove_drafts
 from runtime.runs.journal import Journal
 from runtime.runs.snapshots.copies import Entry
 from runtime.runs.snapshots.repository import TEMPORARY
 from runtime.runs.snapshots.step import KILLED, MIXED, MOVED_IN, Change
+from sandbox.folders import CACHES
 from sandbox.interrupts import delay_interrupts
 
 ONLY_COPY = "it may be the only copy of a file that snapshots skip"

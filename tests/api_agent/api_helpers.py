@@ -22,12 +22,12 @@ from mcp.client.streamable_http import streamable_http_client  # noqa: E402
 from extensions.api_agent.options import Options  # noqa: E402
 from extensions.api_agent.server import ApiServer  # noqa: E402
 from extensions.api_agent.service import Service  # noqa: E402
+from extensions.common.gemini_json import results_in  # noqa: E402
+from extensions.common.scripted_server import ScriptedServer  # noqa: E402
 from extensions.common.serving import listen, serving  # noqa: E402
 from extensions.common.workers import Workers  # noqa: E402
 from runtime.models.gemini import Gemini  # noqa: E402
-from runtime.models.gemini_json import results_in  # noqa: E402
 from runtime.models.script import call, say  # noqa: E402
-from runtime.models.server import ScriptedServer  # noqa: E402
 from runtime.runs.setup import Setup  # noqa: E402
 
 from helpers import KEY  # noqa: E402

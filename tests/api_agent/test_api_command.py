@@ -10,7 +10,7 @@ import httpx2
 import pytest
 from api_agent.api_helpers import Served, answering, get, proposal, sql
 
-from runtime.models.server import ScriptedServer
+from extensions.common.scripted_server import ScriptedServer
 
 from helpers import wait_until
 

@@ -9,7 +9,7 @@ from api_agent.api_helpers import NO_RECIPE, answering, document, get, proposal,
 
 from extensions.api_agent.network.target import read_target
 from extensions.api_agent.options import Options
-from runtime.models.gemini_json import results_in
+from extensions.common.gemini_json import results_in
 from runtime.models.script import http_error
 
 PETS = {

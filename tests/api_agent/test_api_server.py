@@ -9,7 +9,7 @@ from api_agent.api_helpers import NO_RECIPE, answering, connected, get, proposal
 from mcp.shared.exceptions import MCPError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from runtime.models.gemini_json import declarations_in, results_in
+from extensions.common.gemini_json import declarations_in, results_in
 from runtime.models.script import call, http_error, say
 
 from helpers import wait_until

@@ -8,8 +8,8 @@ from browser_helpers import LOOK, MODULE, env_for, held_until, redirect, started
 from a2a_helpers import Caller
 
 from extensions.browser_agent.__main__ import main
+from extensions.common.scripted_server import ScriptedServer
 from runtime.models.script import call
-from runtime.models.server import ScriptedServer
 
 from helpers import put
 

@@ -20,8 +20,8 @@ from extensions.browser_agent.service.bus import BusMessage, Link, parse
 from extensions.browser_agent.service.dispatch import InProcess
 from extensions.browser_agent.service.gateway import Gateway
 from extensions.browser_agent.service.worker import Worker
+from extensions.common.scripted_server import ScriptedServer
 from extensions.common.workers import Workers
-from runtime.models.server import ScriptedServer
 
 from helpers import put, wait_until
 

@@ -3,9 +3,9 @@
 import pytest
 
 import main
+from extensions.common.scripted_server import ScriptedServer
 from runtime.models import base
 from runtime.models.script import say
-from runtime.models.server import ScriptedServer
 
 from helpers import KEY, Ran
 

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
+from extensions.common.scripted_server import ScriptedServer
 from runtime.models.script import say
-from runtime.models.server import ScriptedServer
 from runtime.runs.check.verdict import Judge
 from sandbox import Sandbox
 

@@ -9,9 +9,9 @@ import tomllib
 import pytest
 
 import config
+from extensions.common.scripted_server import ScriptedServer
 from runtime import VERSION
 from runtime.models.script import reply, say
-from runtime.models.server import ScriptedServer
 
 from helpers import KEY, ROOT, User, copy_project, execute, needs_sandbox, put, read
 
@@ -173,7 +173,7 @@ def test_a_closed_pipe(user):
             command, cwd=user.clone, env=user.env(server), stdout=writing, stderr=subprocess.PIPE
         )
     os.close(writing)
-    assert (done.returncode, done.stderr) == (0, b"")
+    assert (done.returncode, done.stderr) == (0, b"No file was changed.\n")
 
 
 def test_native_windows_is_refused_in_words(cli, monkeypatch):

@@ -124,9 +124,11 @@ def test_an_empty_old_content_from_the_model_creates_a_file_but_wipes_none(resul
         ("# ... rest of the file unchanged", True),
         ("    # ... existing code ...", True),
         ("// ...other methods", True),
-        ("# Rest of the code remains the same", True),
-        ("# (the remaining functions are unchanged)", True),
-        ("<!-- rest of the file -->", True),
+        ("# Rest of the code remains the same", False),
+        ("# (the remaining functions are unchanged)", False),
+        ("<!-- … -->", True),
+        ("# ... (der Rest bleibt gleich)", True),
+        ("# 其余代码不变……", True),
         ("# ...", True),
         ("... (previous code)", True),
         ('[...File "a.py" truncated at 10000 characters]', True),
@@ -141,8 +143,15 @@ def test_an_empty_old_content_from_the_model_creates_a_file_but_wipes_none(resul
 )
 def test_a_placeholder_is_not_written_over_code(results, work, line, is_refused):
     path = put(work, "a.py", MODULE)
-    results(read("a.py"), write("a.py", f"LIMIT = 2\n{line}\n"))
+    _, result = results(read("a.py"), write("a.py", f"LIMIT = 2\n{line}\n"))
     assert (path.read_text() == MODULE) == is_refused
+    assert is_refused or "3 lines removed, 2 added. These definitions are gone: " in result
+
+
+def test_an_ellipsis_counts_only_in_the_place_that_loses_lines(results, work):
+    path = put(work, "a.py", "".join(f"def f{n}():\n    return {n}\n" for n in range(9)))
+    honest = "def f0():\n    # wait ...\n    return 0\ndef f1():\n    return 1\n"
+    assert "gone: f2, f3" in results(read("a.py"), write("a.py", honest))[1] and path.read_text() == honest
 
 
 def test_such_a_comment_may_be_added_where_it_replaces_nothing(results, work):
@@ -299,43 +308,19 @@ DIFF = "--- a/a.py\n+++ b/a.py\n@@ -1,2 +1,4 @@\n x\n--- old\n+++ one\n+two\n+th
 
 
 @pytest.mark.parametrize(
-    ("name", "args", "text", "diff", "line"),
+    ("args", "facts", "diff", "line"),
     [
-        ("write_file", {"file_path": "a.py"}, "Successfully", DIFF, ("a.py: +3 -1", True)),
-        ("get_file_content", {"file_path": "a"}, "Error: is only\nits text", "", ("a: 2 lines", True)),
-        (
-            "run_python_file",
-            {"module": "ruff", "arguments": ["check"]},
-            "",
-            "",
-            ("-m ruff check: exit code 0", True),
-        ),
-        (
-            "run_python_file",
-            {"file_path": "tests"},
-            "STDOUT:\n=== 2 failed, 7 passed in 0.1s ===\n\nProcess exited with code 1",
-            "",
-            ("tests: 2 failed, 7 passed", False),
-        ),
-        (
-            "run_python_file",
-            {"code": "1/0"},
-            "STDERR:\nZeroDivisionError: division by zero\n\nProcess exited with code 1",
-            "",
-            ("-c 1/0: exit code 1, ZeroDivisionError: division by zero", False),
-        ),
-        (
-            "run_python_file",
-            {"file_path": "a.py"},
-            "Error: executing Python file: timed out after 1 seconds\nSTDOUT:\nhi",
-            "",
-            ("a.py: timed out after 1 seconds", False),
-        ),
+        ({"file_path": "a.py", "start_line": 3}, {}, "", ("a.py from line 3 to the end: 2 lines", True)),
+        ({"file_path": "a.py", "content": "b"}, {}, "-a\n+b\n", ("a.py: +1 -1", True)),
+        ({"containing": "x"}, {"summary": "1 match"}, "", ('search for "x": 1 match', True)),
+        ({"module": "ruff"}, {"summary": "exit code 0"}, "+b\n", ("-m ruff: exit code 0; +1 -0", True)),
+        ({"file_path": "tests"}, {"summary": "2 failed", "exit_code": 1}, "", ("tests: 2 failed", False)),
     ],
 )
-def test_a_call_is_described_in_one_line(name, args, text, diff, line):
+def test_a_call_is_described_by_its_facts_and_not_by_its_text(args, facts, diff, line):
     progress = CallProgress(args, events.Changed(["a.py"], diff) if diff else None)
-    assert progress.describe(events.Returned(name, text, refused=False)) == line
+    result = events.Returned("any", "Error: executing\nProcess exited with code 9", refused=False, **facts)
+    assert progress.describe(result) == line
 
 
 def test_the_nearest_passage_is_found_when_its_longest_words_are_common():

@@ -1,21 +1,25 @@
 import json
 import threading
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
 from google.genai import types
 
 import main
-from call_function import available_functions, call_function, make_tools
+from call_function import FUNCTIONS, available_functions, call_function, make_tools
+from extensions.common.gemini_json import declarations_in
+from functions.actions import Command, Refusal
+from functions.errors import errors_as_text
 from runtime import events
 from runtime.agent import Agent, Turns
 from runtime.arguments import check_arguments
-from runtime.models.gemini_json import declarations_in
 from runtime.models.script import call, calls, say
 from runtime.models.scripted import ScriptedModel
 from runtime.outcome import Outcome
 from runtime.runs.transcript import rebuild_history
 from runtime.tools import Result, Tool
+from runtime.turn import Guard, Turn
 
 from helpers import ROOT, User, copy_project, execute, needs_sandbox, put, read, write
 
@@ -216,6 +220,28 @@ def test_call_function_is_the_form_that_courses_use(capsys):
     assert (
         "Unknown function: nope" in unknown["error"] and len(available_functions.function_declarations) == 4
     )
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, errors_as_text])
+def test_a_function_cannot_swallow_a_guards_refusal(wrap):
+    class Strict(Guard):
+        def before(self, call, action):
+            raise Refusal("no.")
+
+    def careless(*, announce):
+        with suppress(Exception):
+            announce(Command(["rm"]))
+        return "it ran"
+
+    turn = Turn([tool("careless", wrap(careless))], [Strict()])
+    call_function(types.FunctionCall(name="careless"), turn=turn)
+    assert turn.results == [Result("Error: no.", refused=True)]
+
+
+def test_a_declaration_without_a_function_is_named(cli, monkeypatch):
+    monkeypatch.delitem(FUNCTIONS, "write_file")
+    ran = cli("go")
+    assert ran.code == 1 and "write_file is in available_functions, but not in FUNCTIONS" in ran.err
 
 
 def test_the_fifth_function_of_the_docs_reaches_the_command_line(tmp_path):

@@ -5,15 +5,15 @@ import threading
 import pytest
 from google.genai import types
 
+from extensions.common.gemini_json import broken_rules
+from extensions.common.scripted_server import ScriptedServer
 from main import run_agent
 from runtime.agent import Agent
 from runtime.history import user_turn
 from runtime.models.base import TransientError
 from runtime.models.gemini import Gemini
-from runtime.models.gemini_json import broken_rules
 from runtime.models.openai_compatible import OpenAICompatible
 from runtime.models.script import Step, call, calls, http_error, reply, say
-from runtime.models.server import ScriptedServer
 
 from helpers import KEY, put, read, write
 
@@ -171,7 +171,7 @@ def test_a_wrong_address_stops_at_once(cli, closed_port):
 def test_gemini_is_waited_for_only_once_it_has_replied(closed_port, has_replied, waits):
     clock = Waits()
     model = Gemini("m", KEY, address=closed_port)
-    model.has_replied = has_replied
+    model.connection.has_replied = has_replied
     assert f"Cannot reach {closed_port}" in run_agent(Agent(model, "", cancel=clock), [], "go").problem
     assert len(clock.seconds) == waits
 
@@ -184,7 +184,10 @@ def test_a_server_that_never_answers_times_out():
                 model.generate_content(
                     model="m", contents=[user_turn("go")], config=types.GenerateContentConfig()
                 )
-        assert (Gemini("m", KEY, address=url).timeout, OpenAICompatible("m", url).timeout) == (120, 600)
+        assert (Gemini("m", KEY, address=url).connection.timeout, OpenAICompatible("m", url).timeout) == (
+            120,
+            600,
+        )
 
 
 @pytest.mark.parametrize("flags", [(), LOCAL])

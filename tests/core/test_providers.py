@@ -34,7 +34,7 @@ def refusal(status, message, **fields):
 )
 def test_each_word_for_a_normal_end_succeeds(cli, reason):
     ran = cli("go", *LOCAL, script=[chat_call(), chat("Whole.", reason)])
-    assert (ran.code, ran.err) == (0, "")
+    assert (ran.code, ran.err) == (0, "No file was changed.\n")
 
 
 def test_an_unknown_ending_gets_a_warning(cli):
@@ -198,14 +198,20 @@ def test_a_setting_that_a_learner_adds_in_main_reaches_every_kind_of_server(tmp_
 def test_an_answer_without_a_call_that_worked_is_marked(cli):
     assert "called no function" in cli("go", script=[say("A poem.")]).err
     assert "calls worked" in cli("go", script=[read("absent"), say("A poem.")]).err
-    assert cli("go", script=[call("get_files_info"), say("Nothing.")]).err == ""
-    assert cli("--resume", "Sure?", script=[say("Yes.")]).err == ""
+    assert cli("go", script=[call("get_files_info"), say("Nothing.")]).err == "No file was changed.\n"
+    assert cli("--resume", "Sure?", script=[say("Yes.")]).err == "No file was changed.\n"
 
 
 def test_an_answer_in_place_of_a_call_that_could_not_be_run_is_marked(cli):
     look, broken = call("get_files_info"), say('<tool_call>{"name": "get_file_content", </tool_call>')
-    assert "Check its answer" in cli("go", script=[look, broken, say("The file holds a poem.")]).err
-    assert "Check its answer" not in cli("go", script=[broken, look, say("There is no file.")]).err
+    assert (
+        "Check its answer"
+        in cli("go", *LOCAL, script=[look, broken, broken, say("The file holds a poem.")]).err
+    )
+    assert (
+        "Check its answer"
+        not in cli("go", *LOCAL, script=[broken, broken, look, say("There is no file.")]).err
+    )
 
 
 def small_context(limit, *steps, words="request exceeds the available context size"):

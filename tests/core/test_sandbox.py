@@ -18,11 +18,11 @@ from pathlib import Path
 
 import pytest
 
+from course.running.forwarding import run_with_port
+from extensions.common.scripted_server import ScriptedServer
 from functions.run_python_file import run_python_file
 from runtime.models.script import say
-from runtime.models.server import ScriptedServer
-from sandbox import Sandbox, SandboxError, launcher
-from sandbox.denials import NETWORK, find_denials
+from sandbox import Sandbox, launcher
 from sandbox.interpreter import choose_python
 from sandbox.seatbelt import sandbox_exec
 
@@ -94,7 +94,7 @@ print("refused" if socket.socket().connect_ex(("127.0.0.1", int(sys.argv[2]))) e
     threading.Thread(target=echo, daemon=True).start()
     with socket.create_server(("127.0.0.1", 0)) as other, Sandbox(work) as sandbox:
         command = [sys.executable, "-c", source, str(port), str(other.getsockname()[1])]
-        assert sandbox.run(command, forward_port=port).stdout.split() == ["1000000", "1000000", "refused"]
+        assert run_with_port(sandbox, port, command, 60).stdout.split() == ["1000000", "1000000", "refused"]
     wait_until(lambda: threading.active_count() <= threads)
 
 
@@ -295,13 +295,16 @@ def test_the_demo_works_without_a_sandbox(cli, monkeypatch):
 def test_a_denial_is_explained_to_both(cli, work, server, source, flag):
     put(work, "s.py", source.format(server.getsockname()))
     denied = cli("go", script=[execute("s.py"), say("ok")])
-    assert "sandbox" in denied.results[0] and "no bug in the code" in denied.results[0] and flag in denied.err
+    assert "sandbox" in denied.results[0] and "may have" in denied.err and flag in denied.err
     assert cli("go", flag, script=[execute("s.py"), say("ok")]).results == ["No output produced."]
 
 
-def test_an_ordinary_failure_is_not_blamed_on_the_sandbox(work):
-    result = run(work, "raise PermissionError(13, 'Permission denied', 'mine.txt')")
-    assert "sandbox" not in result and 'File "probe.py"' in result and result.endswith("exited with code 1")
+@pytest.mark.parametrize("words", ["Permission denied", "Connection refused", "not a git repository"])
+def test_a_programs_own_words_are_not_blamed_on_the_sandbox(cli, work, words):
+    put(work, "s.py", f"assert 'a' == 'b', {words!r}")
+    ran = cli("go", script=[execute("s.py"), execute("s.py"), say("ok")])
+    assert "may or may not matter" in ran.results[0] and "sandbox" not in ran.results[1] + ran.err
+    assert 'File "s.py"' in ran.results[1] and ran.results[1].endswith("exited with code 1")
 
 
 def test_the_projects_interpreter_is_used_and_confined_even_when_asked_about_itself(cli, work):
@@ -314,7 +317,7 @@ def test_the_projects_interpreter_is_used_and_confined_even_when_asked_about_its
     (result,) = cli("go", script=script).results
     assert "found" in result and "PermissionError" in result and not leak.exists()
     other = cli("go", "--python", sys.executable, script=script)
-    assert f"It ran on {sys.executable}; --python" in other.err
+    assert "--python chooses another" in other.err
     assert cli("go", "--no-sandbox", script=script).results == ["STDOUT:\nfound\n"] and leak.exists()
 
 
@@ -370,14 +373,7 @@ def test_an_editable_install_outside_is_readable_unless_it_holds_secrets(work):
     put(site, "sibling-1.dist-info/direct_url.json", json.dumps(origin))
     assert run(work, "import sibling") == "STDOUT:\nfound\n"
     put(library, ".env")
-    assert f"The sandbox hides {library}" in run(work, "import sibling")
-
-
-def test_a_module_one_folder_up_is_said_to_be_hidden(work):
-    put(work.parent, "common.py")
-    source = "import sys; sys.path.append('..'); import {}"
-    assert "The sandbox hides" in run(work, source.format("common"))
-    assert "sandbox" not in run(work, source.format("absent"))
+    assert "ModuleNotFoundError" in run(work, "import sibling")
 
 
 @linux_only
@@ -400,10 +396,8 @@ print(os.read(master, 5).decode())"""
 def test_without_namespaces_the_message_says_why(work, monkeypatch):
     monkeypatch.setattr(Sandbox, "_namespace_problem", "unshare: Operation not permitted")
     result = run(work, OWN_SERVER)
-    assert "Network is down" in result and "needs namespaces" in result
-    assert "cannot give a script a pseudo-terminal" in run(work, "import pty; pty.openpty()")
-    with Sandbox(work) as sandbox, pytest.raises(SandboxError, match="no private loopback"):
-        sandbox.run(["true"], forward_port=8000)
+    assert "Network is down" in result and "even a script's own servers" in result
+    assert "sandbox" in run(work, "import pty; pty.openpty()")
 
 
 def test_a_manager_starts_under_a_long_tmpdir(work, monkeypatch):
@@ -423,30 +417,33 @@ def test_git_reads_a_worktree_and_a_hidden_repository_is_named(work):
     source = "import subprocess, sys; print(subprocess.run(sys.argv[1:], check=True, capture_output=True))"
     assert "First" in run(tree, source, arguments=["git", "log"])
     assert "sandbox" in run(tree, source, arguments=["git", "add", "."])
-    assert "sandbox hides the git repository" in run(main / "sub", source, arguments=["git", "log"])
+    assert "outside the working directory" in run(main / "sub", source, arguments=["git", "log"])
     shutil.copy(tree / ".git", main / "sub")  # as a script could
     assert "First" not in run(main / "sub", source, arguments=["git", "log"])
 
 
-def test_the_sandbox_is_named_whatever_the_runner_prints(work, monkeypatch):
-    monkeypatch.setenv("SHOP_DATABASE", "private")
+def test_an_error_code_is_noticed_in_output_that_was_cut(work):
     source = """
-        import os, pytest
         def test_noise(): assert False, "noise " * 2000
         def test_file(): open("../outside", "w")
-        def test_variable(): os.environ["SHOP_DATABASE"]
-        def test_more_noise(): assert False, "noise " * 2000
-        if __name__ == "__main__": pytest.main([__file__, "--color=yes", "--tb=short", "-rN"])
+        def test_more_noise(): assert False, "noise " * 4000
     """
-    result = run(work, source, "test_x.py")
-    assert "PermissionError" not in result and "exited with" not in result  # it was cut, and the code is 0
-    assert "no access outside" in result and "variable SHOP_DATABASE" in result and "private" not in result
+    said = []
+    assert "[Errno" not in run(work, source, "test_x.py", ["-rN"], notify=said.append)
+    assert "--no-sandbox" in said[-1]
 
 
-def test_a_socket_that_macos_refuses_is_not_taken_for_a_file(work):
-    output = "    sock.connect(sa)\nPermissionError: [Errno 1] Operation not permitted\n"
-    assert find_denials(output, work, network_allowed=False) == [NETWORK]
-    assert find_denials(output.rstrip() + ": '/Users/a/b'", work, False) not in ([], [NETWORK])
+@pytest.mark.parametrize(
+    ("name", "source", "is_test"),
+    [
+        ("testimonials.py", "class Testimonial: pass\ndef testify(): pass\nprint('a script')", False),
+        ("test_connection.py", "def test_connection(): print('a script')\ntest_connection()", False),
+        ("checks.py", "def test_sum(): assert 1", True),
+    ],
+)
+def test_what_is_in_a_file_decides_whether_it_is_run_as_tests(work, name, source, is_test):
+    result = run(work, source, name)
+    assert "1 passed" in result if is_test else result == "STDOUT:\na script\n"
 
 
 CASE = "import unittest\nclass Sums(unittest.TestCase):\n    def test_a(self): assert {}\n"
@@ -462,7 +459,7 @@ CASE = "import unittest\nclass Sums(unittest.TestCase):\n    def test_a(self): a
         ("def test_a(): assert False\n", False),
         (CASE.format(True) + "def test_b(): assert False\n", False),
         ('"""It has no `if __name__ == "__main__"`."""\ndef test_a(): assert False\n', False),
-        ("class TestNothing: pass\n", False),
+        ("import unittest\nclass Nothing(unittest.TestCase): pass\n", False),
     ],
 )
 def test_a_file_that_only_defines_tests_never_looks_green(work, runner, source, passes):
@@ -488,8 +485,8 @@ def test_a_test_file_with_a_main_block_is_a_script(work):
 
 
 def test_output_is_kept_whatever_happens(work):
-    timed_out = run(work, "print('so far')\nimport time; time.sleep(600)", timeout=5)
-    assert timed_out == "Error: executing Python file: timed out after 5 seconds\nSTDOUT:\nso far\n"
+    timed_out = run(work, "print('so far')\nimport time; time.sleep(600)", timeout=1)
+    assert timed_out.startswith("Error: executing Python file: timed out after 1 seconds\nSTDOUT:\nso far\n")
     result = run(work, "import sys; sys.stdout.buffer.write(b'a\\xffb'); input()", "-odd.py")
     assert result.startswith("STDOUT:\na\ufffdb\nSTDERR:") and "EOFError" in result
 
@@ -505,7 +502,9 @@ def test_a_flood_of_output_is_cut_as_it_comes(work):
 
 @linux_only
 def test_memory_is_limited(work):
-    assert "4,000,000,000 bytes of memory" in run(work, "bytes(5_000_000_000)")
+    said = []
+    assert "MemoryError" in run(work, "bytes(5_000_000_000)", notify=said.append)
+    assert "MAX_MEMORY_BYTES" in said[-1]
 
 
 def test_a_same_size_edit_is_what_runs(work):

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from extensions.common.scripted_server import ScriptedServer
 from runtime.models.script import calls, http_error, say
-from runtime.models.server import ScriptedServer
 from runtime.runs import store
 from runtime.runs.transcript import load, rebuild_history
 

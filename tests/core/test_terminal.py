@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
+from extensions.common.scripted_server import ScriptedServer
 from runtime.models.script import say
-from runtime.models.server import ScriptedServer
 
 from helpers import execute, needs_sandbox, put, read, wait_until, write
 

@@ -14,10 +14,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import config
+from extensions.common.scripted_server import ScriptedServer
 from functions.text import write_atomically
 from runtime.cli.console import Console
 from runtime.models.script import say
-from runtime.models.server import ScriptedServer
 from runtime.runs import store
 from runtime.runs.journal import Journal
 from runtime.runs.review import diffs
@@ -183,8 +183,9 @@ def test_the_text_of_an_env_file_stays_hidden_as_scripts_pass_it_on(work, tmp_pa
     put(work, ".env", "PASSWORD=plum\n")
     for step in (lambda: (work / ".env").rename(work / "copy"), lambda: put(work, "copy", "plum\nmore\n")):
         journal = Journal(tmp_path / "run", work)
-        with journal.watch() as changes:
-            step()
+        journal.begin_step(None)
+        step()
+        changes = journal.finish_step()
         assert changes and "plum" not in str([*diffs(changes + journal.changes(), journal.copies)])
 
 
@@ -321,8 +322,9 @@ def test_undo_restores_the_tree_or_names_what_it_left(start, steps, since):
         apply(work, start, "start")
         before, journal = tree(work), Journal(scratch / "run", work)
         for number, step in enumerate(steps):
-            with journal.watch():
-                apply(work, step, f"step {number}")
+            journal.begin_step(None)
+            apply(work, step, f"step {number}")
+            journal.finish_step()
         after_run = tree(work)
         apply(work, since, "user")
         before_undo = tree(work)

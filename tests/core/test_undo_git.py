@@ -33,8 +33,9 @@ def journal(work, tmp_path):
 
 
 def run(journal, commands):
-    with journal.watch():
-        shell(journal.folder, commands)
+    journal.begin_step(None)
+    shell(journal.folder, commands)
+    journal.finish_step()
     journal.close()
 
 

@@ -6,9 +6,9 @@ import pytest
 
 from course.hunts.judge import projects
 from course.running.scripted_model import costing
-from runtime.models.gemini_json import results_in
+from extensions.common.gemini_json import results_in
+from extensions.common.scripted_server import ScriptedServer
 from runtime.models.script import Step, calls, http_error, say
-from runtime.models.server import ScriptedServer
 
 from helpers import KEY, ROOT, execute, needs_sandbox, write
 

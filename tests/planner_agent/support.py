@@ -10,6 +10,7 @@ import pytest
 from google.genai import types
 
 from call_function import call_function
+from extensions.common.scripted_server import ScriptedServer
 from extensions.planner_agent import Agent
 from extensions.planner_agent.__main__ import main
 from extensions.planner_agent.session import TaskOptions, open_agent
@@ -17,7 +18,6 @@ from extensions.planner_agent.setups import make_setup
 from extensions.planner_agent.tools.catalog import choose_tools
 from runtime.models.script import call, say
 from runtime.models.scripted import ScriptedModel
-from runtime.models.server import ScriptedServer
 from runtime.runs.run import Run
 from runtime.turn import Turn
 

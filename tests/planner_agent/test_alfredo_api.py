@@ -10,6 +10,7 @@ pytest.importorskip("tree_sitter")
 
 from planner_agent.support import PASS, PLAN, Recording, done, plain_agent, results_of
 
+from extensions.common.scripted_server import ScriptedServer
 from extensions.planner_agent import (
     Agent,
     AlfredoTool,
@@ -22,7 +23,6 @@ from extensions.planner_agent import (
     registry,
 )
 from runtime.models.script import call, http_error, say
-from runtime.models.server import ScriptedServer
 from runtime.outcome import AgentError, UsageError
 from runtime.runs import store
 

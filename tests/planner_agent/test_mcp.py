@@ -12,11 +12,11 @@ from planner_agent.fixtures.odd_server import TOOLS
 from planner_agent.http_servers import TOKEN, plain_server, sdk_server
 from planner_agent.support import is_running, mcp_file, npm_server, odd_server, plain_agent, results_of, use
 
+from extensions.common.scripted_server import ScriptedServer
 from extensions.planner_agent import load_combined_tools, load_mcp_tools, load_mcp_tools_sync
 from extensions.planner_agent.servers import configs, connection
 from extensions.planner_agent.tools.catalog import LEGAL_NAME
 from runtime.models.script import call, say
-from runtime.models.server import ScriptedServer
 from runtime.outcome import AgentError
 from runtime.runs import store
 

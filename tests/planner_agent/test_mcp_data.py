@@ -10,9 +10,9 @@ pytest.importorskip("tree_sitter")
 import jsonschema
 from planner_agent.support import mcp_file, odd_server, plain_agent, results_of, tracker_server, use
 
+from extensions.common.gemini_json import declarations_in, results_in
 from extensions.planner_agent import load_mcp_tools_sync
 from extensions.planner_agent.tools.schemas import MAX_CHARS, simplify
-from runtime.models.gemini_json import declarations_in, results_in
 from runtime.models.script import call, http_error, say
 
 from helpers import needs_sandbox, put

@@ -7,8 +7,8 @@ pytest.importorskip("tree_sitter")
 
 from planner_agent.support import FAIL, FIXTURES, PASS, PLAN, block, done, system_prompt
 
+from extensions.common.gemini_json import declarations_in, results_in
 from extensions.planner_agent.phases import read_verdict
-from runtime.models.gemini_json import declarations_in, results_in
 from runtime.models.script import call, calls, http_error, say
 from runtime.models.shortening import NOTICE
 from runtime.runs import store

@@ -8,9 +8,9 @@ pytest.importorskip("tree_sitter")
 
 from planner_agent.support import FAIL, PASS, PLAN, Recording, done, plain_agent, results_of, served
 
+from extensions.common.scripted_server import ScriptedServer
 from extensions.planner_agent import Agent, create_langchain_tools, run_agentic_task
 from runtime.models.script import call, http_error, say
-from runtime.models.server import ScriptedServer
 from runtime.outcome import AgentError, UsageError
 
 from helpers import ROOT, put

@@ -5,7 +5,7 @@ from threading import Event
 import pytest
 from yaml_agent.yaml_support import EXAMPLES, offered, said, verdict
 
-from runtime.models.gemini_json import results_in
+from extensions.common.gemini_json import results_in
 from runtime.models.script import call, calls, http_error, reply, say
 from runtime.runs.store import runs_folder, transcripts
 from runtime.runs.transcript import load

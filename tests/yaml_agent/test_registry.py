@@ -9,9 +9,9 @@ import sys
 import pytest
 from yaml_agent.yaml_support import EXAMPLES, FIXTURES, offered, verdict
 
+from extensions.common.gemini_json import results_in
 from extensions.yaml_agent.spec.documents import FileMistakes
 from extensions.yaml_agent.storage.registry import Registry
-from runtime.models.gemini_json import results_in
 from runtime.models.script import call, say
 
 from helpers import needs_sandbox, put

@@ -16,11 +16,11 @@ import pytest
 for module in ("jsonschema", "mcp", "psutil", "ruamel.yaml", "tqdm", "uvicorn"):
     pytest.importorskip(module)
 
+from extensions.common.gemini_json import results_in  # noqa: E402
+from extensions.common.scripted_server import ScriptedServer  # noqa: E402
 from extensions.yaml_agent.__main__ import main  # noqa: E402
 from extensions.yaml_agent.agent.service import Service  # noqa: E402
-from runtime.models.gemini_json import results_in  # noqa: E402
 from runtime.models.script import say  # noqa: E402
-from runtime.models.server import ScriptedServer  # noqa: E402
 from runtime.settings import Settings  # noqa: E402
 
 from helpers import ROOT, put  # noqa: E402

@@ -20,7 +20,7 @@ from extensions.api_agent.network.target import Target, require_allowed
 from extensions.api_agent.options import Options
 from functions.errors import ToolError
 from runtime import VERSION
-from runtime.models.http_errors import is_loopback
+from runtime.models.connection import is_loopback
 
 MAX_REDIRECTS = 5
 LONGEST_ERROR = 2000

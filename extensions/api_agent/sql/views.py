@@ -11,8 +11,8 @@ from extensions.api_agent.apis.schema_summary import NOTICE_ROOM, as_many_as_fit
 from extensions.api_agent.network.client import clip
 from extensions.api_agent.sql.shapes import Shape, sql_type
 from extensions.api_agent.sql.tables import RESULT, TEXT_SHAPE, Tables
+from extensions.common.spreadsheet import escape_cell
 from runtime.cli.console import Console
-from runtime.spreadsheet import escape_cell
 
 LONGEST_CSV = 900_000  # bytes, once encoded as JSON: MCP clients refuse a message of over 1 MiB
 

@@ -19,13 +19,13 @@ from extensions.browser_agent.learning.lessons import known_site_knowledge, lear
 from extensions.browser_agent.safety import prohibited
 from extensions.browser_agent.safety.credentials import PLACEHOLDER, Credential, Scrubber
 from extensions.common.background import CancelledError
-from functions.actions import Action
+from functions.actions import Action, Refusal
 from main import run_agent
 from runtime.agent import Agent, Turns
 from runtime.history import History
 from runtime.outcome import CANCELLED, AgentError, Outcome
 from runtime.runs.run import Run
-from runtime.tools import RefusedError, Result
+from runtime.tools import Result
 from runtime.turn import Call, Guard
 
 SYSTEM_PROMPT = """\
@@ -75,19 +75,20 @@ class StepGuard(Guard):
             self._count_step(call)
 
     def after(self, call: Call, result: Result) -> Result:
-        if call.name in ENDINGS or result.stop == out_of_steps(self.limit):
+        if call.name in ENDINGS or call.turn.ending == out_of_steps(self.limit):
             return result
         if call.tool is None:  # a malformed call costs a step too
             try:
                 self._count_step(call)
-            except RefusedError as error:
-                return error.result
+            except Refusal as reason:
+                return Result(f"Error: {reason}", refused=True)
         last = "\n[That was the last step. Call done or fail.]" if len(self.steps) == self.limit else ""
         return replace(result, text=self.tabs.scrub(result.text) + last)
 
     def _count_step(self, call: Call) -> None:
         if len(self.steps) >= self.limit:
-            raise RefusedError("there are no steps left.", stop=out_of_steps(self.limit))
+            call.turn.ending = out_of_steps(self.limit)
+            raise Refusal("there are no steps left.")
         step = self._describe(call)
         self.steps.append(step)
         self.work.audit.record("step", **step)

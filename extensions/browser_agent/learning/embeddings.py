@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import httpx2
 
-from runtime.models.http_errors import is_loopback
+from runtime.models.connection import is_loopback
 from runtime.outcome import AgentError
 
 TIMEOUT = 10  # seconds

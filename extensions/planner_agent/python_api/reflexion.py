@@ -18,7 +18,7 @@ from functions.errors import ToolError
 from main import run_agent
 from runtime.history import History
 from runtime.models.base import Model
-from runtime.models.http_errors import is_loopback
+from runtime.models.connection import is_loopback
 from runtime.outcome import AgentError
 from runtime.settings import Settings, hide
 

@@ -3,8 +3,7 @@
 The MCP SDK is slow to import, so this file does not import it, and a run without servers starts faster.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from runtime.agent import Agent
@@ -25,10 +24,8 @@ class McpTool(Tool):
 class McpAgent(Agent):
     save_image: "SaveImage | None" = None
 
-    def each_turn(self) -> Iterator[Turn]:
-        for turn in super().each_turn():
-            turn.tools = self.current_tools()
-            yield turn
+    def start_turn(self, number: int) -> Turn:
+        return replace(super().start_turn(number), tools=self.current_tools())
 
     def current_tools(self) -> list[Tool]:
         """If the user picked only some of the servers' tools, we do not add new ones to their choice."""

@@ -27,7 +27,7 @@ from extensions.common.background import Background, CancelledError
 from extensions.planner_agent.servers.configs import ServerConfig
 from extensions.planner_agent.tools.schemas import simplify
 from functions.errors import ToolError
-from runtime.models.http_errors import is_loopback
+from runtime.models.connection import is_loopback
 from runtime.outcome import AgentError
 from runtime.settings import hide
 

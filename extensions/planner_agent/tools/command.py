@@ -6,6 +6,7 @@ import shutil
 from extensions.planner_agent.tools.base import ToolContext, ToolDefinition
 from functions.actions import Announce, Command
 from functions.errors import ToolError
+from functions.report import report_command
 from functions.running_tests import pytest_environment
 from sandbox import Sandbox
 
@@ -28,7 +29,7 @@ def execute_command(
     environment = {**context.shell.environment, **pytest_environment(sandbox), **context.environment}
     timeout = min(timeout or longest, longest)
     done = sandbox.run(words, timeout, readable=context.shell.readable, env=environment)
-    return (done.noting(BACKGROUND_ENDED) if done.ended_background else done).describe()
+    return report_command(done.noting(BACKGROUND_ENDED) if done.ended_background else done)
 
 
 def command_rules(sandbox: Sandbox, timeout: float) -> str:

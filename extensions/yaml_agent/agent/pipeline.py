@@ -26,11 +26,12 @@ from runtime.agent import Agent, Turns
 from runtime.arguments import json_schema
 from runtime.events import MAIN
 from runtime.guards import OverwriteGuard, RepeatGuard
-from runtime.history import History, calls_in, text_in
-from runtime.models.base import Model, UnusableReplyError
-from runtime.models.text_calls import make_calls_real
+from runtime.history import History, text_in
+from runtime.models.base import Model
+from runtime.models.text_calls import read_bare_calls
 from runtime.outcome import CANCELLED, Outcome
 from runtime.runs.run import Run
+from runtime.slips import SlipGuard
 from runtime.turn import Guard, Turn
 
 GUARDRAIL_RETRIES = 2
@@ -42,16 +43,8 @@ NO_ANSWER = (
 def answer_in_words(agent: Agent, history: History, prompt: str) -> Outcome:
     """Ask for one reply without tools. A reply that is a call, even one written as text, is no answer."""
     outcome = run_agent(without_tools(agent), history, prompt)
-    is_call = outcome.status == "limit" or (outcome.answered and _ends_with_written_call(agent, history))
+    is_call = outcome.status == "limit" or read_bare_calls(outcome.answer)
     return Outcome("no_answer", problem=NO_ANSWER) if is_call else outcome
-
-
-def _ends_with_written_call(agent: Agent, history: History) -> bool:
-    """The client finds some of these calls only by a tool's name, and this request named no tools."""
-    try:
-        return bool(calls_in(make_calls_real(history[-1], agent.declarations, history)))
-    except UnusableReplyError:
-        return True
 
 
 @dataclass
@@ -180,7 +173,7 @@ class Pipeline:
         if work.conversation == MAIN and self.run.setup.folder:
             return self.run.guards()
         workdir = work.definition.folders.workdir
-        return [RepeatGuard(), OverwriteGuard(workdir)] if workdir else [RepeatGuard()]
+        return [RepeatGuard(), SlipGuard(), OverwriteGuard(workdir)] if workdir else [RepeatGuard()]
 
     def in_new_conversation(self, agent: Agent, work: Work, purpose: str) -> Agent:
         return replace(agent, emit=self.run.emitter(f"{work.conversation}/{purpose}-{next(self.numbers)}"))

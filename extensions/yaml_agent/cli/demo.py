@@ -15,6 +15,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
+from extensions.common.scripted_server import ScriptedServer
 from extensions.common.serving import Gate, listen, serving
 from extensions.common.workers import Workers
 from extensions.yaml_agent.agent import prompts
@@ -26,7 +27,6 @@ from extensions.yaml_agent.spec.agent_file import Json
 from extensions.yaml_agent.tools.telegram_api import TOKEN, BotApi
 from runtime.cli.console import Console
 from runtime.models.script import Step, call, say
-from runtime.models.server import ScriptedServer
 from runtime.outcome import AgentError
 from runtime.settings import Settings
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import httpx2
 
-from runtime.models.http_errors import is_loopback
+from runtime.models.connection import is_loopback
 from runtime.outcome import AgentError, UsageError
 from runtime.settings import Settings
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from threading import Event
@@ -27,12 +27,13 @@ from functions.actions import Announce
 from functions.errors import ToolError
 from functions.get_file_content import get_file_content
 from functions.paths import resolve_for_reading, resolve_for_writing
+from functions.report import report_command
 from functions.running_tests import pytest_environment
 from functions.text import encodable, fingerprint
 from functions.write_file import write_file
 from runtime.outcome import AgentError
 from runtime.settings import Settings, hide
-from runtime.tools import Result, Tool
+from runtime.tools import Result, Tool, as_result
 from sandbox import Sandbox
 
 
@@ -116,12 +117,14 @@ class Toolbox:
         target = resolve_for_writing(self._workdir, path)
         before = fingerprint(target)
         text = write_file(self._workdir, path, content, old_content, announce=announce)
-        return Result(text, changed=fingerprint(target) != before)
+        return replace(as_result(text), changed=fingerprint(target) != before)
 
     def run_bash(self, command: str) -> str:
         sandbox, words = self._sandbox, ["bash", "-c", command]
         env = pytest_environment(sandbox)
-        return sandbox.run(words, custom_tools.COMMAND_TIMEOUT, readable=self._readable, env=env).describe()
+        return report_command(
+            sandbox.run(words, custom_tools.COMMAND_TIMEOUT, readable=self._readable, env=env)
+        )
 
     def http_get(self, url: str, headers: Json | None = None) -> str:
         return fetch(url, self.spec.access.hosts, self.cancel, headers or {})

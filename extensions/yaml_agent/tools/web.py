@@ -10,7 +10,7 @@ import httpx2
 import config
 from extensions.yaml_agent.spec.agent_file import HOST
 from functions.errors import ToolError
-from runtime.models.http_errors import is_loopback
+from runtime.models.connection import is_loopback
 
 USUAL_PORTS = {"http": 80, "https": 443}
 MAX_REDIRECTS = 5

@@ -11,10 +11,11 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 import config
-from functions.paths import CACHES, is_secret, is_vendored
+from functions.paths import is_secret
 from functions.running_tests import PYTEST_SETTINGS
 from runtime.runs.journal import Journal
 from runtime.runs.snapshots.step import KILLED, MIXED
+from sandbox.folders import CACHES, is_vendored
 
 # A new module with one of these names would replace a test runner, or one of its plugins.
 RUNNER_MODULE = re.compile(r"(_?pytest|pytest_\w+|pluggy|iniconfig|unittest|doctest)(\.pyc?)?")

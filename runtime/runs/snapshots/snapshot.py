@@ -4,15 +4,15 @@ import json
 import os
 import stat
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import config
-from functions.paths import CACHES, is_secret, is_vendored
+from functions.paths import is_secret
 from functions.text import digest
 from runtime.runs.snapshots.copies import Copies, Entry, Tree, content_of
 from runtime.runs.snapshots.repository import OBJECT, TEMPORARY, is_in_repository
+from sandbox.folders import CACHES, is_vendored, walk
 
 UNREACHABLE = (FileNotFoundError, NotADirectoryError, PermissionError)
 
@@ -32,17 +32,9 @@ class Snapshots:
         if names is not None:
             return {name: entry for name in names if (entry := self.describe(name, keep=keep))}
         tree: Tree = {}
-        waiting = [""]
-        while waiting:
-            parent = waiting.pop()
-            children: list[str] = []
-            with suppress(*UNREACHABLE):
-                children = os.listdir(f"{self.folder}/{parent}")
-            for name in (parent + child for child in children if child not in CACHES):
-                if entry := self.describe(name, keep=keep, find_packages=True):
-                    tree[name] = entry
-                    if entry.kind == "folder":
-                        waiting.append(f"{name}/")
+        for name, item in walk(self.folder):
+            if item.name not in CACHES and (entry := self.describe(name, keep=keep, find_packages=True)):
+                tree[name] = entry
         return tree
 
     def describe(self, name: str, *, keep: bool = False, find_packages: bool = False) -> Entry | None:
@@ -83,7 +75,7 @@ class Snapshots:
     def _describe_repository(self, top: str, mode: int, keep: bool) -> Entry:
         """One entry stands for all of it, so that undo restores either the whole repository or none of it."""
         inside: Tree = {}
-        for name, item in _walk(f"{self.folder}/{top}"):
+        for name, item in walk(f"{self.folder}/{top}", enter=bool):
             if OBJECT.search(name) and item.is_file(follow_symlinks=False):
                 inside[name] = self._describe_object(name, item, keep)
             elif item.is_dir(follow_symlinks=False) and not os.access(item.path, os.R_OK | os.X_OK):
@@ -126,25 +118,10 @@ def _read(path: str) -> bytes | None:
     return None
 
 
-def _walk(top: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """All that is under `top`, each with its path from there. No link is followed."""
-    waiting = [""]
-    while waiting:
-        parent = waiting.pop()
-        try:
-            items = list(os.scandir(f"{top}/{parent}"))
-        except UNREACHABLE:  # such as a folder that a container made as root
-            continue
-        for item in items:
-            yield parent + item.name, item
-            if item.is_dir(follow_symlinks=False):
-                waiting.append(f"{parent}{item.name}/")
-
-
 def _sizes_and_times(folder: str) -> str:
     """This reads no file. It is enough to tell the user that a script changed the folder."""
     files = []
-    for name, item in _walk(folder):
+    for name, item in walk(folder, enter=bool):
         if "__pycache__/" not in name and not item.is_dir(follow_symlinks=False):
             with suppress(*UNREACHABLE):
                 status = item.stat(follow_symlinks=False)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from runtime.runs.snapshots.copies import Entry, Tree
 from runtime.runs.snapshots.snapshot import Snapshots
+from sandbox.folders import walk
 
 # Reasons to doubt that undoing a change is safe.
 KILLED = "killed"  # the run was killed, so the user may have made the change afterwards
@@ -105,5 +106,5 @@ class Step:
 
 def _last_changed(path: Path, entry: Entry) -> int:
     # Git changes a file by renaming a new one over it, and that changes the folder's time.
-    places = [parent for parent, _, _ in os.walk(path)] if entry.kind == "repository" else []
+    places = [item.path for _, item in walk(path) if item.is_dir()] if entry.kind == "repository" else []
     return max(os.lstat(place).st_ctime_ns for place in (str(path), *places))

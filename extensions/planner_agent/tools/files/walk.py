@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from pathspec import GitIgnoreSpec
 
 from functions.errors import ToolError
-from functions.paths import CACHES, is_secret, is_vendored, resolve
+from functions.paths import is_secret, resolve
+from sandbox.folders import CACHES, is_vendored
 
 TIME_LIMIT = 10  # seconds for one listing or search
 

@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any, Self
 
-from runtime.models.gemini_json import as_chat, broken_rules, signatures_in
+from extensions.common.gemini_json import as_chat, broken_rules, signatures_in
 from runtime.models.script import Json, Step, http_error, with_usage
 
 

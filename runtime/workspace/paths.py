@@ -1,2 +1,0 @@
-from functions.paths import resolve_for_reading as resolve_for_reading
-from functions.paths import resolve_for_writing as resolve_for_writing

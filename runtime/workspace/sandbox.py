@@ -1,1 +1,0 @@
-from sandbox import Sandbox as Sandbox

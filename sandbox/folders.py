@@ -1,0 +1,39 @@
+"""Walks through a folder, and knows which folders are not the user's own work."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+VENDORED = {".git", ".venv", "node_modules"}
+CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"}
+
+Item = os.DirEntry[str]
+
+
+def is_vendored(folder: str | Path) -> bool:
+    """Whether a folder belongs to git, to npm or to a virtual environment."""
+    markers = (os.path.join(folder, marker) for marker in ("pyvenv.cfg", "conda-meta"))
+    return os.path.basename(folder) in VENDORED or any(map(os.path.exists, markers))
+
+
+def is_own_work(folder: Item) -> bool:
+    return folder.name not in CACHES and not is_vendored(folder.path)
+
+
+def walk(top: str | Path, enter: Callable[[Item], bool] = is_own_work) -> Iterator[tuple[str, Item]]:
+    """Each item under `top` with its path from there, the nearest first. No link is followed.
+
+    A folder is always given, but its contents only if `enter` agrees.
+    """
+    waiting = deque([("", str(top))])
+    while waiting:
+        prefix, folder = waiting.popleft()
+        try:
+            items = sorted(os.scandir(folder), key=lambda item: item.name)
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            continue
+        for item in items:
+            yield prefix + item.name, item
+            if item.is_dir(follow_symlinks=False) and enter(item):
+                waiting.append((f"{prefix}{item.name}/", item.path))
