@@ -14,3 +14,12 @@ MAX_MEMORY_BYTES = 4_000_000_000  # each process of a script
 MAX_FILE_LIST_CHARS = 1200  # the list of the project's files in the system prompt
 MAX_AGENTS_MD_BYTES = 64_000  # a project's AGENTS.md
 MAX_ATTACHED_BYTES = 500_000  # all --attach files together
+
+# The model is never shown these files, nor any file that holds a private key. Letter case does not count.
+SECRET_FILES = [
+    ".env", ".env.*", "*.env", ".envrc", ".flaskenv", ".dev.vars", ".git/config", ".git-credentials",
+    ".netrc", "_netrc", ".npmrc", ".pypirc", ".pgpass", ".my.cnf", ".htpasswd", ".aws/credentials",
+    ".docker/config.json", ".kube/config", "*.p12", "*.pfx", "*.jks", "*.tfstate", "*.tfstate.backup",
+    "credentials.json", "client_secret*.json", "secrets.json", "secrets.toml", "secrets.yaml", "secrets.yml",
+]  # fmt: skip
+EXAMPLE_MARKS = ["example", "sample", "template", "dist"]  # so .env.example and sample.env are not secret

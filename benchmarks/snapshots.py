@@ -16,6 +16,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from benchmarks.timing import medians_of
+from runtime.masking import Secrets
 from runtime.runs.journal import Journal
 from runtime.runs.log import EventLog
 from runtime.runs.recorder import Recorder
@@ -132,7 +133,7 @@ def recording_round(old: str, new: str, files: int = 1) -> tuple[float, float]:
             for folder, text in (("old", old), ("new", new), ("work", old)):
                 put(scratch / folder / str(number), f"{text}\n{number}\n".encode())
         git = seconds_for("git", "diff", "--no-index", scratch / "old", scratch / "new")
-        recorder = Recorder(scratch / "work", EventLog(scratch / "run", [], [], ()))
+        recorder = Recorder(scratch / "work", EventLog(scratch / "run", [], [], Secrets(())))
         recorder.begin()
         shutil.copytree(scratch / "new", scratch / "work", dirs_exist_ok=True, copy_function=shutil.copy)
         start = clock()

@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from functions.errors import ToolError
+from functions.secret_files import has_secret_name, is_secret
 from sandbox.folders import walk
 
 PATHS_COMPARED = 5000  # when we look for the path that the model meant
@@ -94,17 +95,12 @@ def _cleaned(root: Path, given: str, verb: str) -> str:
 
 
 def _refuse_secrets(path: Path, given: str, verb: str) -> None:
-    if is_secret(path.name) or is_secret(Path(given.strip()).name):
+    if is_secret(path) or has_secret_name(given.strip()):  # a link with such a name counts too
         raise ToolError(f'Cannot {verb} "{given}" as it may hold secrets. Ask the user if you need it.')
-
-
-def is_secret(name: str) -> bool:
-    name = name.lower()  # a Mac opens .env as .ENV too
-    return name == ".env" or (name.startswith(".env.") and name != ".env.example")
 
 
 def project_files(top: Path) -> Iterator[Path]:
     """The user's own regular files under `top`, in a fixed order."""
     for name, item in walk(top):
-        if item.is_file(follow_symlinks=False) and not is_secret(item.name):
+        if item.is_file(follow_symlinks=False) and not has_secret_name(item.path):
             yield top / name

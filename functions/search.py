@@ -9,6 +9,7 @@ from pathlib import Path
 import config
 from functions.paths import project_files
 from functions.report import plural, report
+from functions.secret_files import is_secret
 from functions.text import NotTextError, open_text
 
 LINE_WIDTH = 160  # a longer line is shortened around its match
@@ -36,6 +37,8 @@ def search(folder: str | Path, top: Path, wanted: str) -> str:
             continue
         except OSError:
             skipped["not readable"].append(name)
+            continue
+        if wanted in text and is_secret(path):
             continue
         lines += [f"{name}:{line}" for line in islice(_matching_lines(text, wanted), config.MAX_MATCHES + 1)]
         if len(lines) > config.MAX_MATCHES:

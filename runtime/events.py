@@ -44,6 +44,7 @@ class Started(Event):
     format: str = FORMAT
     version: int = FORMAT_VERSION
     agents_md: bool = True  # False after --no-agents-md
+    allow_test_changes: bool = False
 
 
 @dataclass(frozen=True)
@@ -110,11 +111,19 @@ class Changed(Event):
 
 
 @dataclass(frozen=True)
+class Checking(Event):
+    type = "checking"
+    path: str
+
+
+@dataclass(frozen=True)
 class Checked(Event):
     type = "check"
     path: str
     passed: bool
-    output: str
+    output: str  # for the model
+    summary: str = ""  # for the person: the counts, and why it failed
+    tests: dict[str, str] = field(default_factory=dict)  # the outcome of each test, if it must be kept
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,11 @@
 """Chooses the working directory, and refuses a folder or a system that the agent must not work in."""
 
 import os
-import sys
 from pathlib import Path
 
 import config
-from runtime.outcome import AgentError, UsageError
+from runtime.outcome import UsageError
 from sandbox.own_files import INSTALLED, ROOT, private_contents, state_folder
-
-
-def require_platform() -> None:
-    if sys.platform == "win32":
-        raise AgentError(
-            "The agent runs on Linux, macOS and WSL. On Windows, run `wsl --install` and clone it there.\n"
-            "The course works here as it is: uv run python -m course"
-        )
 
 
 def default_folder() -> Path:

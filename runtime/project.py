@@ -23,7 +23,7 @@ def describe_project(run: Run) -> str:
     sections.append(list_files(run.folder))
     if run.setup.agents_md:
         sections.append(read_agents_md(run))
-    return "\n" + "\n\n".join(filter(None, sections))
+    return run.secrets.hide("\n" + "\n\n".join(filter(None, sections)))
 
 
 def list_files(folder: Path) -> str:

@@ -22,7 +22,7 @@ def environment(home: Path, network: bool) -> dict[str, str]:
     """We list what is allowed, since a secret can have any name. A value with "@" may hold a password."""
     names = INHERITED + (INHERITED_WITH_NETWORK if network else [])
     env = {name: os.environ[name] for name in names if "@" not in os.environ.get(name, "@")}
-    env |= {"HOME": str(home), "TMPDIR": str(home), "PATH": os.defpath, "NO_COLOR": "1", "PYTHONUTF8": "1"}
+    env |= {"HOME": str(home), "TMPDIR": str(home), "PATH": os.defpath, "PYTHONUTF8": "1"}
     if any((user_base := Path.home() / ".local").glob("lib/python*/site-packages")):
         env["PYTHONUSERBASE"] = str(user_base)  # Python would look for `pip install --user` under HOME
     return env | {"PYTHONUNBUFFERED": "1"}  # otherwise a timeout would lose what had been printed

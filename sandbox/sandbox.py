@@ -26,6 +26,7 @@ from sandbox.interpreter import Interpreter, ask_interpreter, behind_shim, choos
 from sandbox.own_files import ROOT
 from sandbox.process import Completed, run_process
 from sandbox.seatbelt import sandbox_exec
+from sandbox.user_programs import find_user_programs
 
 LAUNCHER = Path(__file__).with_name("launcher.py")
 # A shell starts much faster than Python. Its argument says whether we can write to the folder ourselves.
@@ -49,6 +50,8 @@ class Sandbox:
     notify: Callable[[str], None] | None = None  # for advice to the person
     cancel: Event | None = None
     newest_abi: int = 99  # a lower one makes this kernel behave as an older one
+    user_programs: bool = False  # whether commands can run the programs on the user's PATH
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)  # for every command
     has_explained_itself: bool = False  # the model is told of the sandbox at the first failure only
     _advised: set[str] = field(default_factory=set, init=False)
 
@@ -128,6 +131,14 @@ class Sandbox:
             self.advise(f"{python}: {error}")
             raise
 
+    @cached_property
+    def _user_programs(self) -> tuple[list[Path], dict[str, str]]:
+        return (
+            find_user_programs(self.folder, self.scratch)
+            if self.user_programs and self.confined
+            else ([], {})
+        )
+
     def require(self) -> None:
         """There is no silent fallback: without the sandbox, nothing runs."""
         if self.problem:
@@ -154,11 +165,13 @@ class Sandbox:
     ) -> Completed:
         """Run a command in the working directory, which it can write to unless `writable` names others."""
         python = self.interpreter
-        env = {"PATH": f"{python.path.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}", **(env or {})}
+        programs, their_variables = self._user_programs
+        path = f"{python.path.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
+        env = {**their_variables, **self.variables, "PATH": path, **(env or {})}
         with fresh_bytecode(self.folder):
             done = self._launch(
                 command,
-                [self.folder, *python.folders, *worktree_repository(self.folder), *readable],
+                [self.folder, *python.folders, *programs, *worktree_repository(self.folder), *readable],
                 [self.folder] if writable is None else writable,
                 namespaces=self.confined and not self._namespace_problem,
                 timeout=timeout,

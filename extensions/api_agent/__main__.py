@@ -4,13 +4,11 @@ import sys
 
 from extensions.common.extras import require_extra
 from runtime.cli.console import Console
-from runtime.places import require_platform
 
 
 def main() -> int:
     with Console() as console:
         console.json = "--json" in sys.argv  # set early, so that bad usage is reported as JSON too
-        require_platform()
         require_extra("api", "duckdb", "graphql", "mcp", "opentelemetry", "ruamel", "starlette", "uvicorn")
         from extensions.api_agent.cli import run_command
 

@@ -4,13 +4,11 @@ import sys
 
 from extensions.common.extras import require_extra
 from runtime.cli.console import Console
-from runtime.places import require_platform
 
 
 def main() -> int:
     with Console() as console:
         console.json = "--json" in sys.argv
-        require_platform()
         require_extra("browser", "playwright", "a2a", "aio_pika", "clevercsv", "cronsim", "uvicorn")
         from extensions.browser_agent.cli.commands import run_command
 

@@ -1,5 +1,6 @@
-"""Says how to install an extension's libraries, in place of an ImportError."""
+"""Says what an extension needs, in place of an ImportError: its libraries, or another system."""
 
+import sys
 from importlib.util import find_spec
 
 from runtime.outcome import AgentError
@@ -8,6 +9,8 @@ from sandbox.own_files import INSTALLED
 
 def require_extra(extra: str, *modules: str) -> None:
     """Call it, with top-level module names, before importing anything that needs them."""
+    if sys.platform == "win32":
+        raise AgentError("The extensions need Linux or macOS. On Windows, use them in WSL: wsl --install")
     if missing := [module for module in modules if find_spec(module) is None]:
         installed = f'uv tool install ".[{extra}]"    # in a clone; pip install works too'
         how = installed if INSTALLED else f"uv sync --inexact --extra {extra}"

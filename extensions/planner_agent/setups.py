@@ -16,7 +16,7 @@ from runtime.history import History
 from runtime.models.base import Model, ModelError
 from runtime.models.connect import choose
 from runtime.outcome import AgentError
-from runtime.places import require_platform, working_folder
+from runtime.places import working_folder
 from runtime.runs import store
 from runtime.runs.setup import Setup
 from runtime.settings import Settings
@@ -67,7 +67,6 @@ class LazyModel:
 def make_setup(
     cwd: str | Path, model_name: str | None = None, base_url: str | None = None, model: Model | None = None
 ) -> Setup:
-    require_platform()
     settings = Settings.load()
     if model is None:
         model_name, base_url = choose(settings, model_name, base_url)

@@ -15,7 +15,7 @@ from runtime.cli.report import write_report
 from runtime.diffs import short_list
 from runtime.models.connect import choose, connect
 from runtime.outcome import AgentError
-from runtime.places import require_platform, working_folder
+from runtime.places import working_folder
 from runtime.runs import store
 from runtime.runs.files import is_locked, lock_for_changes
 from runtime.runs.journal import Journal
@@ -28,7 +28,6 @@ from sandbox.own_files import state_folder
 
 def perform_action(options: Options, console: Console) -> int:
     """Do what `options.action` names, and return the exit code."""
-    require_platform()
     with suppress(AgentError):  # --undo must work even if the agent's .env is broken
         console.secrets = Settings.load().secrets
     if options.action == "test_model":

@@ -139,8 +139,11 @@ class Console:
                 line, went_well = self.call.describe(event)
                 self.err(f"   {line}", "dim" if went_well else "red")
                 self.call = CallProgress()
-            case events.Checked(path, passed):
-                self.err(f"Check {path}: {'passed' if passed else 'failed'}", "green" if passed else "red")
+            case events.Checking(path) if terminal.is_terminal(sys.stderr):
+                self.err(f"Running the check {path} ...", "dim")
+            case events.Checked(path, passed, _, summary):
+                verdict = f"Check {path}: {'passed' if passed else 'failed'}"
+                self.err(f"{verdict}. {summary}" if summary else verdict, "green" if passed else "red")
             case events.Finished():
                 self._show_ending(event)
 

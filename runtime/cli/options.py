@@ -35,6 +35,8 @@ class Options:
     chat: bool = False
     no_agents_md: bool = False
     check: str | None = None
+    allow_test_changes: bool = False
+    env: Sequence[str] = ()
     resume: bool = False
     run: str | None = None
     report: str | None = None
@@ -65,7 +67,8 @@ def add_options(parser: argparse.ArgumentParser, max_iterations: int = config.MA
     add("--verbose", action="store_true", help="show token counts, arguments and results")
     add("--json", action="store_true", help="print one JSON event per line")
     add("--working-dir", metavar="DIR", help="the folder that the agent works in")
-    add("--check", metavar="PATH", help="count an answer only if this script, or these tests, then pass")
+    add("--check", metavar="TESTS", help="count an answer only if this path, test or command then passes")
+    add("--allow-test-changes", action="store_true", help="let the run change the tests of --check")
     add("--confirm", action="store_true", help="show each write and run, and ask first")
     add("--attach", metavar="FILE", action="append", default=[], help="add a file to the prompt; - is stdin")
 
@@ -79,6 +82,7 @@ def add_options(parser: argparse.ArgumentParser, max_iterations: int = config.MA
     limits = f"for each ({config.TIMEOUT}), and for the check ({config.CHECK_TIMEOUT})"
     add("--timeout", metavar="SECONDS", type=seconds, help=limits)
     add("--python", metavar="PATH", help="their interpreter (.venv, venv, or the activated environment)")
+    add("--env", metavar="NAME", action="append", default=[], help="give them this variable of yours")
     add("--allow-network", action="store_true", help="let them use the network")
     add("--no-sandbox", action="store_true", help="let them do everything that you can do")
 

@@ -19,11 +19,11 @@ from runtime.cli.user_input import first_prompt
 from runtime.models import scripted
 from runtime.models.connect import choose, connect
 from runtime.outcome import UsageError
-from runtime.places import default_folder, require_platform, working_folder
+from runtime.places import default_folder, working_folder
 from runtime.runs import store
 from runtime.runs.setup import CORE, Setup
 from runtime.runs.transcript import SavedRun, load
-from runtime.settings import Settings
+from runtime.settings import KEY_NAMES, Settings
 from sandbox import Sandbox
 from sandbox.own_files import INSTALLED, env_files
 
@@ -33,7 +33,6 @@ def choose_folder_and_model(
     options: Options, console: Console, command: str = CORE, subcommand: Sequence[str] = ()
 ) -> Iterator[Setup]:
     """An extension names its own `command`, and the `subcommand` words that come before the flags."""
-    require_platform()
     if options.demo:
         with _demo(options, console, subcommand) as setup:
             yield setup
@@ -65,6 +64,8 @@ def choose_folder_and_model(
         resumed=saved,
         secrets=settings.secrets,
         check=options.check,
+        allow_test_changes=options.allow_test_changes,
+        variables=_variables(options),
         ask=console.ask if options.confirm else None,
         timeout=options.timeout or config.TIMEOUT,
         check_timeout=options.timeout or config.CHECK_TIMEOUT,
@@ -104,6 +105,7 @@ def _resuming(options: Options, saved: SavedRun, command: str, is_own: bool) -> 
         working_dir=start.folder if is_own else options.working_dir,
         base_url=base_url,
         no_agents_md=options.no_agents_md or not start.agents_md,
+        allow_test_changes=options.allow_test_changes or (start.allow_test_changes and is_own),
         model=options.model or (start.model if keeps_model else None),
         check=start.check if options.check is None else options.check or None,
     )
@@ -117,11 +119,27 @@ def _interpreter(given: str | None) -> Path | None:
     return Path(os.path.abspath(found))  # not resolved: a virtual environment's python is a link
 
 
+def _variables(options: Options) -> dict[str, str]:
+    """What scripts get of the user's environment. The agent's own keys are never among it."""
+    ours = {*KEY_NAMES, "AGENT_EXTRA_HEADERS"}
+    for name in options.env:
+        if name in ours:
+            raise UsageError(f"--env {name} would give the agent's own key to scripts. Leave it out.")
+        if name not in os.environ:
+            raise UsageError(f"--env needs the name of a variable that is set: {name.partition('=')[0]}")
+    return {
+        name: os.environ[name]
+        for name in (os.environ if options.no_sandbox else options.env)
+        if name not in ours
+    }
+
+
 def _flags_to_repeat(options: Options, python: Path | None) -> tuple[str, ...]:
     switches = ("verbose", "json", "confirm", "allow_network", "no_sandbox", "chat", "no_agents_md")
     flags = [f"--{name}".replace("_", "-") for name in switches if getattr(options, name)]
     flags += ["--python", str(python)] if python else []
     flags += ["--timeout", f"{options.timeout:g}"] if options.timeout else []
+    flags += [word for name in options.env for word in ("--env", name)]
     return tuple(flags)
 
 

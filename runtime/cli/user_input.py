@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import nullcontext, suppress
 
 import config
-from functions.paths import is_secret
+from functions.secret_files import is_secret
 from functions.text import with_plain_line_ends
 from runtime.cli import terminal
 from runtime.cli.console import Console
@@ -33,7 +33,7 @@ def first_prompt(options: Options, console: Console) -> str:
 
 def read_attachment(name: str) -> str:
     path, label = os.path.expanduser(name), "standard input" if name == "-" else f'"{name}"'
-    if is_secret(os.path.basename(path)) or is_secret(os.path.basename(os.path.realpath(path))):
+    if is_secret(path) or is_secret(os.path.realpath(path)):
         raise UsageError(f"Cannot attach {label}, as it may hold secrets. Attach a copy without them.")
     try:
         with nullcontext(sys.stdin.buffer) if name == "-" else open(path, "rb") as file:
@@ -60,10 +60,10 @@ def read_attachment(name: str) -> str:
 def user_prompts(run: Run, options: Options, console: Console) -> Iterator[str]:
     """The first prompt and, with --chat, each one that the user types after an answer."""
     console.is_chatting = options.chat
-    yield run.setup.prompt
+    yield run.first_prompt()
     while options.chat and (prompt := ask_for_prompt(console)):
         run.reopen()
-        yield prompt
+        yield run.open_prompt(prompt)
     if options.chat and console.finished:
         console.is_chatting = False
         console.show_next_steps(console.finished)

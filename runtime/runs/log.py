@@ -1,13 +1,16 @@
 """Saves each event of a run to its transcript, and passes it on to listeners such as the console."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from runtime.events import Emit, Event, Notice, to_json
+from runtime.masking import Secrets
 from runtime.runs.files import append_line
 from runtime.runs.transcript import TRANSCRIPT
 from runtime.settings import hide
+
+OUTSIDE_TEXT = ("prompt", "text", "diff", "output", "problem")  # the fields of events that may hold a secret
 
 
 @dataclass
@@ -15,10 +18,12 @@ class EventLog:
     directory: Path  # this run's own folder among the saved runs
     events: list[Event]
     listeners: Sequence[Emit]
-    secrets: tuple[str, ...] = field(repr=False)
+    secrets: Secrets = field(repr=False)
     problem: str = ""  # why saving failed, if it did
 
     def emit(self, event: Event) -> None:
+        texts = {name: getattr(event, name) for name in OUTSIDE_TEXT if hasattr(event, name)}
+        event = replace(event, **{name: self.secrets.hide(text) for name, text in texts.items()})
         self.events.append(event)
         self.save(event)
         for listener in self.listeners:
@@ -27,7 +32,7 @@ class EventLog:
     def save(self, event: Event) -> None:
         if not self.problem:
             try:
-                append_line(self.directory / TRANSCRIPT, hide(to_json(event), self.secrets))
+                append_line(self.directory / TRANSCRIPT, hide(to_json(event), self.secrets.keys))
             except OSError as error:
                 self.stop_saving(error)
 

@@ -14,7 +14,6 @@ from runtime.runs.journal import Journal
 from runtime.runs.log import EventLog
 from runtime.runs.review import diffs
 from runtime.runs.snapshots.step import Change
-from runtime.settings import hide
 from runtime.tools import Result
 from runtime.turn import Call, Guard
 
@@ -60,7 +59,7 @@ class Recorder:
         return changes
 
     @contextmanager
-    def changing(self, write: Write | None = None) -> Iterator[None]:
+    def changing(self, write: Write | None = None, *, by_check: bool = False) -> Iterator[None]:
         """For a change that no call makes, such as a check's."""
         self.begin(write)
         try:
@@ -77,7 +76,7 @@ class Recorder:
         for file in diffs(changes, self.journal.copies, LARGEST_COMPARED):
             diff += file.text
             if len(diff) > LONGEST_SAVED_DIFF:
-                diff = hide(diff, self.log.secrets)[:LONGEST_SAVED_DIFF] + "\n[...--diff shows the rest]\n"
+                diff = self.log.secrets.hide(diff)[:LONGEST_SAVED_DIFF] + "\n[...--diff shows the rest]\n"
                 break
         if changes:
             self.log.emit(events.Changed([change.path for change in changes], diff))
@@ -91,6 +90,13 @@ class Recorder:
             names = short_list(sorted(paths))
             warning = f"--undo cannot restore what just changed in {names}: snapshots keep no copy of it."
             self.log.emit(events.Notice(warning))
+
+    def start_prompt(self) -> None:
+        """A chat calls this before each prompt after its first."""
+
+    def news_for_model(self) -> str:
+        """What a follow-up must know about changes that were undone."""
+        return ""
 
     def changed_files(self) -> list[str]:
         with suppress(OSError, AgentError):  # an error here must not hide how the run ended

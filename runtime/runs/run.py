@@ -16,9 +16,10 @@ from runtime import events
 from runtime.events import MAIN, Emit, Event
 from runtime.guards import ConfirmGuard, OverwriteGuard, RepeatGuard
 from runtime.history import History, text_in
+from runtime.masking import Secrets
 from runtime.outcome import AgentError, Outcome, outcome_of
 from runtime.runs import store
-from runtime.runs.check import Check
+from runtime.runs.check import Check, withdrawn_orders
 from runtime.runs.files import lock, make_private_folder
 from runtime.runs.log import EventLog
 from runtime.runs.recorder import Recorder, SnapshotGuard
@@ -26,7 +27,7 @@ from runtime.runs.setup import Setup
 from runtime.runs.transcript import missing_results, rebuild_history
 from runtime.slips import SlipGuard
 from runtime.turn import Guard
-from sandbox import Sandbox, SandboxError
+from sandbox import Sandbox
 
 
 class Run:
@@ -37,7 +38,8 @@ class Run:
         self.id = resumed.path.parent.name if resumed and self.continues else store.new_run_id()
         self.directory = setup.saved_in / self.id
         self.events: list[Event] = list(resumed.events) if resumed else []
-        self.log = EventLog(self.directory, self.events, listeners, setup.secrets)
+        self.secrets = Secrets(setup.secrets, setup.folder)
+        self.log = EventLog(self.directory, self.events, listeners, self.secrets)
         self.cancel = cancel or threading.Event()  # give it to the Agent too
         self.finished: events.Finished | None = None
         self._earlier = len(self.events)
@@ -51,7 +53,7 @@ class Run:
             self._held = held
             self._open_directory()
             if setup.check:
-                self._check = Check(setup.check, self.recorder, self.sandbox, setup.check_timeout)
+                self._check = Check(setup, self.recorder, self.sandbox, self.log)
                 if problem := self.sandbox.problem:  # better to say so before any quota is spent
                     raise AgentError(f"--check needs the sandbox ({problem}), or else --no-sandbox.")
             now = datetime.now().astimezone().isoformat(timespec="seconds")
@@ -66,6 +68,7 @@ class Run:
                 setup.check,
                 setup.prompt,
                 agents_md=setup.agents_md,
+                allow_test_changes=setup.allow_test_changes,
             )
             if not self.continues:  # somebody's file is continued in a copy, which begins as ours
                 for event in [start, *self.events] if self.events else []:
@@ -111,6 +114,7 @@ class Run:
     def sandbox(self) -> Sandbox:
         setup = self.setup
         sandbox = Sandbox(self.folder, setup.confined, setup.network, setup.python, self.notify, self.cancel)
+        sandbox.user_programs, sandbox.variables = True, setup.variables
         return self._held.enter_context(sandbox)
 
     def emit(self, event: Event) -> None:
@@ -139,7 +143,14 @@ class Run:
             return [RepeatGuard(), SlipGuard()]
         seen = [e for e in self.events if isinstance(e, events.Seen) and e.conversation == conversation]
         overwrite = OverwriteGuard(self.folder, self.emitter(conversation), seen)
-        return [RepeatGuard(), SlipGuard(), *self._confirm_guards, overwrite, SnapshotGuard(self.recorder)]
+        return [
+            self.secrets,
+            RepeatGuard(),
+            SlipGuard(),
+            *self._confirm_guards,
+            overwrite,
+            SnapshotGuard(self.recorder),
+        ]
 
     @cached_property
     def _confirm_guards(self) -> list[Guard]:
@@ -147,20 +158,26 @@ class Run:
 
     def failed_check(self) -> str | None:
         """Run the --check, if there is one. If it fails, return the message that tells the model."""
-        if self._check is None:
-            return None
-        try:
-            checked = self._check.run()
-        except SandboxError as error:
-            raise AgentError(f"The check could not be run: {error}", status="check_failed") from None
-        self.emit(checked)
-        if checked.passed:
-            return None
-        return f"The check {checked.path} failed. Fix the code, not the check.\n{checked.output}"
+        failure = self._check and self._check.failure()
+        return failure and self.secrets.hide(failure)
+
+    def first_prompt(self) -> str:
+        """Call this before the model's first turn, when the project is still as the user left it."""
+        earlier = self.setup.resumed.events if self.setup.resumed else []
+        return self.open_prompt(self.setup.prompt, withdrawn_orders(earlier, self.setup))
+
+    def open_prompt(self, prompt: str, news: str = "") -> str:
+        """The prompt as the model gets it: masked, and after anything that has changed behind its back."""
+        if self._check:
+            self._check.begin()
+        undone = self.recorder.news_for_model() if self.setup.folder else ""
+        return self.secrets.hide("\n\n".join(filter(None, [undone, news, prompt])))
 
     def reopen(self) -> None:
         """Begin the next prompt of a chat. Its turns and tokens are counted from here."""
         self.finished, self._earlier, self._began = None, len(self.events), time.monotonic()
+        self.recorder.start_prompt()
+        self.secrets.look()
 
     def finish(self, outcome: Outcome) -> events.Finished:
         if self.setup.folder:

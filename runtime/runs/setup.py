@@ -1,6 +1,6 @@
 """Everything that a Run needs to start."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,11 +24,13 @@ class Setup:
     resumed: SavedRun | None = None
     secrets: tuple[str, ...] = field(default=(), repr=False)  # kept out of the transcript
     check: str | None = None
+    allow_test_changes: bool = False
     ask: Callable[[str, str], str] | None = None  # for --confirm
     timeout: float = config.TIMEOUT
     python: Path | None = None
     confined: bool = True
     network: bool = False
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)  # the user's, for scripts
     agents_md: bool = True  # whether the model is given the project's AGENTS.md
     warn_if_blind: bool = False  # tell the person of an answer for which no function was called
     blind_tools: tuple[str, ...] = ()  # these show the model nothing new, so their calls do not count

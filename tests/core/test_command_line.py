@@ -176,13 +176,6 @@ def test_a_closed_pipe(user):
     assert (done.returncode, done.stderr) == (0, b"No file was changed.\n")
 
 
-def test_native_windows_is_refused_in_words(cli, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr("runtime.places.sys", type("Windows", (), {"platform": "win32"}))
-        ran = cli("--demo")
-    assert ran.code == 1 and "WSL" in ran.err
-
-
 def test_the_readme_shows_the_demos_true_output(own_clone):
     with ScriptedServer([]) as server:
         env = own_clone.env(server, GEMINI_API_KEY=None, UV="uv")

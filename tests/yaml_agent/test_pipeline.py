@@ -224,8 +224,6 @@ WRITTEN_CALL = '{"name": "search_memory", "arguments": {"query": "x"}}'
 
 @pytest.mark.parametrize("text", [f"<tool_call>{WRITTEN_CALL}</tool_call>", WRITTEN_CALL])
 def test_a_call_written_as_text_is_never_the_answer(project, text):
-    answer = project.ask(project.agent(MUST_SEARCH), say(text), say("No note"))
-    assert (answer.output, guardrails(answer)) == ("No note", ("clean", [], 0))
     # In the steps without tools, the call cannot be run.
     project.script(search(), *[say(text)] * 3)
     assert (

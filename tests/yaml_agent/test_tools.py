@@ -162,7 +162,10 @@ def test_bash_has_no_network_even_to_a_named_host(project):
     code = f"import urllib.request as r; r.build_opener(r.ProxyHandler({{}})).open('{site.url}')"
     (result,) = project.results(folder, call("run_bash", command=f'python -c "{code}"'))
     # The message depends on whether this system lets the sandbox have its own loopback.
-    assert "refused network access" in result or "only the servers that it started" in result
+    assert (
+        "hides the files outside the working directory, the network" in result
+        or "only the servers that it started" in result
+    )
     assert not site.seen
     subprocess.run([sys.executable, "-c", code], check=True)
     assert site.seen

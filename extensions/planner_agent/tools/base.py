@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
 from google.genai import types
 
 import config
 from extensions.common.declarations import argument, declare
-from extensions.planner_agent.tools.user_shell import UserShell
 from runtime.agent import Turns
 from runtime.runs.run import Run
 from runtime.tools import Result, Tool
@@ -27,10 +26,6 @@ class ToolContext:
     @property
     def folder(self) -> Path:
         return self.run.folder
-
-    @cached_property
-    def shell(self) -> UserShell:
-        return UserShell.find(self.run.sandbox)
 
 
 @dataclass(frozen=True)

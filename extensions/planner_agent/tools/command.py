@@ -26,9 +26,9 @@ def execute_command(
     words = [shutil.which("bash", path=os.defpath) or "/bin/sh", "-c", command]
     announce(Command(words))
     sandbox, longest = context.run.sandbox, context.run.setup.timeout
-    environment = {**context.shell.environment, **pytest_environment(sandbox), **context.environment}
+    environment = {**pytest_environment(sandbox), **context.environment}
     timeout = min(timeout or longest, longest)
-    done = sandbox.run(words, timeout, readable=context.shell.readable, env=environment)
+    done = sandbox.run(words, timeout, env=environment)
     return report_command(done.noting(BACKGROUND_ENDED) if done.ended_background else done)
 
 

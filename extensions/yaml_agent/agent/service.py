@@ -18,7 +18,6 @@ from extensions.yaml_agent.tools.telegram_api import TOKEN
 from extensions.yaml_agent.tools.toolbox import Shared
 from runtime.events import Emit, ignore
 from runtime.outcome import AgentError, outcome_of
-from runtime.places import require_platform
 from runtime.runs.run import Run
 from runtime.runs.setup import Setup
 from runtime.runs.store import runs_folder
@@ -58,7 +57,6 @@ class Service:
         undoable: bool = False,
     ) -> None:
         """An `undoable` run locks the working folder. A server cannot do that: its requests share it."""
-        require_platform()
         home = home_folder(settings)
         self.agent = load(agent_dir, settings)
         self.shared = Shared(settings, secrets_in(settings), Memory(home), Registry(home))

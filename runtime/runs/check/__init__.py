@@ -1,5 +1,5 @@
 """--check: check.py decides, verdict.py runs the tests once, and observer.py watches them in the sandbox."""
 
-from runtime.runs.check.check import Check
+from runtime.runs.check.check import Check, withdrawn_orders
 
-__all__ = ["Check"]
+__all__ = ["Check", "withdrawn_orders"]

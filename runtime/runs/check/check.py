@@ -11,7 +11,7 @@ from pathlib import Path
 from functions.errors import ToolError
 from functions.paths import as_argument, resolve
 from runtime.diffs import short_list
-from runtime.events import Checked
+from runtime.events import Checked, Checking, Event
 from runtime.outcome import CANCELLED, AgentError, StopError, UsageError
 from runtime.runs.check.originals import (
     Original,
@@ -22,14 +22,22 @@ from runtime.runs.check.originals import (
     is_named_like_tests,
 )
 from runtime.runs.check.verdict import Judge, Verdict, is_plain_script
+from runtime.runs.log import EventLog
 from runtime.runs.recorder import Recorder
-from sandbox import Sandbox
+from runtime.runs.setup import Setup
+from sandbox import Sandbox, SandboxError
 
 RUN_AT_STARTUP = {"site-packages", "sitecustomize.py", "usercustomize.py", "sitecustomize", "usercustomize"}
 
 
+def withdrawn_orders(earlier: Iterable[Event], setup: Setup) -> str:
+    """What the model must be told when a resumed run drops or loosens its check."""
+    return ""
+
+
 class Check:
-    def __init__(self, given: str, recorder: Recorder, sandbox: Sandbox, timeout: float) -> None:
+    def __init__(self, setup: Setup, recorder: Recorder, sandbox: Sandbox, log: EventLog) -> None:
+        given, timeout, self.log = setup.check or "", setup.check_timeout, log
         self.given, self.recorder, self.sandbox, self.timeout = given, recorder, sandbox, timeout
         self.folder = recorder.folder
         try:
@@ -44,6 +52,21 @@ class Check:
             raise UsageError(
                 f'--check needs a Python file or a folder of tests. {self.folder} has no such "{given}".'
             )
+
+    def begin(self) -> None:
+        """Called before the model starts on each prompt."""
+
+    def failure(self) -> str | None:
+        """Run the check. If it fails, return the message that tells the model."""
+        self.log.emit(Checking(self.given))
+        try:
+            checked = self.run()
+        except SandboxError as error:
+            raise AgentError(f"The check could not be run: {error}", status="check_failed") from None
+        self.log.emit(checked)
+        if checked.passed:
+            return None
+        return f"The check {checked.path} failed. Fix the code, not the check.\n{checked.output}"
 
     def run(self) -> Checked:
         """Return the result for the model. What only the person can settle is raised as an AgentError."""
@@ -103,7 +126,7 @@ class Check:
             return self._judge(copy)
 
     def _judge(self, folder: Path) -> Verdict:
-        with self.recorder.changing():
+        with self.recorder.changing(by_check=True):
             verdict = Judge(self.sandbox, folder, as_argument(self.folder, self.path), self.timeout).verdict()
         if verdict.done.stopped == "cancelled":
             raise StopError.of(CANCELLED)

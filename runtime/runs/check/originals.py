@@ -11,8 +11,8 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 import config
-from functions.paths import is_secret
 from functions.running_tests import PYTEST_SETTINGS
+from functions.secret_files import is_secret
 from runtime.runs.journal import Journal
 from runtime.runs.snapshots.step import KILLED, MIXED
 from sandbox.folders import CACHES, is_vendored
@@ -124,4 +124,4 @@ def _copy_the_rest(source: Path, target: Path, originals: Mapping[Path, bytes | 
 
 
 def _is_worth_copying(path: Path) -> bool:
-    return path.stat().st_size <= config.MAX_FILE_BYTES and not is_secret(path.name)
+    return path.stat().st_size <= config.MAX_FILE_BYTES and not is_secret(path)

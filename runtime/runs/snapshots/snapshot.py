@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import config
-from functions.paths import is_secret
+from functions.secret_files import has_private_key, has_secret_name
 from functions.text import digest
 from runtime.runs.snapshots.copies import Copies, Entry, Tree, content_of
 from runtime.runs.snapshots.repository import OBJECT, TEMPORARY, is_in_repository
@@ -65,6 +65,7 @@ class Snapshots:
         kind, mode = _kind_of_file(name, status), stat.S_IMODE(status.st_mode)
         entry = Entry("skipped", mode, f"{status.st_size}:{status.st_mtime_ns}")
         if kind != "skipped" and (data := _read(f"{self.folder}/{name}")) is not None:
+            kind = "secret" if kind == "file" and has_private_key(data) else kind
             entry = Entry(kind, mode, content_of(kind, data))
             if keep:
                 self.copies.save(entry, data)
@@ -109,7 +110,7 @@ def _kind_of_file(name: str, status: os.stat_result) -> str:
         return "index" if name.endswith("/index") else "file"
     if status.st_size > config.MAX_FILE_BYTES:
         return "skipped"
-    return "secret" if is_secret(os.path.basename(name)) else "file"
+    return "secret" if has_secret_name(name) else "file"
 
 
 def _read(path: str) -> bytes | None:

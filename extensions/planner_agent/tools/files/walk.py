@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from pathspec import GitIgnoreSpec
 
 from functions.errors import ToolError
-from functions.paths import is_secret, resolve
+from functions.paths import resolve
+from functions.secret_files import has_secret_name, is_secret
 from sandbox.folders import CACHES, is_vendored
 
 TIME_LIMIT = 10  # seconds for one listing or search
@@ -41,7 +42,7 @@ def walk(
     Checking .gitignore is slow. With `with_ignored`, the caller gets every file, and checks those it needs.
     """
     top = resolve(root, given or ".", "list")
-    if top.is_file() and not is_secret(top.name):
+    if top.is_file() and not is_secret(top):
         yield Entry(top.relative_to(root).as_posix(), str(top), ())
         return
     if not top.is_dir():
@@ -68,7 +69,7 @@ def _children(folder: Entry) -> list[Entry]:
     rules, children = _rules_in(folder), []
     with suppress(OSError), os.scandir(folder.path) as found:
         for child in found:
-            if child.is_file(follow_symlinks=False) and not is_secret(child.name):
+            if child.is_file(follow_symlinks=False) and not has_secret_name(child.path):
                 children.append(Entry(folder.name + child.name, child.path, rules))
             elif child.is_dir(follow_symlinks=False) and child.name not in CACHES:
                 children.append(Entry(f"{folder.name}{child.name}/", child.path, rules))

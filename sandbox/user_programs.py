@@ -10,10 +10,8 @@ import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
-from sandbox import Sandbox
 from sandbox.own_files import private_contents
 
 # An installed program keeps its code beside its bin folder. Keys and settings have other names.
@@ -24,24 +22,19 @@ GIT_VARIABLES = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "G
 GIT_SETTINGS = ("user.name", "user.email", "init.defaultBranch")  # the others may hold a token
 
 
-@dataclass(frozen=True)
-class UserShell:
-    readable: list[Path]
-    environment: dict[str, str]
-
-    @classmethod
-    def find(cls, sandbox: Sandbox) -> "UserShell":
-        folders = _path_folders(sandbox.folder)
-        environment = {name: os.environ[name] for name in GIT_VARIABLES if name in os.environ}
-        readable = _program_files(folders, sandbox.folder)
-        for variable, (default, code_folder) in CODE_UNDER_HOME.items():
-            base = Path(os.environ.get(variable) or Path.home() / default)
-            if os.path.isdir(base / code_folder):
-                environment[variable] = str(base)
-                readable.add(base / code_folder)
-        if git := shutil.which("git", path=os.pathsep.join(map(str, folders))):
-            _copy_git_settings(git, sandbox)
-        return cls(sorted(filter(_may_open, readable)), environment)
+def find_user_programs(project: Path, scratch: Path) -> tuple[list[Path], dict[str, str]]:
+    """Return the paths to open, and the variables to set."""
+    folders = _path_folders(project)
+    environment = {name: os.environ[name] for name in GIT_VARIABLES if name in os.environ}
+    readable = _program_files(folders, project)
+    for variable, (default, code_folder) in CODE_UNDER_HOME.items():
+        base = Path(os.environ.get(variable) or Path.home() / default)
+        if os.path.isdir(base / code_folder):
+            environment[variable] = str(base)
+            readable.add(base / code_folder)
+    if git := shutil.which("git", path=os.pathsep.join(map(str, folders))):
+        _copy_git_settings(git, project, scratch)
+    return sorted(filter(_may_open, readable)), environment
 
 
 def _path_folders(project: Path) -> list[Path]:
@@ -57,7 +50,7 @@ def _passes_through(path: Path, project: Path) -> bool:
 def _program_files(folders: list[Path], project: Path) -> set[Path]:
     """Follow links too: pipx, uv and npm put only a link on the PATH, and the program somewhere else."""
     found: set[Path] = set()
-    visited: set[Path] = set()
+    visited = {Path(name) for name in ("/usr/bin", "/usr/sbin")}  # they are open anyway, and large
     to_visit = list(folders)
     while to_visit:
         if (folder := to_visit.pop()) in visited or folder.is_relative_to(project):
@@ -95,15 +88,15 @@ def _may_open(path: Path) -> bool:
     return os.path.exists(path) and not path.is_relative_to("/usr") and not private_contents(path)
 
 
-def _copy_git_settings(git: str, sandbox: Sandbox) -> None:
+def _copy_git_settings(git: str, project: Path, scratch: Path) -> None:
     """Write a .gitconfig in the sandbox's own HOME. A repository's settings still take priority over it."""
     lines = []
     with suppress(OSError, subprocess.TimeoutExpired):
         for name in GIT_SETTINGS:
             words = [git, "config", "--get", name]
-            answer = subprocess.run(words, cwd=sandbox.folder, capture_output=True, timeout=10)
+            answer = subprocess.run(words, cwd=project, capture_output=True, timeout=10)
             if value := answer.stdout.decode(errors="replace").strip():
                 section, key = name.split(".")
                 lines.append(f"[{section}]\n\t{key} = {json.dumps(value, ensure_ascii=False)}\n")
-        with (sandbox.scratch / ".gitconfig").open("x", encoding="utf-8") as file:
+        with (scratch / ".gitconfig").open("x", encoding="utf-8") as file:
             file.writelines(lines)

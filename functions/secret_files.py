@@ -1,0 +1,42 @@
+"""The one rule for which files are secret. Reads, searches, diffs and the extensions all use it."""
+
+import os
+import re
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import config
+
+# Code that only names the marker, between quotes, has no key after it.
+PRIVATE_KEY = r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----(?=\s|\\+[rn]|\W{0,20}[A-Za-z0-9+/]{40})"
+
+
+def is_secret(path: str | Path) -> bool:
+    return has_secret_name(path) or _holds_private_key(path)
+
+
+def has_secret_name(path: str | Path) -> bool:
+    """This opens no file, so it suits a list of names."""
+    text = "/" + "/".join(str(path).replace(os.sep, "/").lower().split("/")[-3:])
+    if not _pattern(tuple(config.SECRET_FILES)).search(text):
+        return False
+    return set(config.EXAMPLE_MARKS).isdisjoint(re.split(r"[._-]", text.rpartition("/")[2]))
+
+
+def has_private_key(data: bytes) -> bool:
+    return b"PRIVATE KEY" in data and bool(re.search(PRIVATE_KEY.encode(), data))
+
+
+def _holds_private_key(path: str | Path) -> bool:
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, "rb") as file:
+            return has_private_key(file.read(config.MAX_FILE_BYTES))  # further on, a key is only masked
+    return False
+
+
+@cache
+def _pattern(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    """Each pattern matches the end of a path, and its * stays inside one name."""
+    each = (re.escape(pattern.lower()).replace(r"\*", "[^/]*") for pattern in patterns)
+    return re.compile(f"/(?:{'|'.join(each)})$")
