@@ -8,6 +8,7 @@ from pathlib import Path
 
 import config
 
+CHUNK = 1_000_000  # bytes
 # Code that only names the marker, between quotes, has no key after it.
 PRIVATE_KEY = r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----(?=\s|\\+[rn]|\W{0,20}[A-Za-z0-9+/]{40})"
 
@@ -31,7 +32,11 @@ def has_private_key(data: bytes) -> bool:
 def _holds_private_key(path: str | Path) -> bool:
     if os.path.isfile(path):
         with suppress(OSError), open(path, "rb") as file:
-            return has_private_key(file.read(config.MAX_FILE_BYTES))  # further on, a key is only masked
+            chunk = b""
+            # Past the limit, a key is only masked. The chunks overlap, so that no marker is cut in two.
+            while file.tell() < config.MAX_FILE_BYTES and (more := file.read(CHUNK)):
+                if has_private_key(chunk := chunk[-200:] + more):
+                    return True
     return False
 
 

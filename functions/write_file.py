@@ -17,11 +17,11 @@ schema_write_file = types.FunctionDeclaration(
         type=types.Type.OBJECT,
         properties={
             "file_path": types.Schema(type=types.Type.STRING, description="Missing folders are created."),
-            "content": types.Schema(type=types.Type.STRING, description="The new text."),
             "old_content": types.Schema(
                 type=types.Type.STRING,
                 description="Exact text that occurs once in the file. Only it is replaced by `content`.",
             ),
+            "content": types.Schema(type=types.Type.STRING, description="The new text."),
             "replace_all": types.Schema(type=types.Type.BOOLEAN, description="Replace every match."),
         },
         required=["file_path", "content"],

@@ -24,6 +24,7 @@ from runtime.models.text_calls import retell_calls
 from runtime.outcome import CANCELLED, StopError
 
 LONGEST_WAIT = 300  # seconds; a person would rather resume later than wait longer
+LONGEST_OWN_WAIT = 30  # seconds, where the server names no time
 CALL_GIVEN_UP = "The model did not send that call again, so its answer lacks the result. Check its answer."
 
 
@@ -58,13 +59,14 @@ class Client:
         self.agent.emit(events.Asking())
         self.newest_limit = None
         correction: History = []  # what was wrong with the last reply; it is not kept in the history
+        owes_a_call = False
         failures: Counter[int] = Counter()  # errors that allow the same number of tries share one count
         while not self.agent.cancel.is_set():
             try:
                 sent = [*self._copy_to_send(contents), *correction]
                 response = self.agent.model.generate_content(model=model, contents=sent, config=config)
                 accepted = self._accept(response)
-                if correction and not accepted.function_calls:  # a small model then invents the result
+                if owes_a_call and not accepted.function_calls:  # a small model then invents the result
                     self.agent.notify(CALL_GIVEN_UP)
                 return accepted
             except base.ContextFullError as error:
@@ -74,7 +76,9 @@ class Client:
             except TransientError as error:
                 failures[error.tries] += 1
                 self._wait_after(error, failures[error.tries])
-                correction = _correction_for(error) or correction
+                if isinstance(error, base.UnusableReplyError):
+                    correction += _correction_for(error)
+                    owes_a_call |= error.status == "bad_call"
         raise StopError.of(CANCELLED)
 
     def _copy_to_send(self, history: History) -> History:
@@ -108,7 +112,7 @@ class Client:
         else:
             advice = "Shorten the prompt, or use a model or a server setting with a larger context."
             raise ModelError(f"{error} Nothing more can be left out. {advice}")
-        self.agent.notify(f"The model's context is full, so {shortened} are shortened in what it is sent.")
+        self.agent.notify(f"{error} The context is full, so {shortened} are shortened in what is sent.")
 
     def _retell(self, history: History, error: ModelError) -> None:
         if not any(turn.role == "model" for turn in history[self.retold :]):
@@ -118,9 +122,10 @@ class Client:
 
     def _wait_after(self, error: TransientError, tries: int) -> None:
         if tries >= error.tries:
-            status = "bad_call" if _correction_for(error) else "error"
-            raise ModelError(f"{error} Gave up after {tries} tries. {error.advice}", status=status)
-        wait = error.first_wait * 2 ** (tries - 1) if error.wait is None else error.wait
+            raise ModelError(f"{error} Gave up after {tries} tries. {error.advice}", status=error.status)
+        wait = (
+            min(error.first_wait * 2 ** (tries - 1), LONGEST_OWN_WAIT) if error.wait is None else error.wait
+        )
         if wait > LONGEST_WAIT:
             raise ModelError(f"{error} The server asks for a wait of {wait:.0f} s. {error.advice}")
         next_step = f"Waiting {wait:.0f} s" if wait else "Asking again"
@@ -128,8 +133,6 @@ class Client:
         self.agent.cancel.wait(wait)
 
 
-def _correction_for(error: TransientError) -> History:
-    if not isinstance(error, base.UnusableReplyError) or not error.feedback:
-        return []
+def _correction_for(error: base.UnusableReplyError) -> History:
     reply = [types.Content(role="model", parts=[types.Part(text=error.reply)])] if error.reply else []
     return [*reply, user_turn(error.feedback)]

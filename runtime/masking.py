@@ -39,7 +39,7 @@ class Secrets(Guard):
 
     def look(self) -> None:
         if self.folder:
-            paths = [self.folder / ".git/config", *(item.path for _, item in walk(self.folder))]
+            paths = [f"{self.folder}/.git/config", *(item.path for _, item in walk(self.folder))]
             for path in map(Path, filter(has_secret_name, paths)):
                 with suppress(OSError):
                     if path.is_file() and path.stat().st_size <= LARGEST_FILE:

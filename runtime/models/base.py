@@ -36,6 +36,7 @@ class TransientError(ModelError):
     """A temporary error, such as an overloaded server, a timeout or a dropped connection."""
 
     tries, first_wait = 5, 1.0
+    status = "error"  # of the run, if every try fails
     advice = "Try again in a while, or pick another model with --model."
 
     def __init__(self, problem: str, wait: float | None = None) -> None:
@@ -45,6 +46,10 @@ class TransientError(ModelError):
 
 class RateLimitError(TransientError):
     first_wait = 4.0  # doubling from here, the waits add up to a minute
+
+
+class OverloadedError(TransientError):
+    tries = 10  # the waits add up to three minutes, because high demand lasts a while
 
 
 class UnreachableError(TransientError):
@@ -58,9 +63,11 @@ class UnusableReplyError(TransientError):
     advice = "Word the prompt differently, or pick another model with --model."
 
     def __init__(self, problem: str, reply: str = "", feedback: str = "") -> None:
-        """If there is `feedback`, the model is shown its `reply` and the feedback when we ask again."""
+        """When we ask again, the model is shown its `reply` and the `feedback` on its malformed call."""
         super().__init__(problem)
-        self.reply, self.feedback = reply, feedback
+        self.reply, self.status = reply, "bad_call" if feedback else "error"
+        # The same request would get the same reply, so the model is always told something.
+        self.feedback = feedback or f"Error: {problem} Reply again, with a valid call or with your answer."
 
 
 class ContextFullError(ModelError):

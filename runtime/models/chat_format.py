@@ -18,7 +18,8 @@ from runtime.models.responses import cut_off
 
 Json = dict[str, Any]
 # Where providers put a model's reasoning and its signatures. They want them back, as Gemini does.
-ECHOED_IN_MESSAGE, ECHOED_IN_CALL = ("reasoning_details", "reasoning_content"), ("extra_content",)
+ECHOED_IN_MESSAGE = ("reasoning_details", "reasoning_content", "reasoning")
+ECHOED_IN_CALL = ("extra_content",)
 # The settings that both formats have: Gemini's name, and OpenAI's.
 SETTINGS = {
     "temperature": "temperature",
@@ -109,12 +110,12 @@ def _add_user_message(messages: list[Json], content: types.Content) -> None:
 
 def from_chat(model: str, body: Json) -> types.GenerateContentResponse:
     choice, usage = body["choices"][0], body.get("usage") or {}
-    message = choice["message"]
+    message = choice.get("message") or {}  # a reply that was blocked may have none
     text = message.get("content") or ""
     if isinstance(text, list):
         text = "".join(piece.get("text", "") for piece in text)
     text = _without_template_tokens(text)
-    warning = _check_ending(choice, text)
+    warning = _check_ending(choice, message.get("refusal"), text)
 
     kept = {"model": model} | _pick(message, ECHOED_IN_MESSAGE)
     parts = [types.Part(thought=True, part_metadata=kept)] if len(kept) > 1 else []
@@ -144,9 +145,9 @@ def _without_template_tokens(text: str) -> str:
     return message if channels[-1][1] == "final" else ""
 
 
-def _check_ending(choice: Json, text: str) -> str | None:
+def _check_ending(choice: Json, refusal: str | None, text: str) -> str | None:
     """Raise an error unless the reply is whole. Return a warning if we cannot tell."""
-    reason, refusal = str(choice.get("finish_reason") or ""), choice["message"].get("refusal")
+    reason = str(choice.get("finish_reason") or "")
     # A gateway may say "stop" although the provider behind it did not.
     words = f"{reason} {choice.get('native_finish_reason') or ''}".strip()
     if CUT_OFF.search(words.lower()):

@@ -1,14 +1,17 @@
 """The HTTP connection to a model's server: its proxy, its certificates, its time limits and its failures."""
 
 import ipaddress
+import socket
 import urllib.request
+from contextlib import suppress
+from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2  # it comes with the SDK
 
 from runtime.models.base import ModelError, TransientError, UnreachableError
 
-CONNECT_TIMEOUT = 8  # seconds for each of a host's addresses; a firewall may drop our packets in silence
+CONNECT_TIMEOUT = 15  # seconds; a firewall may drop our packets in silence
 
 
 class Connection:
@@ -27,7 +30,7 @@ class Connection:
     def _set_time_limits(self, request: httpx2.Request) -> None:
         """The SDK can only set one limit for both connecting and waiting."""
         limits = httpx2.Timeout(self.timeout, connect=min(self.timeout, CONNECT_TIMEOUT))
-        request.extensions = {**request.extensions, "timeout": limits.as_dict()}
+        request.extensions = {**request.extensions, "timeout": limits.as_dict(), "trace": _share_the_time}
 
     def failure(self, error: httpx2.HTTPError) -> ModelError:
         if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
@@ -38,6 +41,14 @@ class Connection:
         if isinstance(error, httpx2.TimeoutException):
             return TransientError(f"{self.address} timed out after {self.timeout:g} s.")
         return TransientError(f"The connection to {self.address} was dropped.")
+
+
+def _share_the_time(step: str, arguments: dict[str, Any]) -> None:
+    """Google's host has many addresses. They are tried one by one, and each would get the whole limit."""
+    if step == "connection.connect_tcp.started":
+        with suppress(OSError, UnicodeError):  # the attempt to connect will report it
+            found = socket.getaddrinfo(arguments["host"], arguments["port"], type=socket.SOCK_STREAM)
+            arguments["timeout"] /= len(found)
 
 
 def _proxy_for(address: str) -> str | None:

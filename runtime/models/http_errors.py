@@ -18,9 +18,12 @@ NO_CREDIT = re.compile(
     re.IGNORECASE,
 )
 DAILY_QUOTA = re.compile(r"per.?day|daily", re.IGNORECASE)
+TEMPORARY = re.compile(r"in.flight|temporar", re.IGNORECASE)
+OVERLOADED = re.compile(r"high demand|overloaded|loading model|capacity", re.IGNORECASE)
 CONTEXT_FULL = re.compile(
-    r"context[_ ](length|size|window)|(prompt|input) is too long|input token count|maximum prompt length"
-    r"|reduce (the length|your message size)|request too large|exceeded model token limit",
+    r"context[_ ](length|size|window)|(prompt|input) (is )?too long|input token count|maximum prompt length"
+    r"|reduce (the length|your message size)|request too large|exceeded model token limit"
+    r"|no user query found|cannot truncate prompt|range of input length|\bn_ctx\b",
     re.IGNORECASE,
 )
 GARBLED_CALL = re.compile(
@@ -44,6 +47,8 @@ class HttpError:
         refused = f"The server refused the request ({code}): {words}"
         if code == 401 or BAD_KEY.search(details):
             return ModelError(f"The server did not accept the key: {words} Set {key_name} to a valid one.")
+        if code == 402 and (self.retry_after or TEMPORARY.search(details)):
+            return base.RateLimitError(f"The server asks us to wait (402): {words}", self._wait(details))
         if code == 402 or (code in (400, 403, 429) and NO_CREDIT.search(details)):
             problem = f"{model} is not available on this key, and waiting will not help: {words}"
             return ModelError(f"{problem} Pick another with --model.", status="quota")
@@ -58,7 +63,8 @@ class HttpError:
             feedback = f"Error: your last call could not be read. {words} Send it again, as valid JSON."
             return base.UnusableReplyError(f"The model's call was malformed: {words}", feedback=feedback)
         if code >= 500 or code in (408, 409, 498, 499):
-            return base.TransientError(f"The server failed ({code}): {words}", self._wait(details))
+            kind = base.OverloadedError if OVERLOADED.search(details) else base.TransientError
+            return kind(f"The server failed ({code}): {words}", self._wait(details))
         if code == 404:
             problem = f"The server says (404): {words} Check the address, or change --model."
             return ModelError(f"{problem} {advice}".strip())

@@ -16,6 +16,7 @@ from runtime.models import base
 from runtime.models.chat_format import from_chat, to_chat
 from runtime.models.connection import Connection
 from runtime.models.http_errors import HttpError, message_in
+from runtime.models.token_counts import TokenCounts
 
 TIMEOUT = 600  # seconds; a local model on a laptop is slow
 NEW_LENGTH_SETTING = "max_completion_tokens"  # OpenAI's newer models refuse max_tokens, and ask for this
@@ -33,6 +34,7 @@ class OpenAICompatible:
 
     def __post_init__(self) -> None:
         self.connection = Connection(self.base_url, self.timeout)
+        self.token_counts = TokenCounts()
         # The SDK warns when `response.text` leaves out a part, such as the model's reasoning.
         logging.getLogger("google_genai").setLevel(logging.ERROR)
 
@@ -40,9 +42,10 @@ class OpenAICompatible:
         self, *, model: str, contents: History, config: types.GenerateContentConfig
     ) -> types.GenerateContentResponse:
         try:
-            body = self._post(to_chat(model, contents, config))
+            body = self._post(chat := to_chat(model, contents, config))
             self._raise_error_in(body)
             self.connection.has_replied = True
+            self.token_counts.check(chat, int((body.get("usage") or {}).get("prompt_tokens") or 0))
             return from_chat(model, body)
         except httpx2.HTTPError as error:
             raise self.connection.failure(error) from None

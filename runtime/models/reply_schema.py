@@ -1,31 +1,83 @@
-"""A request whose reply must be one call or one answer, as JSON. The server's grammar enforces that."""
+"""A request whose reply must be one call or one answer, as JSON. The server's grammar enforces that.
+
+The wording is tuned on a small model. After a change, measure it again with benchmarks/tasks.py.
+"""
 
 import json
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from google.genai import types
 
 from runtime.arguments import json_schema
-from runtime.history import History
+from runtime.history import History, calls_in, results_in, text_in
 from runtime.models.base import declarations_of, system_prompt_in
 from runtime.models.text_calls import calls_as_text
 
 Json = dict[str, Any]
 HOW_TO_REPLY = """\
-Reply with one JSON object. To call a function: {"name": NAME, "arguments": {...}}
-To give your final answer: {"answer": TEXT}"""
+Reply with one JSON object: one call, or your final answer. Leave out the arguments that you do not need.
+{"name": FUNCTION, "arguments": {...}}
+{"answer": TEXT}"""
+REMINDER = "The task is: {task}\nIf it is done, give the answer. If not, make the next call."
+LONGEST_REMINDER = 400  # characters of the task
 
 
 def with_schema(
     history: History, config: types.GenerateContentConfig
 ) -> tuple[History, types.GenerateContentConfig]:
     declarations = declarations_of(config)
-    choices = [_object(name={"const": each.name}, arguments=json_schema(each)) for each in declarations]
-    schema = {"anyOf": [*choices, _object(answer={"type": "string"})]}
-    instructions = "\n\n".join([system_prompt_in(config), HOW_TO_REPLY])
-    changes = {"system_instruction": instructions, "tools": None, "response_json_schema": schema}
-    return calls_as_text(history), config.model_copy(update=changes)
+    choices = [
+        _object(name={"const": each.name}, arguments=form)
+        for each in declarations
+        for form in _forms(json_schema(each))
+    ]
+    schema: Json = {"anyOf": [*choices, _object(answer={"type": "string"})]}
+    for each in declarations:  # a "$ref" starts from the top of the whole schema
+        if definitions := json_schema(each).get("$defs"):
+            schema["$defs"] = schema.get("$defs", {}) | definitions
+    functions = "\n".join(["The functions:", *map(_describe, declarations)])
+    changes = {
+        "system_instruction": "\n\n".join([system_prompt_in(config), functions, HOW_TO_REPLY]),
+        "tools": None,
+        "response_json_schema": schema,
+        "temperature": config.temperature or 0,
+    }
+    return list(_with_reminders(history)), config.model_copy(update=changes)
+
+
+def _forms(parameters: Json) -> Iterator[Json]:
+    """A grammar puts the required arguments first. Another form keeps the order of the declaration."""
+    names, required = list(parameters.get("properties", {})), parameters.get("required", [])
+    yield parameters
+    leading = names[: max((at + 1 for at, name in enumerate(names) if name in required), default=0)]
+    if len(leading) > len(required):
+        yield parameters | {"required": leading}
+
+
+def _describe(declaration: types.FunctionDeclaration) -> str:
+    """A grammar only limits what the model writes. The model learns of the functions from this text."""
+    parameters = json_schema(declaration)
+    lines = [f"{declaration.name}: {declaration.description}"]
+    for name, each in parameters.get("properties", {}).items():
+        optional = "" if name in parameters.get("required", []) else " (optional)"
+        lines.append(f"  {name}{optional}: {each.get('description', '') if isinstance(each, dict) else ''}")
+    return "\n".join(lines)
+
+
+def _with_reminders(history: History) -> Iterator[types.Content]:
+    """After a long result, a small model has forgotten what it was asked."""
+    task = ""
+    for turn, as_text in zip(history, calls_as_text(history), strict=True):
+        parts = as_text.parts or []
+        if results_in(turn):
+            parts = [*parts, types.Part(text="\n\n" + REMINDER.format(task=task[:LONGEST_REMINDER]))]
+        elif turn.role == "user":
+            task = text_in(turn)
+        elif not calls_in(turn):
+            parts = [types.Part(text=json.dumps({"answer": text_in(turn)}, ensure_ascii=False))]
+        yield types.Content(role=turn.role, parts=parts)
 
 
 def _object(**properties: Json) -> Json:

@@ -35,6 +35,8 @@ class SchemaMode:
 
     def generate_content(self, *, model: str, contents: History, config: Config) -> Response:
         names = [str(declaration.name) for declaration in base.declarations_of(config)]
+        if not self.has_native_calls and _came_as_text(contents, model):  # as after --resume
+            self.is_on = True
         if self.is_on and names and (response := self._ask_with_schema(model, contents, config)):
             return response
         sent = calls_as_text(contents) if self.is_on else contents
@@ -44,7 +46,7 @@ class SchemaMode:
             self.has_native_calls, self.is_on = True, False
         elif names and may_hold_a_call(text_in(reply), names):
             self.is_on = not self.has_native_calls
-            return self._ask_with_schema(model, contents, config) or _with_bare_calls(response)
+            return self._ask_with_schema(model, contents, config) or self._with_bare_calls(response)
         return response
 
     def _ask_with_schema(self, model: str, contents: History, config: Config) -> Response | None:
@@ -57,24 +59,28 @@ class SchemaMode:
             self.accepts_schema = False
             return None
         if choice := read_choice(text_in(checked_reply(response))):
-            return _with_parts(response, [choice])
+            return self._with_parts(response, [choice])
         self.accepts_schema = False  # the server took the schema, and ignored it
-        return _with_bare_calls(response)
+        return self._with_bare_calls(response)
+
+    def _with_bare_calls(self, response: Response) -> Response:
+        """Without a schema, only a reply that is nothing but a call runs as one. Prose is the answer."""
+        text = text_in(checked_reply(response))
+        if calls := read_bare_calls(text):
+            return self._with_parts(response, [types.Part(function_call=call) for call in calls])
+        if MARKER.match(text.lstrip()) and text.rstrip().endswith((">", "}", "]")):
+            raise base.UnusableReplyError("The model's call was malformed.", reply=text, feedback=UNREADABLE)
+        return response
+
+    def _with_parts(self, response: Response, parts: list[types.Part]) -> Response:
+        for part in parts:
+            if part.function_call:
+                part.function_call.id = new_call_id()
+                part.part_metadata = {"model": self.name, "as_text": self.is_on}
+        (response.candidates or [])[0].content = types.Content(role="model", parts=parts)
+        return response
 
 
-def _with_bare_calls(response: Response) -> Response:
-    """Without a schema, only a reply that is nothing but a call runs as one. Prose is the answer."""
-    text = text_in(checked_reply(response))
-    if calls := read_bare_calls(text):
-        return _with_parts(response, [types.Part(function_call=call) for call in calls])
-    if MARKER.match(text.lstrip()) and text.rstrip().endswith((">", "}", "]")):
-        raise base.UnusableReplyError("The model's call was malformed.", reply=text, feedback=UNREADABLE)
-    return response
-
-
-def _with_parts(response: Response, parts: list[types.Part]) -> Response:
-    reply = types.Content(role="model", parts=parts)
-    for call in calls_in(reply):
-        call.id = new_call_id()
-    (response.candidates or [])[0].content = reply
-    return response
+def _came_as_text(history: History, model: str) -> bool:
+    marks = (part.part_metadata for turn in history for part in turn.parts or [])
+    return {"model": model, "as_text": True} in marks

@@ -29,6 +29,11 @@ from runtime.slips import SlipGuard
 from runtime.turn import Guard
 from sandbox import Sandbox
 
+WAS_CUT_OFF = (
+    "[Your last reply was too long. It was cut off, and nothing in it was run. "
+    "Send less at a time: write a long file in several edits.]"
+)
+
 
 class Run:
     def __init__(self, setup: Setup, *listeners: Emit, cancel: threading.Event | None = None) -> None:
@@ -140,7 +145,7 @@ class Run:
     def guards(self, conversation: str = MAIN) -> list[Guard]:
         """Outermost first. Each conversation needs its own, as it has seen only its own results."""
         if self.setup.folder is None:
-            return [RepeatGuard(), SlipGuard()]
+            return [self.secrets, RepeatGuard(), SlipGuard()]
         seen = [e for e in self.events if isinstance(e, events.Seen) and e.conversation == conversation]
         overwrite = OverwriteGuard(self.folder, self.emitter(conversation), seen)
         return [
@@ -158,7 +163,7 @@ class Run:
 
     def failed_check(self) -> str | None:
         """Run the --check, if there is one. If it fails, return the message that tells the model."""
-        failure = self._check and self._check.failure()
+        failure = self._check.failure() if self._check else None
         return failure and self.secrets.hide(failure)
 
     def first_prompt(self) -> str:
@@ -171,7 +176,9 @@ class Run:
         if self._check:
             self._check.begin()
         undone = self.recorder.news_for_model() if self.setup.folder else ""
-        return self.secrets.hide("\n\n".join(filter(None, [undone, news, prompt])))
+        endings = [event.status for event in self.events if isinstance(event, events.Finished)]
+        cut_off = WAS_CUT_OFF if endings[-1:] == ["cut_off"] else ""
+        return self.secrets.hide("\n\n".join(filter(None, [undone, cut_off, news, prompt])))
 
     def reopen(self) -> None:
         """Begin the next prompt of a chat. Its turns and tokens are counted from here."""

@@ -95,7 +95,8 @@ def test_what_cannot_be_waited_out_stops_at_once(cli, step, words):
 @pytest.mark.parametrize(
     ("step", "tries"),
     [
-        (http_error(503, "Overloaded."), 5),
+        (http_error(503, "Unavailable."), 5),
+        (http_error(503, "This model is experiencing high demand."), 10),
         (http_error(429, "Slow down."), 5),
         (Step(None), 5),
         (Step(b"<html>Welcome to the hotel's network</html>"), 5),

@@ -133,3 +133,8 @@ def test_a_templates_raw_tokens_are_never_shown(cli):
     call = say(thought + "commentary to=functions.get_files_info <|constrain|>json<|message|>{}<|call|>")
     ran = cli("go", *LOCAL, script=[call, NO_SCHEMA, say(thought + "final<|message|>Empty.<|return|>")])
     assert ran.out == " - Calling function: get_files_info\nFinal response:\nEmpty.\n"
+
+
+def test_a_resumed_run_stays_under_the_schema(cli):
+    cli("go", *LOCAL, script=[say(TAGGED), say(JSON), answer("Gone.")])
+    assert schemas_sent(cli("--resume", "Sure?", *LOCAL, script=[answer("Yes.")])) == [True]
