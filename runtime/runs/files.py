@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from runtime.outcome import AgentError
+from runtime.runs.system import lock as lock
 
 
 def make_private_folder(path: Path) -> None:
@@ -47,7 +48,8 @@ def remove_drafts(folder: Path) -> None:
 
 def append_line(path: Path, line: str) -> None:
     with open(path, "a+b", opener=private) as file:
-        if file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n":  # a kill cut the last line
+        file.seek(max(file.tell() - 1, 0))
+        if file.read() not in (b"", b"\n"):  # a kill cut the last line
             whole, _, last = path.read_bytes().rpartition(b"\n")
             try:
                 json.loads(last)
@@ -66,24 +68,6 @@ def read_lines(path: Path) -> Iterator[Any]:
             except ValueError:
                 if line.endswith("\n"):
                     raise
-
-
-@contextmanager
-def lock(folder: Path, *, shared: bool = False) -> Iterator[None]:
-    """Raise BlockingIOError if another process has the lock. The system frees it when that process ends."""
-    import fcntl  # Windows does not have it, and importing this module must still work there
-
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise
-        except OSError:
-            pass  # some network file systems cannot lock a folder
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def is_locked(folder: Path) -> bool:

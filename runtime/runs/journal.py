@@ -12,7 +12,7 @@ import json
 import os
 import secrets
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -23,9 +23,24 @@ from runtime.outcome import AgentError
 from runtime.runs.files import append_line, make_private_folder, read_lines, remove_drafts
 from runtime.runs.snapshots.copies import Entry, as_tree
 from runtime.runs.snapshots.snapshot import Snapshots
-from runtime.runs.snapshots.step import KILLED, MIXED, Change, Step
+from runtime.runs.snapshots.step import KILLED, Change, Step, combined
 
-VERSION = 2
+VERSION = 3
+
+
+@dataclass
+class Records:
+    """What changes.jsonl says."""
+
+    by_prompt: list[list[Change]] = field(default_factory=lambda: [[]])  # the changes that still stand
+    by_undo: list[list[Change]] = field(default_factory=list)  # the changes that each undo took back
+    just_undone: list[str] = field(default_factory=list)  # the paths that were put back since the last prompt
+
+    def changes(self, last_prompt: bool = False) -> list[Change]:
+        return list(chain(*self.by_prompt[-1 if last_prompt else 0 :]))
+
+    def all_changes(self) -> list[Change]:
+        return list(chain(*self.by_prompt, *self.by_undo))
 
 
 class Journal:
@@ -37,21 +52,21 @@ class Journal:
         self.copies = self.snapshots.copies
         self._running: Step | None = None  # the step that this process has begun
 
-    def begin_step(self, write: Write | None) -> None:
+    def begin_step(self, write: Write | None, by_check: bool = False) -> None:
         """Do stage 1: for one file before a write, otherwise for the whole folder."""
         make_private_folder(self.copies.folder)
         self.finish_step()
         names = None
         if write:
             touched = [write.path, *(parent for parent in write.path.parents if not parent.exists())]
-            names = [str(path.relative_to(self.folder)) for path in touched]
+            names = [path.relative_to(self.folder).as_posix() for path in touched]
         before = self.snapshots.take(names, keep=True)
         os.utime(self.copies.folder)  # we read the files' own clock, which is a little behind time.time()
         began = self.copies.folder.stat().st_mtime_ns
         expected = digest(write.data) if write else None
-        step = Step(VERSION, names, before, expected, secrets.token_hex(8), began, self.snapshots.inodes)
-        self._running = step
-        write_atomically(self.pending, json.dumps(vars(step)).encode(), mode=0o600)
+        step_id, inodes = secrets.token_hex(8), self.snapshots.inodes
+        self._running = Step(VERSION, names, before, expected, step_id, began, inodes, by_check)
+        write_atomically(self.pending, json.dumps(vars(self._running)).encode(), mode=0o600)
 
     def finish_step(self) -> list[Change]:
         """Do stages 3 and 4 for the step that is open, if one is. It is safe to call this again."""
@@ -97,7 +112,7 @@ class Journal:
             return []
         entries = [*step.before.values(), *(change.after for change in changes if change.after)]
         hidden = {entry.content for entry in entries if entry.kind == "secret"}
-        earlier = (change for change in chain(*self._recorded()) if change.secret)
+        earlier = (change for change in self.records().all_changes() if change.secret)
         hidden |= {entry.content for change in earlier for entry in change.entries}
         hidden -= {"", digest(b"")}
         return [
@@ -112,8 +127,14 @@ class Journal:
                 if change.shown_after:
                     self.snapshots.describe(change.path, keep=True)
 
-    def mark_undone(self) -> None:
-        self._append(undone=True)
+    def mark_prompt(self) -> None:
+        """A new prompt begins. A run that has changed nothing yet needs no mark."""
+        self.finish_step()
+        if self.path.exists():
+            self._append(prompt=True)
+
+    def mark_undone(self, last_prompt: bool, left: list[str]) -> None:
+        self._append(undone=True, last_prompt=last_prompt, left=left)
 
     def _append(self, **record: object) -> None:
         append_line(self.path, json.dumps({"version": VERSION, **record}))
@@ -127,48 +148,48 @@ class Journal:
             raise AgentError(f"{path} is damaged. The run's copies are in {self.copies.folder}.") from None
         return records
 
-    def _recorded(self) -> list[list[Change]]:
-        """The changes in order, in rounds. Each undo ends a round, and a resumed run may add to the next."""
-        rounds: list[list[Change]] = [[]]
-        for record in self._read(self.path):
-            if record.get("undone"):
-                rounds.append([])
-            for saved in record.get("changes", []):
+    def records(self) -> Records:
+        records = Records()
+        for line in self._read(self.path):
+            if line.get("prompt"):
+                records.by_prompt.append([])
+                records.just_undone = []
+            elif line.get("undone"):
+                last_prompt, left = line.get("last_prompt", False), set(line.get("left", []))
+                records.by_undo.append(undone := records.changes(last_prompt))
+                records.by_prompt[-1 if last_prompt else 0 :] = [[]]
+                files = (change for change in combined(undone) if change.is_real and not change.is_folder)
+                records.just_undone += [change.path for change in files if change.path not in left]
+            for saved in line.get("changes", []):
                 entries = {side: saved[side] and Entry(*saved[side]) for side in ("before", "after")}
-                rounds[-1].append(Change(**saved | entries))
-        return rounds
+                records.by_prompt[-1].append(Change(**saved | entries))
+        return records
 
-    def _rounds(self) -> list[list[Change]]:
-        """The recorded changes, and those of a step that is still open."""
-        rounds = self._recorded()
+    def changes(self, *, last_prompt: bool = False) -> list[Change]:
+        """One change for each path, from how the run or its last prompt found it to how it was left."""
+        changes = self.records().changes(last_prompt)
         if self.pending.exists() or self.ended.exists():
-            changes = self._recover(self._saved_step())
-            self._copy_new_versions(changes)
-            rounds[-1] += changes
-        return rounds
+            self._copy_new_versions(recovered := self._recover(self._saved_step()))
+            changes += recovered
+        return [change for change in combined(changes) if change.is_real]
 
-    @property
-    def is_undone(self) -> bool:
-        rounds = self._rounds()
-        return len(rounds) > 1 and not rounds[-1]
+    def undone_changes(self) -> list[Change]:
+        """What the latest undo took back."""
+        return [change for change in combined(chain(*self.records().by_undo[-1:])) if change.is_real]
 
-    def changes(self, *, even_if_undone: bool = False) -> list[Change]:
-        """One change for each path, from how the run found it to how the run left it."""
-        net: dict[str, Change] = {}
-        for change in self._rounds()[-2 if even_if_undone and self.is_undone else -1]:
-            net[change.path] = net[change.path].then(change) if change.path in net else change
-        return [
-            change
-            for _, change in sorted(net.items())
-            if change.before != change.after or change.doubt == MIXED
-        ]
+    def fits_folder(self) -> bool | None:
+        """Whether the folder has a file that the run wrote. It is None if the run wrote none."""
+        records = self.records()
+        left = {change.path: change.after for change in combined(records.changes() or records.all_changes())}
+        files = {path: new for path, new in left.items() if new and new.content not in ("", digest(b""))}
+        return any(self.snapshots.describe(path) == new for path, new in files.items()) if files else None
 
     def _originals(self) -> list[Entry]:
-        return [change.before for change in chain(*self._recorded()) if change.before]
+        return [change.before for change in self.records().all_changes() if change.before]
 
     def close(self) -> None:
         """A script's snapshot copies the whole project, but only what changed is needed afterwards."""
         with suppress(OSError, AgentError):  # then all the copies stay, and a later command tries again
             self.finish_step()
-            shown = [entry for change in chain(*self._recorded()) if (entry := change.shown_after)]
+            shown = [entry for change in self.records().all_changes() if (entry := change.shown_after)]
             self.copies.remove_all_but([*self._originals(), *shown])

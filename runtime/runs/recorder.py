@@ -29,15 +29,18 @@ class Recorder:
         self.is_recording = False
         self._warned_about: set[str] = set()
 
-    def begin(self, write: Write | None = None) -> None:
-        """Call this before the folder is changed. An AgentError means that it must not be changed."""
+    def lock_folder(self) -> None:
         if self._folder_lock is None:
             lock = ExitStack()
             lock.enter_context(lock_for_changes(self.folder))
             self._folder_lock = lock
+
+    def begin(self, write: Write | None = None, by_check: bool = False) -> None:
+        """Call this before the folder is changed. An AgentError means that it must not be changed."""
+        self.lock_folder()
         try:
             if not self.log.problem:
-                self.journal.begin_step(write)
+                self.journal.begin_step(write, by_check)
                 self.is_recording = True
                 return
         except OSError as error:
@@ -60,8 +63,8 @@ class Recorder:
 
     @contextmanager
     def changing(self, write: Write | None = None, *, by_check: bool = False) -> Iterator[None]:
-        """For a change that no call makes, such as a check's."""
-        self.begin(write)
+        """For a change that no call makes. Undo leaves what changes during a check: it may be the user's."""
+        self.begin(write, by_check)
         try:
             yield
         finally:
@@ -92,15 +95,22 @@ class Recorder:
             self.log.emit(events.Notice(warning))
 
     def start_prompt(self) -> None:
-        """A chat calls this before each prompt after its first."""
+        """/diff and /undo act on what changes from here on."""
+        try:
+            self.journal.mark_prompt()
+        except OSError as error:
+            self.log.stop_saving(error)
 
     def news_for_model(self) -> str:
-        """What a follow-up must know about changes that were undone."""
+        """The history still shows the changes that were undone, so the next prompt must correct it."""
+        if names := short_list(self.journal.records().just_undone):
+            return f"[The user used undo, so your latest changes to these files are gone: {names}.]"
         return ""
 
-    def changed_files(self) -> list[str]:
+    def changed_files(self, last_prompt: bool = False) -> list[str]:
         with suppress(OSError, AgentError):  # an error here must not hide how the run ended
-            return [change.path for change in self.journal.changes() if not change.is_folder]
+            changes = self.journal.changes(last_prompt=last_prompt)
+            return [change.path for change in changes if not change.is_folder]
         return []
 
     def close(self) -> None:

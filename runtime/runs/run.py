@@ -173,9 +173,11 @@ class Run:
 
     def open_prompt(self, prompt: str, news: str = "") -> str:
         """The prompt as the model gets it: masked, and after anything that has changed behind its back."""
+        undone = self.recorder.news_for_model() if self.setup.folder else ""
+        if self.setup.folder and (prompt or undone):
+            self.recorder.start_prompt()
         if self._check:
             self._check.begin()
-        undone = self.recorder.news_for_model() if self.setup.folder else ""
         endings = [event.status for event in self.events if isinstance(event, events.Finished)]
         cut_off = WAS_CUT_OFF if endings[-1:] == ["cut_off"] else ""
         return self.secrets.hide("\n\n".join(filter(None, [undone, cut_off, news, prompt])))
@@ -183,7 +185,6 @@ class Run:
     def reopen(self) -> None:
         """Begin the next prompt of a chat. Its turns and tokens are counted from here."""
         self.finished, self._earlier, self._began = None, len(self.events), time.monotonic()
-        self.recorder.start_prompt()
         self.secrets.look()
 
     def finish(self, outcome: Outcome) -> events.Finished:
@@ -198,6 +199,7 @@ class Run:
             outcome = Outcome("check_failed", problem=f"{outcome.problem} The check still fails.")
         tokens = [step.tokens for step in steps if isinstance(step, events.Replied)]
         changed = self.recorder.changed_files() if self.setup.folder else []
+        is_chat = "--chat" in self.setup.resume_flags
         self.finished = events.Finished(
             outcome.status,
             outcome.answer,
@@ -208,7 +210,7 @@ class Run:
             response_tokens=sum(count.response for count in tokens),
             thought_tokens=sum(count.thought for count in tokens),
             seconds=round(time.monotonic() - self._began, 2),
-            changed_files=changed,
+            changed_files=self.recorder.changed_files(last_prompt=True) if is_chat else changed,
             commands=self._next_commands(outcome, bool(changed)),
         )
         self.emit(self.finished)

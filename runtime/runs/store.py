@@ -4,6 +4,7 @@ import os
 import secrets
 import shutil
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -59,14 +60,22 @@ def find_run(saved_in: Path, wanted: str | None, folder: Path) -> SavedRun:
             if os.path.isfile(path):
                 return load(Path(os.path.realpath(path)))
         raise AgentError(f'There is no saved run "{wanted}". See --list-runs.')
-    for path in transcripts(saved_in):
-        try:
-            start = next(read_events(path))
-        except AgentError:
-            continue  # one bad file must not hide the others
-        if isinstance(start, events.Started) and start.folder == str(folder):
-            return load(Path(os.path.realpath(path)))
+    for run_folder, start in starts(saved_in):
+        if start.folder == str(folder):
+            return load(Path(os.path.realpath(run_folder / TRANSCRIPT)))
     raise AgentError(f"There is no saved run for {folder}. Check --working-dir, or see --list-runs.")
+
+
+def starts(saved_in: Path) -> Iterator[tuple[Path, events.Started]]:
+    """Each run's own folder and its first event, with the most recently used run first."""
+    for path in transcripts(saved_in):
+        with suppress(AgentError):  # one bad file must not hide the others
+            if isinstance(start := next(read_events(path)), events.Started):
+                yield path.parent, start
+
+
+def runs_in(folder: Path) -> Iterator[Path]:
+    return (run_folder for run_folder, start in starts(runs_folder()) if start.folder == str(folder))
 
 
 def is_own(saved: SavedRun, saved_in: Path) -> bool:

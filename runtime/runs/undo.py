@@ -13,7 +13,7 @@ from runtime.runs.files import draft_beside, link_or_copy, make_private_folder, 
 from runtime.runs.journal import Journal
 from runtime.runs.snapshots.copies import Entry
 from runtime.runs.snapshots.repository import TEMPORARY
-from runtime.runs.snapshots.step import KILLED, MIXED, MOVED_IN, Change
+from runtime.runs.snapshots.step import CHECKED, KILLED, MIXED, MOVED_IN, Change
 from sandbox.folders import CACHES
 from sandbox.interrupts import delay_interrupts
 
@@ -22,6 +22,7 @@ CHANGED = "it has changed since the run"
 DOUBTS = {
     KILLED: "it changed while, or after, the run was killed, so the change may be yours",
     MIXED: "you changed it between two steps of the run",
+    CHECKED: "it changed while the check ran, so the change may be yours",
     MOVED_IN: ONLY_COPY,
 }
 
@@ -42,9 +43,9 @@ class Undo:
         self.has_failed = False  # then it does not count as done
         self.is_finished = False
 
-    def perform(self) -> None:
+    def perform(self, last_prompt: bool = False) -> None:
         self.journal.finish_step()
-        changes = self.journal.changes()
+        changes = self.journal.changes(last_prompt=last_prompt)
         make_private_folder(self.kept)
         one_in_each_folder = {Path(change.path).parent: change for change in changes}.values()
         self._each(one_in_each_folder, self._remove_drafts)
@@ -57,7 +58,7 @@ class Undo:
         for change in changes:
             self._keep_original(change)
         if not self.has_failed:
-            self.journal.mark_undone()
+            self.journal.mark_undone(last_prompt, sorted(self.left))
             self.is_finished = True
 
     def _each(self, changes: Iterable[Change], step: Callable[[Change], None]) -> None:

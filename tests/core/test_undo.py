@@ -55,7 +55,7 @@ os.makedirs("new/locked"); open("new/locked/f", "w"); os.chmod("new/locked", 0o5
 """)
     diff = cli("--diff").out
     for line in [
-        "-edit\n+edited",
+        "-edit\r\n+edited",
         "--- a/delete",
         "rename from rename\nrename to renamed",
         "mode 700",

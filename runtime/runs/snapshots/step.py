@@ -1,6 +1,7 @@
 """One step of a run is a write or a script. We find its changes by comparing two snapshots."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from sandbox.folders import walk
 # Reasons to doubt that undoing a change is safe.
 KILLED = "killed"  # the run was killed, so the user may have made the change afterwards
 MIXED = "mixed"  # the user changed the path between two steps
+CHECKED = "checked"  # it happened during a check, which takes so long that the user goes on working
 MOVED_IN = "moved_in"  # the file came from a place that snapshots do not cover
 
 
@@ -38,6 +40,10 @@ class Change:
         return self.kinds <= {"folder"}
 
     @property
+    def is_real(self) -> bool:
+        return self.before != self.after or self.doubt == MIXED
+
+    @property
     def shown_after(self) -> Entry | None:
         """The new version, if it is one whose text --diff shows."""
         return self.after if self.after and self.after.kind == "file" and not self.secret else None
@@ -59,6 +65,14 @@ class Change:
         )
 
 
+def combined(changes: Iterable[Change]) -> list[Change]:
+    """One change for each path, from how the first change found it to how the last one left it."""
+    net: dict[str, Change] = {}
+    for change in changes:
+        net[change.path] = net[change.path].then(change) if change.path in net else change
+    return [net[path] for path in sorted(net)]
+
+
 @dataclass(frozen=True)
 class Step:
     """What we know before a step acts. It is saved, so that it is not lost in a kill."""
@@ -70,6 +84,7 @@ class Step:
     id: str = ""
     began: int = 0  # in nanoseconds, by the clock that gives files their times
     inodes: dict[str, int] = field(default_factory=dict)
+    by_check: bool = False
 
     def find_changes(self, snapshots: Snapshots) -> list[Change]:
         before, after = self.before, snapshots.take(self.names)
@@ -84,7 +99,7 @@ class Step:
             new = after.get(path)
             is_new_file = new and new.kind in ("file", "secret", "skipped") and new.content not in contents
             doubt = MOVED_IN if by_script and is_new_file and self._is_older(snapshots.folder / path) else ""
-            inode = self.inodes.get(path, 0)
+            doubt, inode = CHECKED if self.by_check else doubt, self.inodes.get(path, 0)
             changes.append(Change(path, before.get(path), new, by_script, doubt, inode=inode))
         return changes
 
