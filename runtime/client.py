@@ -123,9 +123,8 @@ class Client:
     def _wait_after(self, error: TransientError, tries: int) -> None:
         if tries >= error.tries:
             raise ModelError(f"{error} Gave up after {tries} tries. {error.advice}", status=error.status)
-        wait = (
-            min(error.first_wait * 2 ** (tries - 1), LONGEST_OWN_WAIT) if error.wait is None else error.wait
-        )
+        own_wait = min(error.first_wait * 2 ** (tries - 1), LONGEST_OWN_WAIT)
+        wait = own_wait if error.wait is None else error.wait
         if wait > LONGEST_WAIT:
             raise ModelError(f"{error} The server asks for a wait of {wait:.0f} s. {error.advice}")
         next_step = f"Waiting {wait:.0f} s" if wait else "Asking again"

@@ -1,4 +1,4 @@
-"""Ollama drops the start of a conversation that is too long, and does not say so. Its token counts show it."""
+"""Ollama drops the start of a conversation that is too long, in silence. Its token counts show it."""
 
 import re
 from typing import Any
@@ -28,14 +28,13 @@ class TokenCounts:
         if added := _added_messages(earlier, chat):  # most of this request has an exact count already
             at_least = max(at_least, earlier_count + _pieces(added) * MARGIN)
         if at_least > max(count, SMALLEST_CONTEXT * MARGIN):
-            self.context = max(
-                SMALLEST_CONTEXT, self.context, 1 << (max(count, earlier_count) - 1).bit_length()
-            )
-        elif not 0 < self.context < sent / MARGIN:
+            largest = max(SMALLEST_CONTEXT, count, earlier_count)
+            self.context = 1 << (largest - 1).bit_length()  # such a limit is nearly always a power of two
+        elif not count <= self.context < sent / MARGIN:
             self.last = (chat, count)
             return
         raise ContextFullError(
-            f"The server dropped a part of the request: it counted only {count:,} tokens. "
+            f"The server counted only {count:,} tokens, so it has dropped a part of the request. "
             "To give Ollama a larger context, start it with OLLAMA_CONTEXT_LENGTH=32768."
         )
 

@@ -60,13 +60,13 @@ def test_reasoning_goes_back(cli):
 
 
 def test_each_retry_says_what_was_wrong(cli):
-    ran = cli("go", script=[reply(), reply(finish="MALFORMED_FUNCTION_CALL"), say("Done.")])
+    ran = cli("go", script=[reply(), reply(reason="MALFORMED_FUNCTION_CALL"), say("Done.")])
     first, second, third = (str(request["contents"][-1]) for request in ran.server.requests)
     assert ran.code == 0 and "Error" not in first and "empty" in second and "malformed" in third
 
 
 def test_a_resumed_model_is_told_once_that_it_was_cut_off(cli):
-    assert cli("go", script=[reply({"text": "A long"}, finish="MAX_TOKENS")]).code == 1
+    assert cli("go", script=[reply({"text": "A long"}, reason="MAX_TOKENS")]).code == 1
     assert "cut off" in str(cli("--resume", script=[say("Short.")]).server.requests[0])
     assert str(cli("--resume", "more", script=[say("More.")]).server.requests[0]).count("cut off") == 1
 

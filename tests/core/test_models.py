@@ -112,7 +112,8 @@ def test_what_cannot_be_waited_out_stops_at_once(cli, step, words):
 )
 def test_passing_faults_are_retried_a_bounded_number_of_times(cli, step, tries):
     fixed = cli("go", "--max-iterations", 1, script=[*[step] * (tries - 1), say("At last.")])
-    assert fixed.code == 0 and fixed.server.requests[0] == fixed.server.requests[-1]
+    was_told_why = fixed.server.requests[0] != fixed.server.requests[-1]
+    assert fixed.code == 0 and was_told_why == (tries == 3)
     hopeless = cli("go", script=[step] * tries)
     assert hopeless.code == 1 and f"Gave up after {tries} tries" in hopeless.err
 
