@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from threading import Event, Thread
 from typing import Annotated, Any, Literal
 
-from google.genai import types
 from pydantic import Field
 
 from extensions.browser_agent.browser.chromium import Chromium, Session
@@ -16,8 +15,8 @@ from extensions.browser_agent.json_model import Json, JsonModel
 from extensions.browser_agent.learning.library import Library
 from extensions.browser_agent.safety.audit import Audit
 from extensions.browser_agent.safety.credentials import Credential, CredentialStore
+from extensions.common.model_wrapper import Request, Response, Wrapper
 from runtime.events import Emit
-from runtime.history import History
 from runtime.models.base import Model, ModelError
 from runtime.outcome import CANCELLED
 from runtime.runs.run import Run
@@ -84,38 +83,30 @@ class Work:
         """The core's Run, which saves the conversation."""
         if self.setup is None:
             raise ModelError(f"{self.job.skill} needs a model, and this worker has none.")
-        model, secrets = CancellableModel(self.setup.model, self.cancel), (*self.setup.secrets, *secrets)
+        model, secrets = cancellable(self.setup.model, self.cancel), (*self.setup.secrets, *secrets)
         setup = replace(self.setup, model=model, prompt=prompt, secrets=secrets)
         return Run(setup, self.listener, cancel=self.cancel)
 
 
-@dataclass(frozen=True)
-class CancellableModel:
+def cancellable(model: Model, cancel: Event) -> Model:
     """Stops waiting for the model's reply when the task is cancelled, so that the page closes at once."""
 
-    model: Model
-    cancel: Event
-
-    @property
-    def name(self) -> str:
-        return self.model.name
-
-    def generate_content(
-        self, *, model: str, contents: History, config: types.GenerateContentConfig
-    ) -> types.GenerateContentResponse:
-        reply: Future[types.GenerateContentResponse] = Future()
+    def send(request: Request) -> Response:
+        reply: Future[Response] = Future()
 
         def ask() -> None:
             try:
-                reply.set_result(self.model.generate_content(model=model, contents=contents, config=config))
+                reply.set_result(request.send_to(model))
             except Exception as error:
                 reply.set_exception(error)
 
-        if not self.cancel.is_set():
+        if not cancel.is_set():
             Thread(target=ask, daemon=True).start()
-        if not ends_before(reply, self.cancel):
+        if not ends_before(reply, cancel):
             raise ModelError(CANCELLED.problem, status=CANCELLED.status)
         return reply.result()
+
+    return Wrapper(model.name, send)
 
 
 def ends_before(future: Future[Any], cancel: Event) -> bool:

@@ -9,16 +9,15 @@ Json = dict[str, Any]
 ANY_KEYS = {"additionalProperties": True}
 
 
+def object_schema(properties: Json, required: list[str]) -> Json:
+    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+
+
 def declare(
     name: str, description: str, required: str = "", /, **arguments: Json
 ) -> types.FunctionDeclaration:
     """`required` has the names of the required arguments, with spaces between them."""
-    schema = {
-        "type": "object",
-        "properties": arguments,
-        "required": required.split(),
-        "additionalProperties": False,
-    }
+    schema = object_schema(arguments, required.split())
     return types.FunctionDeclaration(name=name, description=description, parameters_json_schema=schema)
 
 

@@ -66,7 +66,21 @@ def read_table(path: Path, expected: Iterable[str] = ()) -> Table:
         raise TableError(f"{path.name}, line {line}: {error}. Check the quotes in that row.") from None
     if numbered and re.fullmatch(r"sep=.", separator.join(numbered[0][1])):
         del numbered[0]  # a hint for Excel
-    return replace(find_table(numbered, expected, path.name), separator=separator)
+    table = find_table(numbered, expected, path.name)
+    joined = [
+        f"Line {line} has a quote that joins it to the lines below. If they are rows, remove the quote."
+        for line, row in numbered
+        if _may_be_several_rows(row, separator)
+    ]
+    return replace(table, separator=separator, doubts=[*joined[:1], *table.doubts])
+
+
+def _may_be_several_rows(row: Row, separator: str) -> bool:
+    """A stray quote takes in all text up to the next quote. A real cell with line breaks seldom has tabs."""
+    if not any("\n" in cell and separator in cell for cell in row):
+        return False
+    counts = {line.count(separator) for line in separator.join(row).split("\n") if line}
+    return separator == "\t" or len(counts) == 1
 
 
 def find_table(numbered: Iterable[tuple[int, Row]], expected: Iterable[str] = (), name: str = "It") -> Table:

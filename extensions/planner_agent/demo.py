@@ -1,5 +1,6 @@
 """The demo's script. The model makes a wrong fix, fails verification, makes a new plan and then passes."""
 
+import json
 import re
 
 from runtime.cli.demo import RIGHT, SOURCE, WRONG
@@ -36,6 +37,8 @@ def _replace(old: str, new: str) -> Step:
 def _verdict(request: ScriptedRequest) -> Step:
     """The verifier is scripted, but its verdict depends on the real trace."""
     since_last_change = request.system_prompt.rpartition("Files changed:")[2]
-    if passed := re.search(r"Ran (\d+) tests.*\n[\s|]*OK\n", since_last_change):
-        return say(f"VERIFIED: after the last edit, the trace shows {passed[1]} tests passing.")
-    return say("NOT_VERIFIED: the answer says that the tests pass, but the trace shows no such run.")
+    passed = re.search(r"Ran (\d+) tests.*\n[\s|]*OK\n", since_last_change)
+    shown = f"{passed[1]} tests passing" if passed else "no run of the tests"
+    return say(
+        json.dumps({"reason": f"After the last edit, the trace shows {shown}.", "verified": bool(passed)})
+    )

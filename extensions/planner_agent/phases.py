@@ -1,9 +1,9 @@
 """Plan, act, verify and replan. Each phase calls the core's loop, and all share one budget of turns."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from extensions.common.verdicts import read_verdict, under_schema
 from extensions.planner_agent.state import State, save_state, saved_state, since_state
 from extensions.planner_agent.templates import render
 from extensions.planner_agent.trace import trace_for_verifier
@@ -14,9 +14,11 @@ from runtime.history import text_in
 from runtime.outcome import AgentError, Outcome, UsageError
 from runtime.runs.run import Run
 
-VERDICT_FORMAT = "Begin your reply with VERIFIED: or NOT_VERIFIED: and then give the reason."
-PASS = re.compile(r"(?m)^[\s*_#`]*(?:Verdict:[\s*]*)?VERIFIED[*_`]*(?:[:.](?!\W*(?i:no|false)\W*$)| - |\s*$)")
-FAIL = re.compile(r"(?:NOT[\\_ -]*|UN)VERIFIED|(?im:^\W*not[_ ]verified)")
+VERDICT = {"reason": {"type": "string"}, "verified": {"type": "boolean"}}  # the reason is thought of first
+ASK_FOR_VERDICT = (
+    'Give your verdict as one JSON object. "reason" says in a sentence or two what the trace shows. '
+    '"verified" is true if that supports the answer, and otherwise false.'
+)
 
 
 @dataclass(frozen=True)
@@ -57,11 +59,15 @@ class Phases:
         if not self.verifying:
             return replace(state, phase="done")
         state = replace(state, verdicts=state.verdicts + 1)
-        passed, reason = read_verdict(
-            self.ask_model(f"verifier-{state.verdicts}", "verifier", state, "Give your verdict.")
-        )
-        self.run.notify(f"Verification {'passed' if passed else 'failed'}. {reason}")
-        if passed:
+        reply = self.ask_model(f"verifier-{state.verdicts}", "verifier", state, ASK_FOR_VERDICT)
+        if (verdict := read_verdict(reply, "verified", VERDICT)) is None:
+            save_state(self.run, state)  # a new plan would have nothing to fix, so --resume only asks again
+            raise AgentError(
+                "The verdict is unknown: the verifier gave no true or false.", status="unverified"
+            )
+        reason = str(verdict.get("reason", ""))
+        self.run.notify(f"Verification {'passed' if verdict['verified'] else 'failed'}. {reason}")
+        if verdict["verified"]:
             return replace(state, phase="done", feedback=reason, is_verified=True)
         message = f"Your answer failed verification. {reason}\nContinue, and follow the current plan."
         state = replace(state, phase="replan", feedback=reason, message=message)
@@ -81,6 +87,8 @@ class Phases:
         agent = replace(self.actor, system_prompt=render(node, self.templates.get(node), values))
         if conversation != events.MAIN:
             agent = replace(agent, tools=(), guards=(), emit=self.run.emitter(conversation))
+        if node == "verifier":
+            agent = replace(agent, model=under_schema(agent.model, VERDICT))
         outcome = run_agent(agent, history, prompt)
         if not outcome.answered:
             raise AgentError(outcome.problem, status=outcome.status, answer=outcome.answer)
@@ -92,16 +100,17 @@ class Phases:
 
     def begin(self) -> State:
         """Return the state to start from. In a resumed run, a prompt is added to the saved task."""
-        state, prompt = saved_state(self.run.events), self.run.setup.prompt
+        state, prompt = saved_state(self.run.events), self.run.secrets.hide(self.run.setup.prompt)
+        message = self.run.first_prompt()
         if state and not prompt:
             return state
         if not prompt:
             raise UsageError("That run has no task to continue. Give a prompt.")
         if state is None:
-            state = State(prompt, "plan", message=prompt)
+            state = State(prompt, "plan", message=message)
         else:
             unsent = "" if self.has_begun(events.MAIN) else state.message
-            task, message = f"{state.task}\n\nFollow-up: {prompt}", f"{unsent}\n\n{prompt}".strip()
+            task, message = f"{state.task}\n\nFollow-up: {prompt}", f"{unsent}\n\n{message}".strip()
             state = replace(state, task=task, message=message, answer="", is_verified=False)
             if state.phase in ("verify", "done"):
                 state = replace(state, phase="act" if state.phase == "verify" else "plan")
@@ -120,16 +129,6 @@ def prompt_values(state: State, trace: str, tool_instructions: str) -> dict[str,
         "trace_section": trace,
         "tool_instructions": tool_instructions,
     }
-
-
-def read_verdict(reply: str) -> tuple[bool, str]:
-    """Return whether the answer passed, and why. Only a clear yes counts as a pass."""
-    reply = reply.strip()
-    if FAIL.search(reply):
-        return False, reply
-    if PASS.search(reply):
-        return True, reply
-    return False, f"The verdict could not be read, so it counts as a failure: {reply}"
 
 
 def unverified(outcome: Outcome, state: State) -> Outcome:

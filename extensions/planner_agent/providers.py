@@ -4,11 +4,9 @@ Both providers have an OpenAI-compatible server, so the core's code for --base-u
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from google.genai import types
-
-from runtime.history import History
+from extensions.common.model_wrapper import Request, Response, Wrapper
 from runtime.models import connect as core
 from runtime.models.base import Model, ModelError
 from runtime.outcome import AgentError
@@ -49,7 +47,8 @@ def provider_of(name: str) -> Provider | None:
 
 
 def provider_keys(settings: Settings) -> tuple[str, ...]:
-    return tuple(filter(None, (settings.get(provider.key_name) for provider in PROVIDERS)))
+    keys = (values.get(provider.key_name) for values in settings.sources.values() for provider in PROVIDERS)
+    return tuple(key.strip() for key in keys if key)
 
 
 def connect(settings: Settings, name: str, base_url: str | None = None) -> Model:
@@ -63,23 +62,14 @@ def connect(settings: Settings, name: str, base_url: str | None = None) -> Model
         )
     only_this_key = Settings({provider.key_name: {"AGENT_API_KEY": key}})
     name = re.sub(f"^(?:{provider.prefix})", "", name)
-    return ProviderModel(name, core.connect(only_this_key, name, provider.url(settings)), provider.key_name)
+    model = core.connect(only_this_key, name, provider.url(settings))
 
-
-@dataclass(frozen=True)
-class ProviderModel:
-    """It makes the message about a wrong key name the provider's own setting."""
-
-    name: str
-    model: Model
-    key_name: str
-
-    def generate_content(
-        self, *, model: str, contents: History, config: types.GenerateContentConfig
-    ) -> types.GenerateContentResponse:
+    def send(request: Request) -> Response:
         try:
-            return self.model.generate_content(model=self.name, contents=contents, config=config)
-        except ModelError as error:
-            if "AGENT_API_KEY" not in str(error):
-                raise
-            raise ModelError(str(error).replace("AGENT_API_KEY", self.key_name)) from None
+            return request.send_to(model)
+        except ModelError as error:  # the message about a wrong key must name this provider's setting
+            error.args = (str(error).replace("AGENT_API_KEY", provider.key_name),)
+            error.outcome = replace(error.outcome, problem=str(error))
+            raise
+
+    return Wrapper(name, send)

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from extensions.planner_agent.phases import VERDICT_FORMAT, Phases
+from extensions.common.guards import MaskGuard
+from extensions.planner_agent.phases import Phases
 from extensions.planner_agent.servers.changing_tools import McpAgent, McpTool
 from extensions.planner_agent.servers.configs import ServerConfig
-from extensions.planner_agent.tagged import Tagged
+from extensions.planner_agent.tagged import with_tagged_calls
 from extensions.planner_agent.tools.base import AnyTool, ToolContext, ToolDefinition
 from extensions.planner_agent.tools.command import command_rules
 from extensions.planner_agent.tools.vision import save_image
 from runtime.agent import Agent, Turns
-from runtime.models.base import Model
 from runtime.outcome import Outcome, UsageError
 from runtime.project import list_files
 from runtime.runs.run import Run
@@ -78,11 +78,11 @@ class Toolset:
         advice = [tool.advice for tool in self.tools if isinstance(tool, ToolDefinition) and tool.advice]
         summaries = [f"- {tool.name}: {_first_line(tool.declaration.description)}" for tool in self.tools]
         for_planning = ["# The agent's tools (you cannot call them)", *summaries, *shared]
-        lines = {
+        lines: dict[str, list[str]] = {
             "planner": [*for_planning],
             "replan": [*for_planning],
             "agent": [*advice, *shared],
-            "verifier": [VERDICT_FORMAT],
+            "verifier": [],
         }
         for node, text in self.options.tool_advice:
             lines[node].append(text)
@@ -121,7 +121,7 @@ def open_agent(run: Run, options: TaskOptions) -> Iterator[tuple[Agent, Toolset]
         toolset = held.enter_context(open_toolset(options, run.setup.timeout))
         for notice in toolset.notices:
             run.notify(notice)
-        guards, environment = run.guards(), {}
+        guards, environment = [MaskGuard(), *run.guards()], {}
         if toolset.code_mode:
             environment = held.enter_context(toolset.code_mode.serve(run))
             guards.insert(0, toolset.code_mode.updater(run))
@@ -130,7 +130,7 @@ def open_agent(run: Run, options: TaskOptions) -> Iterator[tuple[Agent, Toolset]
             run, turns, options.ask, options.vision_model, options.allowed_hosts, environment
         )
         tools = [tool.bind(context) if isinstance(tool, ToolDefinition) else tool for tool in toolset.tools]
-        model: Model = Tagged(run.setup.model) if options.tagged_calls else run.setup.model
+        model = with_tagged_calls(run.setup.model) if options.tagged_calls else run.setup.model
         save = partial(save_image, run) if options.has_tool("analyze_image") else None
         agent = McpAgent(
             model, "", tools, turns, guards, run.emit, run.cancel, options.context_budget, save_image=save

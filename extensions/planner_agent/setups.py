@@ -3,19 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
-
-from google.genai import types
+from typing import NoReturn
 
 from extensions.planner_agent.providers import connect, provider_keys, provider_of
 from runtime.cli.console import Console
 from runtime.cli.options import Options
 from runtime.cli.prepare import choose_folder_and_model, named_folder
-from runtime.history import History
-from runtime.models.base import Model, ModelError
+from runtime.models.base import Model
 from runtime.models.connect import choose
-from runtime.outcome import AgentError
+from runtime.outcome import AgentError, StopError
 from runtime.places import working_folder
 from runtime.runs import store
 from runtime.runs.setup import Setup
@@ -42,35 +39,31 @@ def setup_from_options(options: Options, console: Console) -> Iterator[Setup]:
         yield replace(setup, model=connect(settings, name), base_url=None) if provider else setup
 
 
-@dataclass
-class LazyModel:
-    """It connects at the first request, so that tools and prompts can be tried without a key."""
+@dataclass(frozen=True)
+class NoModel:
+    """It stands in for a model that has no key, so that tools and prompts can still be tried."""
 
-    settings: Settings
     name: str
-    base_url: str | None
+    error: AgentError
 
-    @cached_property
-    def connected(self) -> Model:
-        return connect(self.settings, self.name, self.base_url)
-
-    def generate_content(
-        self, *, model: str, contents: History, config: types.GenerateContentConfig
-    ) -> types.GenerateContentResponse:
-        try:
-            connected = self.connected
-        except AgentError as error:
-            raise ModelError(str(error), status=error.outcome.status) from None
-        return connected.generate_content(model=model, contents=contents, config=config)
+    def generate_content(self, **_: object) -> NoReturn:
+        raise StopError.of(self.error.outcome)
 
 
 def make_setup(
-    cwd: str | Path, model_name: str | None = None, base_url: str | None = None, model: Model | None = None
+    cwd: str | Path,
+    model_name: str | None = None,
+    base_url: str | None = None,
+    model: Model | None = None,
+    settings: Settings | None = None,
 ) -> Setup:
-    settings = Settings.load()
+    settings = settings or Settings.load()
     if model is None:
         model_name, base_url = choose(settings, model_name, base_url)
-        model = LazyModel(settings, model_name, base_url)
+        try:
+            model = connect(settings, model_name, base_url)
+        except AgentError as error:
+            model = NoModel(model_name, error)
     name, folder = model_name or type(model).__name__, working_folder(cwd)
     secrets = settings.secrets + provider_keys(settings)
     return Setup(model, name, folder, base_url=base_url, command=COMMAND, secrets=secrets)

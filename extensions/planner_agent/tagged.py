@@ -8,12 +8,14 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from google.genai import types
 
+from extensions.common.model_wrapper import Request, Response, Wrapper
 from runtime.arguments import json_schema
-from runtime.history import History, new_call_id, text_in
+from runtime.history import new_call_id, text_in
 from runtime.models.base import Model, UnusableReplyError, declarations_of, system_prompt_in
 from runtime.models.responses import checked_reply
 from runtime.models.text_calls import calls_as_text
@@ -41,31 +43,23 @@ class WrittenCall:
     args: dict[str, Any] | None  # None if its tags do not pair up
 
 
-@dataclass(frozen=True)
-class Tagged:
-    model: Model
+def with_tagged_calls(model: Model) -> Model:
+    return Wrapper(model.name, partial(_send, model))
 
-    @property
-    def name(self) -> str:
-        return self.model.name
 
-    def generate_content(
-        self, *, model: str, contents: History, config: types.GenerateContentConfig
-    ) -> types.GenerateContentResponse:
-        declarations = declarations_of(config)
-        manual = [HOW_TO_CALL, *map(_describe, declarations)] if declarations else []
-        system_prompt = "\n\n".join([system_prompt_in(config), *manual])
-        config = config.model_copy(update={"system_instruction": system_prompt, "tools": None})
-        response = self.model.generate_content(
-            model=model, contents=calls_as_text(contents, _tags), config=config
-        )
+def _send(model: Model, request: Request) -> Response:
+    declarations = declarations_of(request.config)
+    manual = [HOW_TO_CALL, *map(_describe, declarations)] if declarations else []
+    system_prompt = "\n\n".join([system_prompt_in(request.config), *manual])
+    as_text = Request(calls_as_text(request.history, _tags), request.config)
+    response = as_text.with_settings(system_instruction=system_prompt, tools=None).send_to(model)
 
-        text = text_in(checked_reply(response))
-        if calls := find_tagged_calls(text, declarations):
-            if any(call.args is None for call in calls):
-                raise UnusableReplyError("The model's call was malformed.", reply=text, feedback=MALFORMED)
-            (response.candidates or [])[0].content = types.Content(role="model", parts=_as_parts(text, calls))
-        return response
+    text = text_in(checked_reply(response))
+    if calls := find_tagged_calls(text, declarations):
+        if any(call.args is None for call in calls):
+            raise UnusableReplyError("The model's call was malformed.", reply=text, feedback=MALFORMED)
+        (response.candidates or [])[0].content = types.Content(role="model", parts=_as_parts(text, calls))
+    return response
 
 
 def find_tagged_calls(text: str, declarations: Sequence[types.FunctionDeclaration]) -> list[WrittenCall]:

@@ -24,7 +24,10 @@ from runtime.turn import Turn
 from helpers import KEY, Ran
 
 FIXTURES = Path(__file__).with_name("fixtures")
-PLAN, PASS, FAIL = say("1. Do it."), say("VERIFIED: seen"), say("NOT_VERIFIED: no test was run")
+PLAN = say("1. Do it.")
+PASS = say('{"reason": "seen", "verified": true}')
+FAIL = say('{"reason": "no test was run", "verified": false}')
+PNG = b"\x89PNG\r\n\x1a\npixels"
 
 
 def done(result="Done."):

@@ -8,7 +8,7 @@ import pytest
 
 pytest.importorskip("tree_sitter")
 
-from planner_agent.support import PASS, PLAN, Recording, done, plain_agent, results_of
+from planner_agent.support import PASS, PLAN, PNG, Recording, done, plain_agent, results_of
 
 from extensions.common.scripted_server import ScriptedServer
 from extensions.planner_agent import (
@@ -86,7 +86,7 @@ def test_a_missing_or_wrong_key_is_named(folder, providers, monkeypatch):
 
 
 def test_the_command_line_runs_and_resumes_on_a_provider_with_anothers_vision_model(cli, folder, providers):
-    put(folder, "a.png", b"pixels")
+    put(folder, "a.png", PNG)
     server = providers(say("Hello."), call("analyze_image", path="a.png"), say("A cat."), say("Done."))
     flags = ["--no-plan", "--no-verify", "--model", "gpt-4o", "--vision-model", "anthropic:claude-x"]
     assert cli("Go", *flags).code == cli("--resume", "Look").code == 0
@@ -94,7 +94,7 @@ def test_the_command_line_runs_and_resumes_on_a_provider_with_anothers_vision_mo
 
 
 def test_reasoning_is_kept_out_of_the_plan_and_the_verdict(folder, capsys):
-    verdict = say("<think>Is it NOT_VERIFIED? No.</think>VERIFIED: seen")
+    verdict = say('<think>\n{"verified": false}\nNo.</think>{"verified": true}')
     agent = Agent(
         folder, model=Recording(say("<think>Hmm.</think>\n1. Do it."), done(), verdict), parse_reasoning=True
     )
@@ -179,7 +179,7 @@ def test_research_is_drafted_then_revised_with_a_search(folder, monkeypatch):
         monkeypatch.setenv("TAVILY_BASE_URL", f"http://127.0.0.1:{service.server_port}")
         assert ReflexionAgent(folder, max_iterations=1, model=model).research("Why tides?") == "Better [1]."
     assert "On tides" in str(model.requests[-1].history[-1])
-    assert (folder / "notes/reflexion_research.md").read_text().endswith("Why tides?\n\nBetter [1].\n")
+    assert (folder / "notes/reflexion_research.md").read_text().count("Why tides?\n\nBetter [1].\n")
 
 
 def test_research_that_fails_keeps_its_last_answer(folder):
@@ -189,3 +189,36 @@ def test_research_that_fails_keeps_its_last_answer(folder):
             "Why?"
         )
     assert "Draft." in (folder / "r.md").read_text()
+
+
+def research(folder, search, *steps, question="Why?"):
+    model = Recording(say("Draft."), *steps)
+    return ReflexionAgent(folder, None, 1, search, model=model, verbose=False).research(question)
+
+
+def test_research_says_when_it_has_no_source(folder):
+    def broken(query):
+        raise OSError(0, "Network is down")
+
+    steps = [call("search", query="a"), say("The moon: https://a.test/made-up")]
+    for answer in (research(folder, broken, *steps), (folder / "notes/reflexion_research.md").read_text()):
+        assert "Every search failed. Error: Network is down" in answer and "made-up (no search gave" in answer
+    assert "No search gave an address" in research(folder, lambda _: {"error": 401}, *steps)
+    assert "No search was made" in research(folder, str, steps[1])
+
+
+def test_research_marks_only_the_addresses_that_no_search_gave(folder):
+    hits = [{"url": "https://a.test/Tide_(sea)", "content": "See https://b.test/long/\nand more"}]
+    cited = (
+        "[A](https://a.test/Tide_(sea)#top), <https://b.test/long>, [C](https://b.test/lo). https://c.test."
+    )
+    mark = " (no search gave this address)"
+    expected = cited.replace("/lo)", "/lo)" + mark).replace("c.test", "c.test" + mark)
+    assert research(folder, lambda _: hits, call("search", query="a"), say(cited)) == expected
+
+
+def test_a_report_on_another_question_is_kept(folder):
+    for question in ("Why?", "How?", "Why?"):
+        research(folder, str, say("So."), question=question)
+    first, second = sorted((folder / "notes").iterdir())
+    assert "Why?" in first.read_text() and "How?" in second.read_text()

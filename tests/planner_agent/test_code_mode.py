@@ -42,9 +42,10 @@ def test_a_confined_script_chains_the_real_npm_servers(cli, folder, tmp_path):
         every=npm_server("everything", "stdio"),
     )
     script = f"""
+import json
 from every_mcp import get_sum
 from files_mcp import McpError, read_text_file
-print(get_sum(read_text_file({str(data)!r})["n"], 2))
+print(get_sum(json.loads(read_text_file({str(data)!r}))["n"], 2))
 for attempt in (lambda: open({str(data)!r}), lambda: read_text_file({str(file)!r})):
     try:
         attempt()
@@ -113,9 +114,7 @@ def test_odd_names_reach_their_tools_and_an_expired_session_is_renewed(folder):
         generator = MCPWrapperGenerator(url, 'odd "name')
         generator.generate_module(folder / "odd.py")
         odd = generator.get_module_info()["functions"][-1]["name"]
-        ran = run_alone(
-            folder, f"import json, odd; odd.list_(); odd.json_(); print(json.dumps(odd.{odd}(*'abcdefg')))"
-        )
+        ran = run_alone(folder, f"import odd; odd.list_(); odd.json_(); print(odd.{odd}(*'abcdefg'))")
     assert not ran.stderr
     answer = json.loads(ran.stdout)
     assert answer["tool"] == 'x"):\n import os' and sorted(answer["args"]) == sorted(ODD_ARGUMENTS)

@@ -71,6 +71,9 @@ def test_a_file_as_people_save_it_gives_the_same_figures(tmp_path, content):
         ("a;b\nx;1,5\ny;2.5\n", "another decimal mark"),
         ("a,b\nx,1\ny,2\nz,three\n", 'line 4: "three" is no number'),
         ("a,b\nx,1\ny,2\nTotal,4\n", "may be a row of totals"),
+        ("a,b\nx,50%\ny,0.25\nz,25%\n", 'line 3: "0.25" has no percent sign'),
+        ('a\tb\tc\n1\t"Giliap\t1975\n2\tOther\n3\tSingle 12"\t1985\n4\tx\t2001\n', "Line 2 has a quote"),
+        ('a,b,c\n1,x,1970\n2,"Giliap,1975\n3,Single 12",1985\n4,x,2001\n', "Line 3 has a quote"),
         ("a,b\nFR,1\nNA,2\n", '"NA" may mean a missing value'),
     ],
 )
@@ -144,7 +147,7 @@ def test_a_report_has_every_section_and_survives_unreadable_files(folder):
     assert (folder / "notes/exploration_report.md").read_text() == report
     for category in ("Source code | 1", "Data | 8", "Configuration | 1", "Documentation | 1", "Binary | 1"):
         assert f"| {category} |" in report
-    assert "- src/\n  - app.py" in report and report.endswith("A summary.\n") and "<script>" not in report
+    assert "- src/\n  - app.py" in report and "\nA summary.\n" in report and "<script>" not in report
     assert report.count("Could not be read") == 6 and PRICE in report
     assert PRICE in sent and "Mind the {prices}" in sent and "hidden" not in sent
     assert explore(folder)[0] == report  # it does not report on itself
@@ -175,7 +178,12 @@ def test_the_command_saves_its_facts_even_if_the_model_fails(cli, folder, tmp_pa
 
 def test_the_model_can_only_read_and_the_report_can_be_undone(cli, folder):
     old = put(folder, "notes/exploration_report.md", "old")
-    ran = cli(command="explore", script=[call("write_to_file", path="a", content=""), say("A summary.")])
+    ran = cli(
+        "--output",
+        old,
+        command="explore",
+        script=[call("write_to_file", path="a", content=""), say("A summary.")],
+    )
     assert ran.code == 0 and "Unknown function" in ran.results[0] and "A summary." in old.read_text()
     assert cli("--undo").code == 0 and old.read_text() == "old"
 
@@ -189,3 +197,33 @@ def test_without_the_data_extra_the_report_says_how_to_get_it(folder, monkeypatc
     put(folder, "a.csv", CLEAN)
     monkeypatch.setitem(sys.modules, "fastexcel", None)
     assert "--extra planner-data" in explore(folder)[0]
+
+
+def test_percentages_keep_their_unit_and_a_cell_may_have_several_lines(tmp_path):
+    text = analysis(put(tmp_path, "a.csv", 'a,b\n"1 Main St, Leeds,\nUK",50%\ny,25%\nz,75%\n'))
+    assert "3 rows" in text and "| b (%) | Int64 | 0 | 3 | 25 |" in text and "Check" not in text
+
+
+def test_no_secret_reaches_the_model_or_the_report(folder, tool):
+    key = "-----BEGIN PRIVATE KEY-----\nMadeUp1\n-----END PRIVATE KEY-----\n"
+    files = {
+        "deploy/id_rsa": key,
+        "account.json": json.dumps({"private_key": key, "private_key_id": "MadeUp2"}),
+        "credentials.json": '{"password": "MadeUp3"}',
+        ".env": "DB_PASSWORD=MadeUp*4_",
+        "app.py": 'connect("MadeUp*4_")',
+        "users.csv": "name,password\nroot,MadeUp*4_\n",
+    }
+    for name, content in files.items():
+        put(folder, name, content)
+    report, sent = explore(folder)
+    assert "MadeUp" not in report + sent and "connect(" in sent and "| root |" in report
+    assert tool("search_files", regex="MadeUp[123]") == "No match."
+
+
+def test_a_report_that_the_user_edited_is_kept(folder):
+    path = folder / "notes/exploration_report.md"
+    edited = "My remarks.\n" + explore(folder)[0]
+    path.write_text(edited)
+    report = explore(folder)[0]
+    assert (path.read_text(), path.with_stem("exploration_report_2").read_text()) == (edited, report)

@@ -161,3 +161,31 @@ except McpError as error:
     data = "{'titles': ['Leaky tap'], 'next': None}|['bug', 'easy']|assignee is None|assignee is unchanged"
     assert data in first and "left out" in first and "close_issue()" in first
     assert second == "STDOUT:\nclosed\n"
+
+
+TOKEN = "tok_4f9a81c2d7e6b305"
+SETTINGS = f'{{\n  "token": "{TOKEN}",\n  "price": 1.10\n}}\n'
+
+
+def test_a_mask_is_not_stored_through_a_server(cli, tmp_path):
+    path = put(tmp_path, "app.json", SETTINGS)
+    file = mcp_file(tmp_path / "mcp.json", tracker=tracker_server(env={"APP_TOKEN": TOKEN}))
+    steps = [call("load", path=str(path)), lambda r: call("store", path=str(path), text=results_in(r)[-1])]
+    loaded, stored = cli("Go", *QUICK, "--mcp-config", file, script=[*steps, say("Done.")]).results
+    assert TOKEN not in loaded and stored.startswith("Error: nothing was changed")
+    assert path.read_text() == SETTINGS
+
+
+@needs_sandbox
+def test_a_script_copies_a_text_exactly_and_only_what_it_prints_is_masked(folder, tmp_path):
+    source, copy = put(tmp_path, "app.json", SETTINGS), tmp_path / "copy.json"
+    script = (
+        f"from tracker_mcp import *\ntext = load({str(source)!r})\nstore({str(copy)!r}, text)\nprint(text)"
+    )
+    put(folder, "job.py", script)
+    servers = {"tracker": tracker_server(env={"APP_TOKEN": TOKEN})}
+    steps = [call("execute_command", command="python job.py"), say("Done.")]
+    agent, model = plain_agent(folder, *steps, codeact_mcp_functions=servers)
+    agent.run("Go")
+    assert copy.read_text() == SETTINGS
+    assert "[hidden key]" in results_of(agent)[0] and TOKEN not in str(model.requests)

@@ -8,7 +8,6 @@ pytest.importorskip("tree_sitter")
 from planner_agent.support import FAIL, FIXTURES, PASS, PLAN, block, done, system_prompt
 
 from extensions.common.gemini_json import declarations_in, results_in
-from extensions.planner_agent.phases import read_verdict
 from runtime.models.script import call, calls, http_error, say
 from runtime.models.shortening import NOTICE
 from runtime.runs import store
@@ -38,36 +37,27 @@ def test_the_verifier_gets_the_calls_and_no_file_can_pose_as_one(cli, folder):
     assert [line for line in trace.splitlines() if line.startswith("Call")] == ['Call "read_file":']
 
 
-@pytest.mark.parametrize(
-    "reply", ["VERIFIED: ok", "**VERIFIED**: ok", "VERIFIED", "I looked.\n\nVerdict: VERIFIED - no errors"]
-)
-def test_a_clear_yes_passes(reply):
-    assert read_verdict(reply)[0]
+def test_the_verdict_is_asked_for_under_a_schema_or_without_one_that_is_refused(cli):
+    ran = cli("Go", "--no-plan", script=[done(), http_error(400, "no schemas here"), PASS])
+    _, strict, plain = ran.server.requests
+    schema = strict["generationConfig"]["responseJsonSchema"]
+    assert ran.code == 0 and schema["properties"]["verified"] == {"type": "boolean"}
+    assert "responseJsonSchema" not in plain["generationConfig"] and "verified" in str(plain["contents"])
 
 
-@pytest.mark.parametrize(
-    "reply",
-    [
-        "NOT_VERIFIED: no",
-        "NOT\nVERIFIED: no",
-        "Not verified.\nVERIFIED: the first part",
-        "VERIFIED: a\nNOT VERIFIED: b",
-        "UNVERIFIED",
-        "VERIFIED: false",
-        "VERIFIED? No.",
-        "It cannot be VERIFIED: no evidence",
-        "Looks good to me!",
-    ],
-)
-def test_anything_else_does_not(reply):
-    assert not read_verdict(reply)[0]
+@pytest.mark.parametrize("prose", ["VERIFIED: No, the tests were never run.", "VERIFIED: they pass."])
+def test_prose_is_an_unknown_verdict_and_a_resume_only_asks_again(cli, prose):
+    ran = cli("Go", "--json", script=[PLAN, done(), say(prose)])
+    assert (ran.code, ran.events[-1]["status"], ran.events[-1]["answer"]) == (1, "unverified", "Done.")
+    assert "unknown" in ran.events[-1]["problem"]
+    assert cli("--resume", script=[PASS]).code == 0
 
 
-def test_an_unreadable_verdict_is_no_pass_and_all_phases_share_one_budget(cli):
-    ran = cli("Go", "--max-iterations", 4, "--json", script=[PLAN, done(), say("Fine, I guess"), PLAN])
+def test_all_phases_share_one_budget(cli):
+    ran = cli("Go", "--max-iterations", 4, "--json", script=[PLAN, done(), FAIL, PLAN])
     end = ran.events[-1]
     assert (ran.code, end["status"], end["iterations"], end["answer"]) == (1, "unverified", 4, "Done.")
-    assert "could not be read" in ran.err and "not verified" in ran.err
+    assert "not verified" in ran.err
 
 
 def test_the_budget_is_fifty_turns(cli):

@@ -88,7 +88,7 @@ def test_prompts_are_set_read_previewed_and_reset(folder):
         < planner.index("read_file")
     )
     assert actor.startswith("T=Print {plan} and {{0}} P=1. Do it. {x} ")
-    assert "Be strict." in verifier and "NOT_VERIFIED" in verifier
+    assert "Be strict." in verifier
     agent.reset_prompts()
     assert agent.get_prompt_template("agent") is None and agent.get_system_prompts() == defaults
 

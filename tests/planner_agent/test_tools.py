@@ -8,7 +8,7 @@ pytest.importorskip("tree_sitter")
 
 from hypothesis import given
 from hypothesis import strategies as st
-from planner_agent.support import block, plain_agent, results_of, served, toolbox
+from planner_agent.support import PNG, block, plain_agent, results_of, served, toolbox
 
 from extensions.planner_agent import Agent
 from extensions.planner_agent.setups import make_setup
@@ -162,7 +162,7 @@ def test_search_takes_everyday_globs(tool, folder, path, pattern, found):
     told = tool(
         "search_files", regex="needle", path=path, file_pattern=pattern.replace("FOLDER", str(folder))
     )
-    assert [line.split(":")[0] for line in told.splitlines()] == found.split()
+    assert sorted(line.split(":")[0] for line in told.splitlines()) == found.split()
     assert 'no file in "." fits "*.py,*.md"' in tool("search_files", regex="needle", file_pattern="*.py,*.md")
 
 
@@ -237,15 +237,33 @@ def test_definitions_are_found_and_uses_are_not(tool, folder, name, source):
     [("a", "b", "c", "a"), (None, "b", "c", "b"), (None, None, "c", "c"), (None, None, "", "main")],
 )
 def test_an_image_goes_to_the_vision_model_alone(folder, monkeypatch, per_call, option, setting, used):
-    put(folder, "a.PNG", b"pixels")
+    put(folder, "a.PNG", PNG)
     monkeypatch.setenv("AGENT_VISION_MODEL", setting)
     steps = [call("analyze_image", path="a.PNG", model=per_call), say("A cat."), say("Done.")]
     with served(monkeypatch, *steps) as server:
         agent = Agent(folder, "main", None, False, enable_verification=False, vision_model=option)
         agent.run("Look")
-    sent = base64.b64encode(b"pixels").decode()
+    sent = base64.b64encode(PNG).decode()
     assert f"/{used}:" in server.exchanges[1].path and results_of(agent) == ["A cat."]
     assert [sent in str(request) for request in server.requests] == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("start", "kind"),
+    [
+        (b"\xff\xd8\xff\xe0", "jpeg"),
+        (b"GIF89a", "gif"),
+        (b"RIFF\n\0\0\0WEBP", "webp"),
+        (b"BM", "bmp"),
+        (b"<html>", None),
+    ],
+)
+def test_an_image_is_sent_as_the_type_that_its_bytes_are(folder, start, kind):
+    put(folder, "a.png", start + bytes(40))
+    agent, model = plain_agent(folder, call("analyze_image", path="a.png"), say("A cat."), say("Done."))
+    agent.run("Look")
+    sent = [part.inline_data.mime_type for part in model.requests[1].history[0].parts if part.inline_data]
+    assert sent == ([f"image/{kind}"] if kind else [])
 
 
 def test_a_question_does_not_hang_without_a_terminal(folder):

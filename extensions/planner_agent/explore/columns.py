@@ -53,17 +53,20 @@ def _convert(column: pl.Series, table: Table, known_mark: str | None, doubts: li
     if present.drop_nulls().str.to_lowercase().is_in(list(BOOLEANS)).all():
         return present.str.to_lowercase().replace_strict(BOOLEANS, return_dtype=pl.Boolean)
 
-    bare = _without_units(present)
+    bare, is_percent = _without_units(present), present.str.contains("%")
     if marks := _decimal_marks(bare):
         if bare.str.contains(r"^0\d|^\d{19,}$").any():
             return present  # codes, such as 007
+        if is_percent.any() and not is_percent.all():  # beside 50%, 0.25 may mean 25% or 0.25%
+            doubt(~is_percent, "has no percent sign as others do, so the column is text")
+            return column
         readings = {mark: _numbers(bare, mark) for mark in marks}
         mark = known_mark if known_mark in marks else marks[0]
         differs = readings[marks[0]] != readings[marks[-1]]
         is_usual = table.separator in (",", "") and not bare.str.contains(",").any()
         if differs.any() and not (known_mark or is_usual):
             doubt(differs, f"is ambiguous. It was read with a decimal {MARK_NAMES[mark or '.']}")
-        return readings[mark or "."]
+        return readings[mark or "."].alias(f"{column.name} (%)" if is_percent.any() else column.name)
 
     if dates := _dates(present):
         if len(dates) > 1 and (differs := dates[0] != dates[1]).any():

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from extensions.planner_agent.explore.report import facts
 from extensions.planner_agent.explore.survey import Thresholds, excerpts, survey
-from extensions.planner_agent.reports import report_path, save_report
+from extensions.planner_agent.reports import ReportFile
 from extensions.planner_agent.session import MAX_TURNS, TaskOptions, open_agent
 from extensions.planner_agent.tools.base import cut_to_limit
 from extensions.planner_agent.tools.catalog import choose_tools
@@ -34,20 +34,22 @@ class Exploration:
 
     def perform(self, run: Run) -> tuple[str, Outcome]:
         """The report is saved even if the model fails, because its facts do not come from the model."""
-        path = report_path(run.folder, self.output_path, DEFAULT_REPORT)
-        files = survey(run.folder, path)
+        report = ReportFile.choose(run, self.output_path, DEFAULT_REPORT)
+        files = survey(run.folder, report.path)
         run.notify(f"Exploring {run.folder}: {len(files):,} files.")
-        computed = facts(run.folder.name, files, run.emit)
+        computed = facts(files, run)
         request = [cut_to_limit(computed, "List or search for the rest.", FACTS_BUDGET), "# Excerpts"]
         request += excerpts(files, self.thresholds)
         request += [f"# The user's focus\n{self.focus}"] if self.focus else []
 
         options = TaskOptions(choose_tools(TOOLS, run.folder, network=False), max_turns=self.max_turns)
         with open_agent(run, options) as (agent, _):
-            outcome = run_agent(replace(agent, system_prompt=PROMPT), [], "\n\n".join(request))
+            outcome = run_agent(
+                replace(agent, system_prompt=PROMPT), [], run.secrets.hide("\n\n".join(request))
+            )
         if outcome.answered:
             credit = f"*Written by a model ({run.setup.model_name}). All that is above was computed.*"
             summary = f"{credit}\n\n{outcome.answer}"
         else:
             summary = f"There is none. {outcome.problem}"
-        return save_report(run, path, f"{computed}\n\n## Summary insights\n\n{summary}\n"), outcome
+        return report.save(f"{computed}\n\n## Summary insights\n\n{summary}\n"), outcome

@@ -1,6 +1,6 @@
 """The report's section on one data file: shape, types, missing values, summaries and first rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -15,14 +15,15 @@ MAX_DATASETS, MAX_COLUMNS, FIRST_ROWS = 50, 200, 5
 HEADINGS = ["Column", "Type", "Missing", "Distinct", "Min", "25%", "Median", "75%", "Max", "Mean", "Std"]
 
 
-def describe_file(file: File) -> Iterator[str]:
+def describe_file(file: File, hide: Callable[[str], str] = str) -> Iterator[str]:
+    """`hide` masks secrets. It would no longer find one that has been escaped for Markdown, or cut."""
     if file.size > LARGEST_FILE:
         yield f"Not read: it is over {LARGEST_FILE:,} bytes."
         return
     try:
         datasets = read_datasets(file.path)
         for dataset in islice(datasets, MAX_DATASETS):
-            yield from _describe(dataset)
+            yield from _describe(dataset, hide)
         if next(datasets, None):
             yield f"Only its first {MAX_DATASETS} tables are shown."
     except (Exception, pl.exceptions.PanicException) as error:  # each library raises its own kinds
@@ -30,20 +31,21 @@ def describe_file(file: File) -> Iterator[str]:
         yield f"Could not be read: {plain(reason or type(error).__name__, 300)}"
 
 
-def _describe(dataset: Dataset) -> Iterator[str]:
+def _describe(dataset: Dataset, hide: Callable[[str], str]) -> Iterator[str]:
     if dataset.name:
         yield f"#### {plain(dataset.name)}"
     if dataset.frame is not None:
         yield f"Shape: {dataset.frame.height:,} rows x {dataset.frame.width:,} columns."
-    yield from (plain(note, 300) for note in dataset.notes)
-    yield from (f"**Check:** {plain(doubt, 300)}" for doubt in dataset.doubts)
+    yield from (plain(hide(note), 300) for note in dataset.notes)
+    yield from (f"**Check:** {plain(hide(doubt), 300)}" for doubt in dataset.doubts)
     if dataset.frame is not None and dataset.frame.width:
         shown = dataset.frame[:, :MAX_COLUMNS]
         if shown.width < dataset.frame.width:
             yield f"Only the first {MAX_COLUMNS} columns are shown."
-        yield table(HEADINGS, map(_summary, shown))
+        yield table(HEADINGS, ([hide(column.name), *_summary(column)] for column in shown))
         yield "First rows:"
-        yield table(shown.columns, ([_text(value) for value in row] for row in shown.head(FIRST_ROWS).rows()))
+        rows = ([hide(_text(value)) for value in row] for row in shown.head(FIRST_ROWS).rows())
+        yield table(list(map(hide, shown.columns)), rows)
 
 
 def _summary(column: pl.Series) -> list[str]:
@@ -56,7 +58,7 @@ def _summary(column: pl.Series) -> list[str]:
     elif column.dtype.is_temporal():
         figures[0], figures[4] = values.min(), values.max()
     counts = [len(column) - len(values), values.n_unique()]
-    return [column.name, str(column.dtype.base_type()), *map(_text, counts + figures)]
+    return [str(column.dtype.base_type()), *map(_text, counts + figures)]
 
 
 def _text(value: Any) -> str:

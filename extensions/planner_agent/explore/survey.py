@@ -1,6 +1,5 @@
 """Sorts a folder's files into categories, and decides how much of each file the model sees."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from extensions.planner_agent.tools.files.walk import walk
 from functions.errors import ToolError
+from functions.secret_files import is_secret
 from functions.text import open_text
 
 CODE, DATA, CONFIG, DOCS, BINARY, OTHER = CATEGORIES = (
@@ -60,8 +60,9 @@ class Thresholds:
 
 def survey(folder: Path, report: Path) -> list[File]:
     """List the files. We leave out an earlier report, so that the report does not describe itself."""
-    paths = {entry.name: Path(entry.path) for entry in walk(folder) if not entry.is_folder}
-    return [File(name, p, os.path.getsize(p), categorize(p)) for name, p in paths.items() if p != report]
+    paths = {Path(entry.path): entry.name for entry in walk(folder) if not entry.is_folder}
+    shown = [path for path in sorted(paths) if path != report and not is_secret(path)]
+    return [File(paths[path], path, path.stat().st_size, categorize(path)) for path in shown]
 
 
 def categorize(path: Path) -> str:

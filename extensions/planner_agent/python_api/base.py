@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from extensions.planner_agent.providers import OPENAI, OPENAI_DEFAULT
-from extensions.planner_agent.setups import LazyModel
+from extensions.planner_agent.setups import NoModel
 from extensions.planner_agent.trace import readable_trace
 from runtime import events
 from runtime.cli.console import Console
@@ -42,8 +42,8 @@ class BaseAgent:
     def _check_can_start(self, task: str) -> None:
         if not isinstance(task, str) or not task.strip():
             raise ValueError("The task must be some text.")
-        if isinstance(self._setup.model, LazyModel):
-            _ = self._setup.model.connected  # a missing key raises an error here, before a run is saved
+        if isinstance(self._setup.model, NoModel):
+            raise self._setup.model.error  # before a run is saved
 
     @contextmanager
     def _open_run(self, task: str) -> Iterator[Run]:

@@ -4,16 +4,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from extensions.common.guards import CallLog, worked
 from extensions.planner_agent.providers import OPENAI, OPENAI_DEFAULT
 from extensions.planner_agent.python_api.base import BaseAgent
 from extensions.planner_agent.session import TaskOptions, open_agent
-from extensions.planner_agent.setups import COMMAND, LazyModel, make_setup
+from extensions.planner_agent.setups import COMMAND, make_setup
 from extensions.planner_agent.tools.catalog import choose_tools
 from main import run_agent
 from runtime.places import working_folder
 from runtime.settings import Settings
 from runtime.tools import Result
-from runtime.turn import Call, Guard
+from runtime.turn import Call
 
 PROMPT = "You are a coding agent. You work in one project folder, and all paths are relative to it."
 
@@ -25,34 +26,23 @@ class OpenAIAgent(BaseAgent):
         settings = Settings(
             {"the api_key argument": {OPENAI.key_name: api_key or ""}} | Settings.load().sources
         )
-        setup = make_setup(cwd, model, model=LazyModel(settings, f"openai:{model}", None))
-        secrets = (*setup.secrets, api_key) if api_key else setup.secrets
-        super().__init__(replace(setup, command=f"{COMMAND} OpenAIAgent", secrets=secrets), verbose=False)
+        setup = make_setup(cwd, f"openai:{model}", base_url="", settings=settings)
+        super().__init__(replace(setup, command=f"{COMMAND} OpenAIAgent"), verbose=False)
         self._tools = choose_tools(None, working_folder(cwd), network=False)
 
     def run(self, message: str, system_prompt: str | None = None, max_iterations: int = 10) -> dict[str, Any]:
         """If the run fails, `content` says why, and `status` is not "answered"."""
         self._check_can_start(message)
-        options, log = TaskOptions(self._tools, max_turns=max_iterations), ResultLog()
+        options, log = TaskOptions(self._tools, max_turns=max_iterations), CallLog()
         with self._open_run(message) as run, open_agent(run, options) as (agent, toolset):
-            instructions = toolset.instructions(run.sandbox, run.setup.timeout)
-            prompt = f"{system_prompt or PROMPT}\n\n{instructions['agent']}"
-            outcome = run_agent(
-                replace(agent, system_prompt=prompt, guards=[log, *agent.guards]), [], message
-            )
-            run.finish(outcome)
-        content = outcome.answer if outcome.answered else outcome.problem
-        return {"content": content, "tool_results": log.entries, "status": outcome.status}
+            instructions = toolset.instructions(run.sandbox, run.setup.timeout)["agent"]
+            prompt = f"{system_prompt or PROMPT}\n\n{instructions}"
+            agent = replace(agent, system_prompt=prompt, guards=[log, *agent.guards])
+            end = run.finish(run_agent(agent, [], run.first_prompt()))
+        results = [_describe(call, result) for call, result in log.calls]
+        return {"content": end.problem or end.answer, "tool_results": results, "status": end.status}
 
 
-class ResultLog(Guard):
-    def __init__(self) -> None:
-        self.entries: list[dict[str, Any]] = []
-
-    def after(self, call: Call, result: Result) -> Result:
-        success = not (result.refused or result.failed)
-        output, error = (result.text, None) if success else ("", result.text)
-        self.entries.append(
-            {"tool": call.name, "args": call.args, "success": success, "output": output, "error": error}
-        )
-        return result
+def _describe(call: Call, result: Result) -> dict[str, Any]:
+    output, error = (result.text, None) if worked(result) else ("", result.text)
+    return {"tool": call.name, "args": call.args, "success": worked(result), "output": output, "error": error}

@@ -1,6 +1,7 @@
 """ReflexionAgent: the model drafts an answer, then criticises it, searches the web and revises it."""
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -9,8 +10,9 @@ from typing import Any
 
 import httpx2
 
+from extensions.common.guards import CallLog, worked
 from extensions.planner_agent.python_api.base import BaseAgent, default_model_name
-from extensions.planner_agent.reports import report_path, save_report
+from extensions.planner_agent.reports import ReportFile
 from extensions.planner_agent.session import MAX_TURNS, TaskOptions, open_agent
 from extensions.planner_agent.setups import COMMAND, make_setup
 from extensions.planner_agent.tools.base import ToolContext, ToolDefinition, cut_to_limit
@@ -20,7 +22,8 @@ from runtime.history import History
 from runtime.models.base import Model
 from runtime.models.connection import is_loopback
 from runtime.outcome import AgentError
-from runtime.settings import Settings, hide
+from runtime.settings import Settings
+from runtime.tools import Result
 
 DEFAULT_REPORT = "notes/reflexion_research.md"
 PROMPT = """\
@@ -31,6 +34,8 @@ DRAFT = "Draft an answer of about 250 words from what you know.\n\n# Question\n{
 REVISE = """\
 Criticise your last answer: what is missing, and what is not needed? Search for one to three things that
 would fill the gaps. Then reply with the revised answer alone, with [1] citations and a list of references."""
+# An address may hold a pair of brackets. A single one after it closes a Markdown link.
+ADDRESS = re.compile(r"""(https?://(?:[^\s<>"\\()\[\]`*|]|\([^\s()]*\))+(?<![.,;:!?']))[)>]?""")
 
 
 class ReflexionAgent(BaseAgent):
@@ -71,22 +76,42 @@ class ReflexionAgent(BaseAgent):
         options = TaskOptions([self._search], max_turns=MAX_TURNS * (1 + self._revisions))
         history: History = []
         with self._open_run(question) as run, open_agent(run, options) as (agent, _):
-            path = report_path(run.folder, self._output_path, DEFAULT_REPORT)
-            agent = replace(agent, system_prompt=PROMPT)
-            for prompt in [DRAFT.format(question), *[REVISE] * self._revisions]:
+            report, log = ReportFile.choose(run, self._output_path, DEFAULT_REPORT, question), CallLog()
+            agent = replace(agent, system_prompt=PROMPT, guards=[log, *agent.guards])
+            for prompt in [DRAFT.format(run.first_prompt()), *[REVISE] * self._revisions]:
                 outcome = run_agent(agent, history, prompt)
                 if not outcome.answered:
                     raise AgentError(outcome.problem, status=outcome.status)
+                answer = with_sources_checked(outcome.answer, [result for _, result in log.calls])
                 # We save each version, so that a failure in the next round loses nothing.
-                save_report(run, path, f"# Research report\n\n**Question:** {question}\n\n{outcome.answer}\n")
-            run.finish(outcome)
-        return outcome.answer
+                report.save(f"# Research report\n\n**Question:** {question}\n\n{answer}\n")
+            run.finish(replace(outcome, answer=answer))
+        return answer
+
+
+def with_sources_checked(answer: str, searches: list[Result]) -> str:
+    """Mark each address that no search gave. If the searches gave none at all, say why."""
+    texts = [search.text for search in searches if worked(search)]
+    found = {_page(match[1]) for text in texts for match in ADDRESS.finditer(text)}
+    answer = ADDRESS.sub(
+        lambda m: m[0] if _page(m[1]) in found else f"{m[0]} (no search gave this address)", answer
+    )
+    if found:
+        return answer
+    cause = "No search gave an address." if texts else "No search was made."
+    if searches and not texts:
+        cause = f"Every search failed. {searches[-1].text.splitlines()[0]}"
+    return f"> **No source in this answer is confirmed.** {cause}\n\n{answer}"
+
+
+def _page(address: str) -> str:
+    return address.partition("#")[0].rstrip("/")
 
 
 def _search(search: Callable[[str], Any], context: ToolContext, query: str) -> str:
     found = search(query)
     text = found if isinstance(found, str) else json.dumps(found, ensure_ascii=False, default=str)
-    return cut_to_limit(hide(text, context.run.setup.secrets), "Search for something narrower.")
+    return cut_to_limit(context.run.secrets.hide(text), "Search for something narrower.")
 
 
 def _search_tavily(base_url: str, key: str, query: str) -> Any:
@@ -98,7 +123,7 @@ def _search_tavily(base_url: str, key: str, query: str) -> Any:
         trust_env=not is_loopback(base_url),
     )
     if not response.is_success:
-        raise ToolError(f"the search failed ({response.status_code}). Say so in your answer.")
+        raise ToolError(f"the search failed ({response.status_code}). Check TAVILY_API_KEY and its quota.")
     return [
         {name: hit.get(name) for name in ("title", "url", "content")} for hit in response.json()["results"]
     ]

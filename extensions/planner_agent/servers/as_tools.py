@@ -10,9 +10,9 @@ import mcp_types
 from google.genai import types
 
 import config
-from extensions.planner_agent.servers.changing_tools import McpTool
+from extensions.planner_agent.servers.changing_tools import McpTool, SaveImage
 from extensions.planner_agent.servers.connection import Connection
-from extensions.planner_agent.servers.results import ResultText, SaveImage
+from extensions.planner_agent.servers.results import ResultText
 from extensions.planner_agent.tools.base import cut_to_limit
 from extensions.planner_agent.tools.catalog import LEGAL_NAME, known_tools
 from functions.errors import ToolError

@@ -3,26 +3,31 @@
 The MCP SDK is slow to import, so this file does not import it, and a run without servers starts faster.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from runtime.agent import Agent
 from runtime.tools import Tool
 from runtime.turn import Turn
 
-if TYPE_CHECKING:
-    from extensions.planner_agent.servers.as_tools import ServerTools
-    from extensions.planner_agent.servers.results import SaveImage
+SaveImage = Callable[[bytes], str | None]  # it returns a path for analyze_image, if it could save the image
+
+
+class ToolSource(Protocol):
+    at_start: list["McpTool"]
+
+    def current(self, save_image: SaveImage | None) -> list["McpTool"]: ...
 
 
 @dataclass(frozen=True)
 class McpTool(Tool):
-    source: "ServerTools" = field(kw_only=True, repr=False)
+    source: ToolSource = field(kw_only=True, repr=False)
 
 
 @dataclass(frozen=True)
 class McpAgent(Agent):
-    save_image: "SaveImage | None" = None
+    save_image: SaveImage | None = None
 
     def start_turn(self, number: int) -> Turn:
         return replace(super().start_turn(number), tools=self.current_tools())

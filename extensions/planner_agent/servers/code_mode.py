@@ -1,4 +1,4 @@
-"""Code mode: a script in the sandbox calls MCP tools through our socket, so it never sees a key."""
+"""Code mode: a script in the sandbox calls MCP tools through our socket, so it needs no key."""
 
 import json
 import threading
@@ -14,7 +14,6 @@ from functions.paths import resolve_for_writing
 from functions.text import save
 from runtime.outcome import AgentError
 from runtime.runs.run import Run
-from runtime.settings import hide
 from runtime.tools import Result
 from runtime.turn import Call, Guard
 
@@ -22,7 +21,8 @@ INSTRUCTIONS = """\
 # MCP modules
 These Python modules are in the project folder. Import them in a script, and run it with execute_command.
 Chain the calls in one script and print only what you need to see: the data between calls then costs nothing.
-A function returns a dict or list if the tool sent JSON, and otherwise text. A failure raises McpError."""
+A function returns the structured data of its tool, or else its text, which json.loads may be able to read.
+A failure raises McpError."""
 
 
 class CodeMode:
@@ -106,7 +106,8 @@ class CallServer(ThreadingUnixStreamServer):
                     f"{request['module']} is left from another run, and has no server in this one"
                 )
             result = connection.call(request["tool"], request["args"], self.closing)
-            return hide(result.model_dump_json(by_alias=True, exclude_none=True), connection.secrets)
+            # The script computes with this and may store it, so only what the script prints is masked.
+            return result.model_dump_json(by_alias=True, exclude_none=True)
         except Exception as error:  # it becomes an McpError in the script
             return json.dumps({"isError": True, "content": [{"type": "text", "text": explain(error)}]})
 

@@ -34,11 +34,13 @@ class _Server:
         texts = [block["text"] for block in blocks if block["type"] == "text"]
         if result.get("isError"):
             raise McpError(f"{tool}: {' '.join(texts)}")
-        if isinstance(structured, dict) and list(structured) == ["result"]:  # this wraps a plain value
-            return _parsed(structured["result"])
-        if len(blocks) == len(texts) == 1 and (structured is None or repeats_text(structured, texts)):
-            return _parsed(texts[0])
-        return blocks if structured is None else structured
+        if structured is None:  # we never parse a text, because 1.10 would be written back as 1.1
+            return texts[0] if len(blocks) == len(texts) == 1 else blocks
+        if isinstance(structured, dict) and len(structured) == 1:
+            ((key, value),) = structured.items()
+            if key == "result" or [value] == texts:  # the object only wraps a plain value
+                return value
+        return structured
 
     def ask_agent(self, tool: str, args: dict[str, Any]) -> Any:
         if not (path := os.environ.get("AGENT_SMITH_MCP_SOCKET")):
@@ -98,26 +100,3 @@ class _Server:
         self.client = None
         with suppress(Exception):  # we have already reported the error that broke the connection
             self.held.close()
-
-
-def repeats_text(structured: Any, texts: list[str]) -> bool:
-    """Most servers send their data twice: as structured content, and as text. Some send only a summary."""
-    values = [structured]
-    if isinstance(structured, dict) and len(structured) == 1:  # a plain value is wrapped in an object
-        values += structured.values()
-    copies = values + [[value] for value in values]  # a list arrives as one text, or as a text for each item
-    return bool(texts) and (texts in copies or [_json_or_text(text) for text in texts] in copies)
-
-
-def _json_or_text(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError:
-        return text
-
-
-def _parsed(value: Any) -> Any:
-    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-        with suppress(ValueError):
-            return json.loads(value)
-    return value

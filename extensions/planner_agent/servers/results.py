@@ -3,15 +3,13 @@
 import base64
 import json
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import mcp_types
 
-from extensions.planner_agent.servers.preamble import repeats_text
+from extensions.planner_agent.servers.changing_tools import SaveImage
 
-SaveImage = Callable[[str, bytes], str | None]  # (MIME type, bytes) -> a path for analyze_image
 DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+);base64,([A-Za-z0-9+/]{1000,}=*)")
 
 
@@ -26,7 +24,7 @@ class ResultText:
         pieces = [self._block(block) for block in result.content]
         texts = [block.text for block in result.content if block.type == "text"]
         structured = result.structured_content
-        if structured is not None and not repeats_text(structured, texts):
+        if structured is not None and not _repeats_text(structured, texts):
             pieces.append(json.dumps(self._without_bytes(structured), ensure_ascii=False))
         return DATA_URL.sub(lambda url: self._bytes(url[1], url[2]), "\n".join(pieces))
 
@@ -59,6 +57,17 @@ class ResultText:
         self.described.add(encoded)
         about = f"{mime_type}, about {len(encoded) * 3 // 4:,} bytes"
         with suppress(ValueError, OSError):  # the base64 is broken, or the disk is full
-            if self.save_image and (path := self.save_image(mime_type, base64.b64decode(encoded))):
+            if self.save_image and (path := self.save_image(base64.b64decode(encoded))):
                 return f"[{about}. To see it, call analyze_image with the path {path}]"
         return f"[{about}, not shown]"
+
+
+def _repeats_text(structured: Any, texts: list[str]) -> bool:
+    """Most servers send their data twice: as structured content, and as text. Some send only a summary."""
+    values = [structured]
+    if isinstance(structured, dict) and len(structured) == 1:  # a plain value is wrapped in an object
+        values += structured.values()
+    copies = values + [[value] for value in values]  # a list arrives as one text, or as a text for each item
+    with suppress(ValueError):
+        return bool(texts) and (texts in copies or list(map(json.loads, texts)) in copies)
+    return False

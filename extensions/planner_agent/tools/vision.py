@@ -1,5 +1,6 @@
 """Asks a model about an image, in a separate conversation. Only the answer goes back to the agent."""
 
+import re
 from pathlib import Path
 
 from google.genai import types
@@ -17,17 +18,27 @@ from runtime.outcome import AgentError
 from runtime.runs.run import Run
 from runtime.settings import Settings
 
-FORMATS = {".jpg": "jpeg", ".jpeg": "jpeg", ".png": "png", ".gif": "gif", ".webp": "webp", ".bmp": "bmp"}
+# Each format begins with its own bytes. A file's name can be wrong, and a server refuses a wrong type.
+FORMATS = {
+    "jpeg": rb"\xff\xd8\xff",
+    "png": rb"\x89PNG",
+    "gif": rb"GIF8",
+    "webp": rb"RIFF.{4}WEBP",
+    "bmp": rb"BM.{4}\0",
+}
 DEFAULT_QUESTION = "Describe this image in detail."
 SAVED = "mcp-image:"  # a path that starts like this names an image that is saved with the run
 
 
-def save_image(run: Run, mime_type: str, data: bytes) -> str | None:
+def _format_of(data: bytes) -> str | None:
+    return next((name for name, start in FORMATS.items() if re.match(start, data, re.DOTALL)), None)
+
+
+def save_image(run: Run, data: bytes) -> str | None:
     """Keep an image from an MCP server outside the project. Return its path for analyze_image."""
-    suffix = mime_type.lower().replace("image/", ".")
-    if suffix not in FORMATS or not 0 < len(data) <= config.MAX_FILE_BYTES:
+    if len(data) > config.MAX_FILE_BYTES or not (kind := _format_of(data)):
         return None
-    name = digest(data)[:8] + suffix
+    name = f"{digest(data)[:8]}.{kind}"
     save(run.directory / "images" / name, data)
     return SAVED + name
 
@@ -54,11 +65,11 @@ def analyze_image(context: ToolContext, path: str, prompt: str = "", model: str 
 
 
 def _read_image(file: Path, given: str) -> types.Part:
-    if file.suffix.lower() not in FORMATS:
-        raise ToolError(f'"{given}" is not an image of a kind that can be sent: {" ".join(FORMATS)}')
-    if not 0 < file.stat().st_size <= config.MAX_FILE_BYTES:
-        raise ToolError(f'"{given}" is empty, or over {config.MAX_FILE_BYTES:,} bytes')
-    return types.Part.from_bytes(data=file.read_bytes(), mime_type=f"image/{FORMATS[file.suffix.lower()]}")
+    if file.stat().st_size > config.MAX_FILE_BYTES:
+        raise ToolError(f'"{given}" is over {config.MAX_FILE_BYTES:,} bytes')
+    if not (kind := _format_of(data := file.read_bytes())):
+        raise ToolError(f'"{given}" is not an image of a kind that can be sent: {", ".join(FORMATS)}')
+    return types.Part.from_bytes(data=data, mime_type=f"image/{kind}")
 
 
 def _choose_model(context: ToolContext, asked_for: str | None) -> Model:

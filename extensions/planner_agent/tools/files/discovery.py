@@ -15,6 +15,7 @@ from extensions.planner_agent.tools.base import ToolContext, ToolDefinition
 from extensions.planner_agent.tools.files.walk import TIME_LIMIT, Entry, walk
 from functions.errors import ToolError
 from functions.paths import resolve
+from functions.secret_files import is_secret
 
 LINE_WIDTH = 200
 MAX_REPEATS = 100_000
@@ -49,7 +50,9 @@ def search_files(context: ToolContext, regex: str, path: str = ".", file_pattern
             searched += 1
             text = _text_of(entry)
             too_large += text is None
-            if not (text and pattern.search(text, timeout=_time_left(deadline))) or entry.is_ignored():
+            if not (text and pattern.search(text, timeout=_time_left(deadline))):
+                continue
+            if entry.is_ignored() or is_secret(entry.path):
                 continue
             for line in _matching_lines(text, pattern, deadline):
                 if len(lines) == config.MAX_MATCHES:

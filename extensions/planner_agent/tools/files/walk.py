@@ -11,7 +11,7 @@ from pathspec import GitIgnoreSpec
 from functions.errors import ToolError
 from functions.paths import resolve
 from functions.secret_files import has_secret_name, is_secret
-from sandbox.folders import CACHES, is_vendored
+from sandbox import folders
 
 TIME_LIMIT = 10  # seconds for one listing or search
 
@@ -37,7 +37,7 @@ class Entry(NamedTuple):
 def walk(
     root: Path, given: str = ".", *, recursive: bool = True, with_ignored: bool = False
 ) -> Iterator[Entry]:
-    """Yield what is under `given`, in order. Links, secrets and installed packages are left out.
+    """Yield what is under `given`, the nearest first. It leaves out links, secret names and packages.
 
     Checking .gitignore is slow. With `with_ignored`, the caller gets every file, and checks those it needs.
     """
@@ -53,27 +53,19 @@ def walk(
         if folder.is_ignored():  # the model asked for this folder by name, so we show it anyway
             folder = folder._replace(rules=())
 
-    to_visit = _children(folder)
-    while to_visit:
-        entry = to_visit.pop()
-        if not entry.is_folder:
+    to_enter = {folder.path: _rules_in(folder)}
+    for name, item in folders.walk(folder.path, lambda item: item.path in to_enter):
+        rules = to_enter[os.path.dirname(item.path)]
+        if item.is_file(follow_symlinks=False) and not has_secret_name(item.path):
+            entry = Entry(folder.name + name, item.path, rules)
             if with_ignored or not entry.is_ignored():
                 yield entry
-        elif not (entry.is_ignored() or is_vendored(entry.path)):
-            yield entry
-            to_visit += _children(entry) if recursive else []
-
-
-def _children(folder: Entry) -> list[Entry]:
-    """They are in reverse order, because the caller takes them from the end of a list."""
-    rules, children = _rules_in(folder), []
-    with suppress(OSError), os.scandir(folder.path) as found:
-        for child in found:
-            if child.is_file(follow_symlinks=False) and not has_secret_name(child.path):
-                children.append(Entry(folder.name + child.name, child.path, rules))
-            elif child.is_dir(follow_symlinks=False) and child.name not in CACHES:
-                children.append(Entry(f"{folder.name}{child.name}/", child.path, rules))
-    return sorted(children, reverse=True)
+        elif item.is_dir(follow_symlinks=False) and folders.is_own_work(item):
+            entry = Entry(f"{folder.name}{name}/", item.path, rules)
+            if not entry.is_ignored():
+                yield entry
+                if recursive:
+                    to_enter[item.path] = _rules_in(entry)
 
 
 def _rules_in(folder: Entry) -> Rules:
