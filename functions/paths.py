@@ -9,6 +9,7 @@ from pathlib import Path
 
 from functions.errors import ToolError
 from functions.secret_files import has_secret_name, is_secret
+from functions.windows_names import reserved_name
 from sandbox.folders import walk
 
 PATHS_COMPARED = 5000  # when we look for the path that the model meant
@@ -43,7 +44,7 @@ def resolve_for_writing(folder: str | Path, given: str) -> Path:
     inside = path.relative_to(os.path.realpath(folder))
     if ".git" in (part.lower() for part in (*inside.parts, *Path(given.strip()).parts[:1])):
         reason = "it belongs to git"
-    elif path.is_dir() or given.rstrip().endswith("/"):
+    elif path.is_dir() or given.rstrip().endswith(("/", os.sep)):
         reason = "it is a directory"
     elif any(parent.exists() and not parent.is_dir() for parent in path.parents):
         reason = "one of its parent folders is a file"
@@ -60,7 +61,7 @@ def resolve_for_writing(folder: str | Path, given: str) -> Path:
 
 def as_argument(folder: str | Path, path: Path) -> str:
     """A path as one word of a command line that runs in the folder."""
-    name = os.path.relpath(path, os.path.realpath(folder))
+    name = Path(os.path.relpath(path, os.path.realpath(folder))).as_posix()
     return f"./{name}" if name.startswith(("-", "@")) else name  # otherwise it would look like an option
 
 
@@ -81,6 +82,8 @@ def _cleaned(root: Path, given: str, verb: str) -> str:
     """Remove spaces around a path. Refuse other typing mistakes, which would create a wrongly named file."""
     if "\0" in given:
         raise ToolError(f"Cannot {verb} a path with a NUL character in it")
+    if os.name == "nt" and (name := reserved_name(given)):
+        raise ToolError(f'Cannot {verb} "{given}" as Windows gives the name "{name}" a special meaning')
     if os.path.lexists(root / given):
         return given
     given = given.strip()

@@ -65,9 +65,11 @@ def run_python_file(
     arguments = arguments or args or []
     words += [arguments] if isinstance(arguments, str) else arguments
 
-    announce(Command(["python", "-m", "pytest", *words] if as_tests else ["python", *words]))
+    command = ["python", "-m", "pytest", *words] if as_tests else ["python", *words]
+    announce(Command(command))  # a guard can refuse the script here
     # A run passes in its own sandbox. If there is none, we make one for this call.
     with nullcontext(sandbox) if sandbox else Sandbox(working_directory) as sandbox:
+        sandbox.require(command)  # if this system has no sandbox, the user is asked
         done = run_tests(sandbox, words, timeout) if as_tests else run_python(sandbox, words, timeout)
     return report_command(done, "Python file")
 

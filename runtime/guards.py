@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shlex
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -18,6 +17,7 @@ from runtime.history import call_key
 from runtime.outcome import Outcome
 from runtime.tools import Result
 from runtime.turn import Call, Guard
+from sandbox.shell import show_command
 
 DURATION = re.compile(r"\b\d+(\.\d+)? ?(ms|s|secs?|seconds?)\b")
 WARN_AT, STOP_AT = 3, 5
@@ -74,9 +74,9 @@ class ConfirmGuard(Guard):
         match call.action:
             case Write(path, data):
                 old = path.read_bytes() if path.exists() else None
-                return unified_diff(str(path.relative_to(self.folder)), old, data)
+                return unified_diff(path.relative_to(self.folder).as_posix(), old, data)
             case Command(words):
-                return f"$ {shlex.join(words)}"
+                return show_command(words)
         return f"{call.name}({call.args})"
 
 
@@ -158,9 +158,10 @@ class OverwriteGuard(Guard):
     def refusal(self, call: Call, path: Path) -> Refusal:
         parameters = json_schema(call.tool.declaration).get("properties", {}) if call.tool else {}
         edit = "Edit part of it with old_content" if "old_content" in parameters else "Edit part of it"
+        name = path.relative_to(self.folder).as_posix()
         return Refusal(
-            f'"{path.relative_to(self.folder)}" was not replaced, because you have not seen all of '
-            f"it as it now stands. {edit}, or read on to its end and write in a later turn."
+            f'"{name}" was not replaced, because you have not seen all of it as it now stands. '
+            f"{edit}, or read on to its end and write in a later turn."
         )
 
     def learn(self, path: Path, version: str, calls: list[str]) -> None:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from sandbox import SandboxError
+
 EXIT_CODES = {"answered": 0, "usage": 2, "interrupted": 130}  # every other status is 1
 
 
@@ -45,6 +47,8 @@ def outcome_of(error: BaseException | None) -> Outcome | None:
     """Explain an exception to a person. Return None for a bug in our code, so that its traceback shows."""
     if isinstance(error, AgentError):
         return error.outcome
+    if isinstance(error, SandboxError):
+        return Outcome("error", problem=f"Stopped, because {error}")
     if isinstance(error, OSError):
         return Outcome("error", problem=f"The system refused an operation: {error}")
     return INTERRUPTED if isinstance(error, KeyboardInterrupt) else None

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from sandbox.folders import is_vendored, walk
+from sandbox.folders import Item, is_vendored, walk
 
 
 @contextmanager
-def fresh_bytecode(folder: Path) -> Iterator[None]:
-    before = set(_cache_entries(folder))
+def fresh_bytecode(folder: Path, items: list[Item]) -> Iterator[None]:
+    """`items` are the folder's `project_items` before the command."""
+    before = set(_cache_entries(items))
     for path in before:
         with suppress(OSError):
             if path.suffix == ".pyc" and _may_hide_an_edit(path):
@@ -20,15 +21,18 @@ def fresh_bytecode(folder: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        for path in _cache_entries(folder):
+        for path in _cache_entries(project_items(folder)):
             if path not in before:
                 with suppress(OSError):
                     path.unlink() if path.suffix == ".pyc" else path.rmdir()
 
 
-def _cache_entries(folder: Path) -> list[Path]:
+def project_items(folder: Path) -> list[Item]:
+    return [item for _, item in walk(folder, lambda item: not is_vendored(item.path))]
+
+
+def _cache_entries(items: list[Item]) -> list[Path]:
     """Each .pyc file, and after them the __pycache__ folders that hold them."""
-    items = [item for _, item in walk(folder, lambda item: not is_vendored(item.path))]
     found = [Path(item.path) for item in reversed(items) if item.name.endswith((".pyc", "__pycache__"))]
     return [path for path in found if "__pycache__" in (path.name, path.parent.name)]
 

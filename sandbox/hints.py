@@ -17,7 +17,7 @@ def what_is_hidden(network: bool, private_loopback: bool) -> str:
     servers = "" if network else f", the network, {local}"
     return (
         f"[Scripts run in a sandbox, which hides the files outside the working directory{servers} "
-        "and most environment variables. That may or may not matter here.]"
+        "and most environment variables. Installed packages are read-only. That may or may not matter here.]"
     )
 
 
@@ -37,7 +37,7 @@ def flags_that_may_help(done: Completed, confined: bool, network: bool) -> Itera
 
 def _has_code(done: Completed, *names: str) -> bool:
     """Python prints a code as "[Errno 13]", Rust as "(os error 13)", and Node as "code: 'EACCES'"."""
-    numbers = "|".join(str(getattr(errno, name, None) or getattr(socket, name)) for name in names)
+    numbers = "|".join(str(getattr(errno, name, None) or getattr(socket, name, name)) for name in names)
     pattern = rf"\[Errno ({numbers})\]|\(os error ({numbers})\)|code: '({'|'.join(names)})'"
     return bool(re.search(pattern, done.longer_output))
 

@@ -26,6 +26,7 @@ has_pytest = any(finder.find_spec("pytest", None) for finder in sys.meta_path if
 print()
 print(ascii([sys.prefix, sys.base_prefix, has_pytest, sys.path]))
 """
+VENV_PYTHON, PYTHON = ("Scripts/python.exe", "python") if os.name == "nt" else ("bin/python", "python3")
 OWN = "the agent's own Python"
 
 
@@ -39,10 +40,11 @@ class Interpreter:
 def choose_python(folder: Path) -> tuple[Path, str]:
     """Return the Python for a folder's scripts. Unless it is the project's own, also say what it is."""
     for name in (".venv", "venv"):
-        if os.path.lexists(python := folder / name / "bin/python"):
+        if os.path.lexists(python := folder / name / VENV_PYTHON):
             return python, ""
     for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
-        if (prefix := os.environ.get(variable)) and os.path.exists(python := Path(prefix, "bin/python")):
+        inside = "python.exe" if os.name == "nt" and variable == "CONDA_PREFIX" else VENV_PYTHON
+        if (prefix := os.environ.get(variable)) and os.path.exists(python := Path(prefix, inside)):
             if os.path.samefile(prefix, sys.prefix):  # `uv run` activates the agent's own environment
                 return Path(sys.executable), OWN
             return python.absolute(), "the activated environment"
@@ -50,8 +52,9 @@ def choose_python(folder: Path) -> tuple[Path, str]:
         # uvx puts the agent's private environment first on the PATH. That has none of the user's packages.
         others = [entry for entry in os.get_exec_path() if Path(entry) != Path(sys.executable).parent]
         searched = os.get_exec_path() if sys.prefix == sys.base_prefix else others
-        if found := shutil.which("python3", path=os.pathsep.join(searched)):
-            return Path(found).absolute(), "the python3 on your PATH"
+        # Windows has a python.exe in WindowsApps, which only opens its store.
+        if (found := shutil.which(PYTHON, path=os.pathsep.join(searched))) and "WindowsApps" not in found:
+            return Path(found).absolute(), f"the {PYTHON} on your PATH"
     return Path(sys.executable), OWN
 
 

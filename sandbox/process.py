@@ -1,22 +1,25 @@
-"""Runs a child process with no input, bounded output and a time limit, and leaves nothing behind."""
+"""Runs a child process with no input, bounded output and a time limit."""
 
 import os
-import selectors
-import signal
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
-from subprocess import DEVNULL, PIPE, Popen
-from threading import Event
+from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
+from threading import Event, Thread
+from typing import IO, Any
 
 import config
 from sandbox.interrupts import delay_interrupts
+from sandbox.output import Output
 
-POLL = 0.02  # seconds between looks at a process that prints nothing
-SEARCHED = 300_000  # bytes at the start of a stream that we keep, to look for the cause of a failure
+POLL = 0.02  # seconds between looks at a running process
+GRACE = 5  # seconds for a process to end, and for its last output to arrive
+CREATE_NO_WINDOW = 0x08000000
+AWAY_FROM_THE_TERMINAL: dict[str, Any] = (
+    {"creationflags": CREATE_NO_WINDOW} if os.name == "nt" else {"start_new_session": True}
+)
 
 
 @dataclass(frozen=True)
@@ -49,27 +52,6 @@ class Completed:
         return "\n".join([*(lines or ["No output produced."]), *self.notes])
 
 
-class Output:
-    """The start and the end of a stream: the end is where a traceback or a test summary stands."""
-
-    def __init__(self, limit: int) -> None:
-        self.half = limit // 2
-        self.head = self.tail = self.start = b""
-        self.size = 0
-
-    def add(self, data: bytes) -> None:
-        room = self.half - len(self.head)
-        self.head += data[:room]
-        self.tail = (self.tail + data[room:])[-self.half :]
-        self.start += data[: SEARCHED - len(self.start)]
-        self.size += len(data)
-
-    def text(self) -> str:
-        cut = self.size - len(self.head) - len(self.tail)
-        gap = f"\n[...{cut} bytes of output cut...]\n".encode() if cut else b""
-        return (self.head + gap + self.tail).decode(errors="replace")
-
-
 def run_process(
     command: Sequence[str],
     cwd: Path,
@@ -81,60 +63,38 @@ def run_process(
 ) -> Completed:
     stdout, stderr = Output(output_limit), Output(output_limit)
     deadline, stopped = time.monotonic() + timeout, ""
-    start = partial(
-        Popen,
-        command,
-        cwd=cwd,
-        env=env,
-        stdin=DEVNULL,
-        stdout=PIPE,
-        stderr=PIPE,
-        start_new_session=True,
-        pass_fds=pass_fds,
-    )
+    streams: dict[str, Any] = {"stdin": DEVNULL, "stdout": PIPE, "stderr": PIPE, "bufsize": 0}
     # We delay Ctrl-C, because an exception inside Popen would leave the child running.
-    with delay_interrupts() as interrupts, selectors.DefaultSelector() as selector, start() as process:
-        try:
-            assert process.stdout and process.stderr
-            selector.register(process.stdout, selectors.EVENT_READ, stdout)
-            selector.register(process.stderr, selectors.EVENT_READ, stderr)
-            # We wait for the process and not for its pipes, which a child of its own may hold open.
-            while process.poll() is None and not stopped:
-                if selector.get_map():
-                    _read(selector, POLL)
-                else:
-                    time.sleep(0.001)
-                if interrupts or (cancel and cancel.is_set()):
-                    stopped = "cancelled"
-                elif time.monotonic() > deadline:
-                    stopped = f"timed out after {timeout:g} seconds"
-            background = not stopped and _group_lives_on(process.pid)
-        finally:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-        deadline = time.monotonic() + 1
-        while _read(selector, 0) and time.monotonic() < deadline:
-            pass
+    with delay_interrupts() as interrupts:
+        process = Popen(command, cwd=cwd, env=env, pass_fds=pass_fds, **streams, **AWAY_FROM_THE_TERMINAL)
+        readers = [_read_into(stdout, process.stdout), _read_into(stderr, process.stderr)]
+        # We wait for the process and not for its pipes, which a child of its own may hold open.
+        while process.poll() is None and not stopped:
+            readers[0].join(POLL) if readers[0].is_alive() else time.sleep(0.001)
+            if interrupts or (cancel and cancel.is_set()):
+                stopped = "cancelled"
+            elif time.monotonic() > deadline:
+                stopped = f"timed out after {timeout:g} seconds"
+        process.terminate()  # the launcher then ends the command, and all that it started
+        with suppress(TimeoutExpired):
+            process.wait(GRACE)
+        process.kill()
+        for reader in readers:
+            reader.join(GRACE)
     longer = b"\n".join([stdout.start, stdout.tail, stderr.start, stderr.tail]).decode(errors="replace")
-    return Completed(process.returncode, stdout.text(), stderr.text(), stopped, (), background, longer)
+    return Completed(process.wait(), stdout.text(), stderr.text(), stopped, longer_output=longer)
 
 
-def _group_lives_on(group: int) -> bool:
-    """Helpers, such as those of multiprocessing, end a moment after their parent. We wait for that."""
-    for _ in range(10):
-        try:
-            os.killpg(group, 0)
-        except (ProcessLookupError, PermissionError):
-            return False
-        time.sleep(POLL)
-    return True
+def _read_into(output: Output, pipe: IO[bytes] | None) -> Thread:
+    """Windows cannot wait for two pipes at once, so each gets a thread."""
 
+    def read() -> None:
+        assert pipe
+        with pipe:
+            while data := pipe.read(65536):
+                output.add(data)
+        output.add(b"")
 
-def _read(selector: selectors.BaseSelector, timeout: float) -> bool:
-    ready = selector.select(timeout)
-    for key, _ in ready:
-        if data := os.read(key.fd, 65536):
-            key.data.add(data)
-        else:
-            selector.unregister(key.fileobj)
-    return bool(ready)
+    reader = Thread(target=read, daemon=True)
+    reader.start()
+    return reader

@@ -1,13 +1,11 @@
 """Runs commands that can use the working directory, read the system's folders, and little else.
 
-It guards against accidents, not hostile code. It does not stop a command from:
-- seeing that a file outside exists, or changing that file's mode or times;
-- reading a .env, or changing .git, inside the working directory;
-- reaching unix sockets (below Landlock ABI 9), or signalling your other processes (below ABI 6);
-- filling the disk, or starting a child in a session of its own, which outlives it.
+It guards against accidents, not hostile code. docs/safety.md lists what it does not cover.
 """
 
 import os
+import platform
+import secrets
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -19,22 +17,38 @@ from typing import Self
 
 import config
 from sandbox import hints
-from sandbox.access import SYSTEM_READABLE, SYSTEM_WRITABLE, environment, worktree_repository
-from sandbox.bytecode import fresh_bytecode
+from sandbox.access import (
+    SYSTEM_READABLE,
+    SYSTEM_WRITABLE,
+    environment,
+    installed_packages,
+    worktree_repository,
+)
+from sandbox.bytecode import fresh_bytecode, project_items
 from sandbox.errors import SandboxError
-from sandbox.interpreter import Interpreter, ask_interpreter, behind_shim, choose_python, own_interpreter
+from sandbox.interpreter import (
+    QUESTION,
+    Interpreter,
+    ask_interpreter,
+    behind_shim,
+    choose_python,
+    own_interpreter,
+)
 from sandbox.own_files import ROOT
 from sandbox.process import Completed, run_process
 from sandbox.seatbelt import sandbox_exec
+from sandbox.shell import show_command
 from sandbox.user_programs import find_user_programs
 
-LAUNCHER = Path(__file__).with_name("launcher.py")
+LAUNCH = f"import sys; sys.path.append({str(Path(__file__).parent)!a}); import launcher; launcher.main()"
 # A shell starts much faster than Python. Its argument says whether we can write to the folder ourselves.
 SELF_TEST = """
 true < . || exit
 if [ "$1" = True ] && [ ! -w . ]; then echo "the working directory is not writable" >&2; exit 1; fi
 if true < /var; then echo "a folder outside was not refused" >&2; exit 1; fi
+if true > "$HOME/packages"; then echo "there is no watcher"; fi
 """
+NO_WATCHER = "On this system, a script can change installed packages, and the modes of files outside."
 SETUP_TIMEOUT = 30  # seconds for our own questions, whatever --timeout says
 LONG_TMPDIR = 25  # characters
 
@@ -53,6 +67,9 @@ class Sandbox:
     user_programs: bool = False  # whether commands can run the programs on the user's PATH
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)  # for every command
     has_explained_itself: bool = False  # the model is told of the sandbox at the first failure only
+    ask: Callable[[str, str], str] | None = None  # (question, subject) -> answer, where there is no sandbox
+    _allowed: str = field(default="", init=False)  # the user's answer: "y" for one command, or "a" for all
+    _is_waived: bool = field(default=False, init=False)  # the user let a command run without the sandbox
     _advised: set[str] = field(default_factory=set, init=False)
 
     def __enter__(self) -> Self:
@@ -84,12 +101,10 @@ class Sandbox:
     @cached_property
     def problem(self) -> str | None:
         """Why commands cannot be confined here. We must try it: WSL's /mnt/c denies even this folder."""
-        if sys.platform == "win32":
-            return "native Windows cannot run scripts; use WSL"
         if not self.confined:
             return None
         if sys.platform not in ("linux", "darwin"):
-            return f"there is none for {sys.platform}"
+            return f"there is none for {platform.system()}"
         return self._namespace_problem and self._self_test(namespaces=False)
 
     @property
@@ -102,8 +117,12 @@ class Sandbox:
         return not self._shares_network and not self._namespace_problem
 
     @property
+    def _is_confined(self) -> bool:
+        return self.confined and not self._is_waived
+
+    @property
     def _shares_network(self) -> bool:
-        return self.network or not self.confined
+        return self.network or not self._is_confined
 
     @cached_property
     def _namespace_problem(self) -> str | None:
@@ -113,18 +132,22 @@ class Sandbox:
     def _self_test(self, namespaces: bool) -> str | None:
         """Start a small program in the sandbox. Return what went wrong, if anything did."""
         command = ["/bin/sh", "-c", SELF_TEST, "sh", str(os.access(self.folder, os.W_OK))]
-        tried = self._launch(command, [], [self.folder], namespaces=namespaces)
+        tried = self._launch(command, [], [self.folder], [self.scratch / "packages"], namespaces=namespaces)
+        if tried.succeeded and tried.stdout and not self.network:
+            self.advise(NO_WATCHER)
         return None if tried.succeeded else tried.stopped or tried.stderr.strip().rpartition("\n")[2] or "?"
 
     @cached_property
     def interpreter(self) -> Interpreter:
-        self.require()
         python, origin = (self.python, "") if self.python else choose_python(self.folder)
         python = behind_shim(python, self.folder)
         if origin and self.folder != ROOT / "calculator":  # the sample belongs to the agent's own project
             self.advise(f"Scripts run on {origin}, {python}. --python chooses another.")
         if str(python) == sys.executable:
             return own_interpreter()
+        if not self._allowed:  # to start a project's Python runs its code too
+            self.require([str(python), "-c", QUESTION])
+            self._allowed = self._allowed.strip("y")
         try:
             return ask_interpreter(python, lambda words, folders: self._launch(words, folders, [self.folder]))
         except SandboxError as error:
@@ -133,18 +156,24 @@ class Sandbox:
 
     @cached_property
     def _user_programs(self) -> tuple[list[Path], dict[str, str]]:
-        return (
-            find_user_programs(self.folder, self.scratch)
-            if self.user_programs and self.confined
-            else ([], {})
-        )
+        is_needed = self.user_programs and self.confined and not self.problem
+        return find_user_programs(self.folder, self.scratch) if is_needed else ([], {})
 
-    def require(self) -> None:
-        """There is no silent fallback: without the sandbox, nothing runs."""
-        if self.problem:
-            reason = f"the sandbox is unavailable here ({self.problem})"
+    def require(self, command: Sequence[str]) -> None:
+        """There is no silent fallback: without the sandbox, a command runs only if the user agrees."""
+        if not self.problem or self._allowed == "a":
+            return
+        reason = f"the sandbox is unavailable here ({self.problem})"
+        if not self.ask:
             self.advise(f"No script can run: {reason}. --no-sandbox would run scripts unconfined.")
             raise SandboxError(f"nothing was run: {reason}. Tell the user, who can pass --no-sandbox.")
+        self.advise(f"You are asked before each script, as {reason}. A script can do all that you can.")
+        choice, self._allowed = "", ""
+        while choice not in ("y", "yes", "n", "no", "a", "always"):
+            choice = self.ask("Run it? [y]es, [n]o, [a]lways, for this run: ", show_command(command)).lower()
+        if choice.startswith("n"):
+            raise SandboxError("nothing was run: the user did not allow it.")
+        self._allowed, self._is_waived = choice[0], True
 
     def advise(self, text: str) -> None:
         if self.notify and text not in self._advised:
@@ -165,14 +194,19 @@ class Sandbox:
     ) -> Completed:
         """Run a command in the working directory, which it can write to unless `writable` names others."""
         python = self.interpreter
+        if not self._allowed:
+            self.require(command)
+        self._allowed = self._allowed.strip("y")
         programs, their_variables = self._user_programs
         path = f"{python.path.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
         env = {**their_variables, **self.variables, "PATH": path, **(env or {})}
-        with fresh_bytecode(self.folder):
+        items = project_items(self.folder)
+        with fresh_bytecode(self.folder, items):
             done = self._launch(
                 command,
                 [self.folder, *python.folders, *programs, *worktree_repository(self.folder), *readable],
                 [self.folder] if writable is None else writable,
+                installed_packages(items),
                 namespaces=self.confined and not self._namespace_problem,
                 timeout=timeout,
                 env=env,
@@ -183,9 +217,9 @@ class Sandbox:
         # Small models copy the paths in a traceback into their next call, so we make them relative.
         inside = f'File "{self.folder}{os.sep}'
         done = replace(done, stderr=done.stderr.replace(inside, 'File "'))
-        for advice in hints.flags_that_may_help(done, self.confined, self.network):
+        for advice in hints.flags_that_may_help(done, self._is_confined, self.network):
             self.advise(advice)
-        if self.confined and not (done.succeeded or self.has_explained_itself):
+        if self._is_confined and not (done.succeeded or self.has_explained_itself):
             self.has_explained_itself = True
             return done.noting(hints.what_is_hidden(self.network, self.has_private_loopback))
         return done
@@ -195,6 +229,7 @@ class Sandbox:
         command: Sequence[str],
         readable: Sequence[Path],
         writable: Sequence[Path],
+        packages: Sequence[Path] = (),
         *,
         namespaces: bool = False,
         timeout: float = SETUP_TIMEOUT,
@@ -204,12 +239,21 @@ class Sandbox:
         cwd: Path | None = None,
     ) -> Completed:
         writable = [*writable, self.scratch]
-        if self.confined and sys.platform == "darwin":
-            command = [*sandbox_exec(readable, writable, self.network), *command]
-        abi = self.newest_abi if self.confined else 0
-        settings = [config.MAX_MEMORY_BYTES, abi, int(namespaces), int(self.network)]
-        grants = [f"r{path}" for path in (*SYSTEM_READABLE, *readable)]
-        grants += [f"w{path}" for path in (*SYSTEM_WRITABLE, *writable)]
+        if self._is_confined and sys.platform == "darwin":
+            command = [*sandbox_exec(readable, writable, self.network, packages), *command]
+        sign = self.scratch / secrets.token_hex(8)  # the launcher creates it if it had to end a process
+        settings: dict[str, Sequence[object]] = {
+            "memory": [config.MAX_MEMORY_BYTES],
+            "abi": [self.newest_abi if self._is_confined else 0],
+            "namespaces": [namespaces],
+            "network": ["all" if self._shares_network else "loopback" if namespaces else "none"],
+            "readable": [*SYSTEM_READABLE, *readable],
+            "writable": [*SYSTEM_WRITABLE, *writable],
+            "packages": packages,
+            "background_sign": [sign],
+        }
+        words = [f"{name}={value}" for name, values in settings.items() for value in values]
+        launch = [sys.executable, "-I", "-S", "-c", LAUNCH, *words, "--", *command]
         env = {**environment(self.scratch, self._shares_network), **(env or {})}
-        launch = [sys.executable, "-I", "-S", *map(str, [LAUNCHER, *settings, *grants, "--", *command])]
-        return run_process(launch, cwd or self.folder, env, timeout, self.cancel, output_limit, pass_fds)
+        done = run_process(launch, cwd or self.folder, env, timeout, self.cancel, output_limit, pass_fds)
+        return replace(done, ended_background=sign.exists())

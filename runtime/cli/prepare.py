@@ -1,7 +1,6 @@
 """Turns the command line's options into a Setup: the folder, the model, and the run to resume."""
 
 import os
-import shlex
 import shutil
 import sys
 import tempfile
@@ -26,6 +25,7 @@ from runtime.runs.transcript import SavedRun, load
 from runtime.settings import KEY_NAMES, Settings
 from sandbox import Sandbox
 from sandbox.own_files import INSTALLED, env_files
+from sandbox.shell import to_paste
 
 
 @contextmanager
@@ -67,6 +67,7 @@ def choose_folder_and_model(
         allow_test_changes=options.allow_test_changes,
         variables=_variables(options),
         ask=console.ask if options.confirm else None,
+        ask_without_sandbox=console.ask if console.can_ask else None,
         timeout=options.timeout or config.TIMEOUT,
         check_timeout=options.timeout or config.CHECK_TIMEOUT,
         max_iterations=options.max_iterations,
@@ -162,4 +163,4 @@ def _demo(options: Options, console: Console, subcommand: Sequence[str]) -> Iter
     where = env_files()[-1] if INSTALLED else ".env (copy .env.example)"
     console.err("The replies were scripted; the loop, the functions and the tests were real.", "yellow")
     console.err(f"For a real model, put your GEMINI_API_KEY in {where} and run:", "yellow")
-    console.err(shlex.join([*own_command(), *subcommand, "Run the tests, and fix what fails"]))
+    console.err(to_paste([*own_command(), *subcommand, "Run the tests, and fix what fails"]))

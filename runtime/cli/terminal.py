@@ -8,12 +8,11 @@ import threading
 import time
 from typing import TextIO
 
+from sandbox.output import ESCAPES
+
 COLOURS = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
-CONTROL_CODES = re.compile(
-    r"\x1b\[[0-?]*[ -/]*[@-~]"  # colours and cursor movement
-    r"|\x1b\][^\x07\x1b\n]*(\x07|\x1b\\)"  # window titles and links
-    r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"  # the rest, and text that runs backwards
-)
+# Escape codes, the other control characters, and those that make text run backwards.
+CONTROL_CODES = re.compile(rf"{ESCAPES.pattern}|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def is_terminal(stream: TextIO | None) -> bool:

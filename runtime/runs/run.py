@@ -1,6 +1,5 @@
 """A Run is one command from start to finish. It opens what the loop needs, and reports how it ended."""
 
-import shlex
 import threading
 import time
 from contextlib import ExitStack, suppress
@@ -28,6 +27,7 @@ from runtime.runs.transcript import missing_results, rebuild_history
 from runtime.slips import SlipGuard
 from runtime.turn import Guard
 from sandbox import Sandbox
+from sandbox.shell import to_paste
 
 WAS_CUT_OFF = (
     "[Your last reply was too long. It was cut off, and nothing in it was run. "
@@ -59,7 +59,7 @@ class Run:
             self._open_directory()
             if setup.check:
                 self._check = Check(setup, self.recorder, self.sandbox, self.log)
-                if problem := self.sandbox.problem:  # better to say so before any quota is spent
+                if not self.sandbox.ask and (problem := self.sandbox.problem):  # say so before quota is spent
                     raise AgentError(f"--check needs the sandbox ({problem}), or else --no-sandbox.")
             now = datetime.now().astimezone().isoformat(timespec="seconds")
             folder = str(setup.folder) if setup.folder else None
@@ -120,6 +120,7 @@ class Run:
         setup = self.setup
         sandbox = Sandbox(self.folder, setup.confined, setup.network, setup.python, self.notify, self.cancel)
         sandbox.user_programs, sandbox.variables = True, setup.variables
+        sandbox.ask = setup.ask_without_sandbox
         return self._held.enter_context(sandbox)
 
     def emit(self, event: Event) -> None:
@@ -230,4 +231,4 @@ class Run:
         resume = [*self.setup.resume_flags, "--resume"]
         flags = {"follow_up": [*resume, "your next prompt"]} if outcome.answered else {"resume": resume}
         flags |= {"diff": ["--diff"], "undo": ["--undo"]} if changed else {}
-        return {name: shlex.join([*self.setup.invocation, "--run", self.id, *flags[name]]) for name in flags}
+        return {name: to_paste([*self.setup.invocation, "--run", self.id, *flags[name]]) for name in flags}

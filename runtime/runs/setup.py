@@ -26,6 +26,7 @@ class Setup:
     check: str | None = None
     allow_test_changes: bool = False
     ask: Callable[[str, str], str] | None = None  # for --confirm
+    ask_without_sandbox: Callable[[str, str], str] | None = None  # on a system that has none
     timeout: float = config.TIMEOUT
     python: Path | None = None
     confined: bool = True

@@ -22,11 +22,12 @@ from course.running.forwarding import run_with_port
 from extensions.common.scripted_server import ScriptedServer
 from functions.run_python_file import run_python_file
 from runtime.models.script import say
-from sandbox import Sandbox, launcher
+from sandbox import Sandbox
 from sandbox.interpreter import choose_python
+from sandbox.launcher import linux as launcher
 from sandbox.seatbelt import sandbox_exec
 
-from helpers import KEY, execute, linux_only, needs_sandbox, put, read, wait_until, write
+from helpers import KEY, execute, linux_only, needs_sandbox, put, read, tree, wait_until, write
 
 pytestmark = needs_sandbox
 EVERY_ABI = pytest.mark.parametrize("abi", [*range(1, 11), 99])
@@ -165,14 +166,15 @@ def test_the_working_directory_can_be_given_read_only(work):
 def test_the_agents_key_is_out_of_reach(user):
     put(user.work, "p.py", """import os
 print("inherited", "private" in str(os.environ))
+agent = open(f"/proc/{os.getppid()}/stat").read().split()[3]  # the launcher's parent
 try:
-    print("proc", b"private" in open(f"/proc/{os.getppid()}/environ", "rb").read())
+    print("proc", b"private" in open(f"/proc/{agent}/environ", "rb").read())
 except OSError:
     print("proc denied")
 """)  # fmt: skip
     options = {"script": [execute("p.py"), say("ok")], "env": {"ANY_NAME": "private"}}
     assert user.agent("go", **options).results == ["STDOUT:\ninherited False\nproc denied\n"]
-    assert user.agent("go", "--no-sandbox", **options).results == ["STDOUT:\ninherited False\nproc True\n"]
+    assert user.agent("go", "--no-sandbox", **options).results == ["STDOUT:\ninherited True\nproc True\n"]
 
 
 def test_load_dotenv_finds_no_key_one_folder_up(work):
@@ -577,3 +579,82 @@ def test_a_signal_leaves_no_process_and_can_be_undone(user, stop):
     assert agent.returncode == 130 and "--resume" in said and "Traceback" not in said
     assert_all_end(user.work)
     assert user.agent("--undo").code == 0 and os.listdir(user.work) == ["s.py"]
+
+
+@pytest.fixture(params=["namespaces", "none"])
+def with_and_without_namespaces(request, monkeypatch):
+    if request.param == "none":
+        monkeypatch.setattr(Sandbox, "_namespace_problem", "unshare: Operation not permitted")
+
+
+CHANGES = {
+    "write": "path.write_text('spoiled')",
+    "append": "path.open('a').write('spoiled')",
+    "truncate": "os.truncate(path, 0)",
+    "chmod": "path.chmod(0o600)",
+    "by a folder's descriptor": "os.unlink(path.name, dir_fd=os.open(path.parent, os.O_RDONLY))",
+    "replace": "Path('new').touch(); os.replace('new', path)",
+    "move": "path.rename('moved')",
+    "through a link": "Path('link').symlink_to(path); Path('link').write_text('spoiled')",
+    "sed": "subprocess.run(['sed', '-i', 's/a/b/', path])",
+}
+
+
+@linux_only
+@pytest.mark.parametrize("change", CHANGES)
+def test_installed_packages_are_read_only(work, change):
+    cached = put(work.parent, "cached", "as installed")
+    (path := work / "web/node_modules/.pnpm/lib/index.js").parent.mkdir(parents=True)
+    os.link(cached, path)
+    source = f"import os, subprocess\nfrom pathlib import Path\npath = Path({str(path)!r})\n{CHANGES[change]}"
+    before = tree(path.parent)
+    assert "Read-only file system" in run(work, source) and tree(path.parent) == before
+    assert run(work, source, "again.py", confined=False) and (
+        change == "through a link" or tree(path.parent) != before
+    )
+
+
+@linux_only
+def test_an_install_and_a_tools_cache_still_work_but_the_shared_cache_stays(
+    work, with_and_without_namespaces
+):
+    cached = put(work.parent, "cached", "as installed")
+    os.link(cached, put(work, "node_modules/lib/other.js").with_name("index.js"))
+    assert run(work, "open('node_modules/.cache', 'w')") == "No output produced."
+    assert "Read-only" in run(work, "open('node_modules/lib/new.js', 'w')")
+    assert "Read-only" in run(work, "open('node_modules/lib/index.js', 'w')", network=True)
+    upgrade = "import os; os.remove(name := 'node_modules/lib/index.js'); open(name, 'w').write('newer')"
+    assert run(work, upgrade, network=True) == "No output produced." and cached.read_text() == "as installed"
+
+
+@linux_only
+def test_a_mode_changes_only_inside(work, with_and_without_namespaces):
+    (outside := put(work.parent, "program")).chmod(0o755)
+    (work / "link").symlink_to(outside)
+    source = "import os; os.chmod('probe.py', 0o700); os.chmod('link', 0o644)"
+    assert "Read-only" in run(work, source) and (work / "probe.py").stat().st_mode & 0o777 == 0o700
+    assert outside.stat().st_mode & 0o777 == 0o755
+    assert run(work, source, confined=False) and outside.stat().st_mode & 0o777 == 0o644
+
+
+DAEMON = "import subprocess; subprocess.run('setsid sleep 600 & echo $! > pids', shell=True)\n"
+
+
+@linux_only
+@pytest.mark.parametrize("confined", [True, False])
+def test_a_child_in_its_own_session_ends_too(work, with_and_without_namespaces, confined):
+    assert run(work, DAEMON, confined=confined) == "No output produced."
+    assert not is_running((work / "pids").read_text().strip())
+
+
+@linux_only
+def test_children_end_even_if_the_agent_is_killed(user):
+    put(user.work, "s.py", DAEMON + "open('up', 'w'); import time; time.sleep(600)")
+    with ScriptedServer([execute("s.py")]) as server, user.start(server, "go") as agent:
+        wait_until((user.work / "up").exists)
+        agent.kill()
+    assert_all_end(user.work)
+
+
+def test_a_signal_that_ends_a_script_is_its_exit_code(work):
+    assert run(work, "import os; os.kill(os.getpid(), 9)").startswith("Process exited with code -9")

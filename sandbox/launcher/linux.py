@@ -1,18 +1,14 @@
-"""Gives up rights that cannot be taken back, then becomes the command. Run with `python -I -S`.
+"""Confines a command on Linux: Landlock for files, and namespaces and seccomp for the network.
 
-Usage: launcher.py MEMORY ABI NAMESPACES NETWORK [rPATH | wPATH]... -- COMMAND...
-ABI is the newest Landlock version to use, or 0 for the memory limit alone. NAMESPACES and NETWORK are 1
-if they are allowed. The launcher starts before every script, so it imports very little.
-The numbers are from the kernel's header files.
+Each step gives up rights that cannot be taken back. The numbers are from the kernel's header files.
 """
 
 import ctypes
 import os
-import resource
 import struct
 import sys
+from contextlib import suppress
 
-FAILED = 125
 libc = ctypes.CDLL(None, use_errno=True)
 
 CREATE_RULESET, ADD_RULE, RESTRICT_SELF = 444, 445, 446  # the same on every architecture
@@ -22,14 +18,29 @@ RIGHTS_SINCE_ABI = {1: (1 << 13) - 1, 2: REFER, 3: TRUNCATE, 5: IOCTL_DEV, 9: RE
 FILE_RIGHTS = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | IOCTL_DEV | RESOLVE_UNIX
 SCOPE_SOCKETS_AND_SIGNALS = 3
 
-IO_URING_SETUP, OPENAT2, X32_CALLS = 425, 437, 0x40000000
+X32_CALLS = 0x40000000
+UNSEEN_CALLS = (425, 437, 452)  # io_uring_setup, openat2 and fchmodat2. Programs fall back on older calls
 SYSTEM_CALLS = {
-    "x86_64": {"arch": 0xC000003E, "socket": 41, "truncate": 76, "openat": 257, "open": 2},
-    "aarch64": {"arch": 0xC00000B7, "socket": 198, "truncate": 45, "openat": 56},
-}
+    "x86_64": {
+        "arch": 0xC000003E, "seccomp": 317, "socket": 41, "truncate": 76, "openat": 257, "fchmodat": 268,
+        "unlinkat": 263, "renameat": 264, "renameat2": 316,
+        "open": 2, "creat": 85, "chmod": 90, "unlink": 87, "rename": 82,
+    },
+    "aarch64": {
+        "arch": 0xC00000B7, "seccomp": 277, "socket": 198, "truncate": 45, "openat": 56, "fchmodat": 53,
+        "unlinkat": 35, "renameat": 38, "renameat2": 276,
+    },
+}  # fmt: skip
+# The calls that watcher.py judges: what each changes of a file, and which of its arguments are paths.
+WATCHED = {
+    "open": ("data", [0]), "openat": ("data", [1]), "creat": ("data", [0]), "truncate": ("data", [0]),
+    "chmod": ("mode", [0]), "fchmodat": ("mode", [1]), "unlink": ("name", [0]), "unlinkat": ("name", [1]),
+    "rename": ("name", [0, 1]), "renameat": ("name", [1, 3]), "renameat2": ("name", [1, 3]),
+}  # fmt: skip
 LOAD, AND, IF_EQUAL, IF_AT_LEAST, RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 NUMBER, ARCH, ARGUMENTS = 0, 4, 16  # offsets in what the filter is shown of a call
-ALLOW, FAIL_WITH = 0x7FFF0000, 0x50000
+ALLOW, FAIL_WITH, ASK_WATCHER = 0x7FFF0000, 0x50000, 0x7FC00000
+SET_MODE_FILTER, NEW_LISTENER, WAIT_KILLABLE = 1, 8, 32
 EACCES, ENOSYS, ENETDOWN = 13, 38, 100
 O_ACCMODE, O_TRUNC = 3, 0o1000
 AF_UNIX, AF_INET, AF_INET6, AF_NETLINK, SOCK_DGRAM = 1, 2, 10, 16, 2
@@ -37,8 +48,7 @@ AF_UNIX, AF_INET, AF_INET6, AF_NETLINK, SOCK_DGRAM = 1, 2, 10, 16, 2
 SOCKET_FAMILIES = {"none": [AF_UNIX], "loopback": [AF_UNIX, AF_INET, AF_INET6, AF_NETLINK]}
 CLONE_NEWNS, CLONE_NEWUSER, CLONE_NEWNET = 0x20000, 0x10000000, 0x40000000
 MS_REC, MS_SLAVE, SIOCSIFFLAGS, IFF_UP = 0x4000, 0x80000, 0x8914, 1
-PR_SET_PDEATHSIG, PR_SET_SECCOMP, PR_SET_NO_NEW_PRIVS = 1, 22, 38
-SIGKILL, SIGPIPE = 9, 13
+PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 1, 36, 38
 
 
 def call(function: str, *args: int | bytes | None) -> int:
@@ -67,13 +77,13 @@ def start_loopback() -> None:
 
 
 def private_terminals() -> list[str]:
-    """Cover the user's terminals with an empty /dev/pts. Return the grants that let a command use that."""
+    """Cover the user's terminals with an empty /dev/pts. Return the paths that a command then needs."""
     try:
         call("mount", None, b"/", None, MS_REC | MS_SLAVE, None)  # our mounts must not spread to the machine
         call("mount", b"devpts", b"/dev/pts", b"devpts", 0, b"newinstance,ptmxmode=0666")
     except OSError:
         return []
-    return ["w/dev/pts", "w/dev/ptmx"]
+    return ["/dev/pts", "/dev/ptmx"]
 
 
 def landlock_abi() -> int:
@@ -83,22 +93,21 @@ def landlock_abi() -> int:
         raise OSError("this kernel has no Landlock, or it is switched off") from None
 
 
-def restrict_files(abi: int, grants: list[str]) -> None:
+def restrict_files(abi: int, readable: list[str], writable: list[str]) -> None:
     """Landlock: whatever is not granted here is denied."""
     known = sum(rights for since, rights in RIGHTS_SINCE_ABI.items() if abi >= since)
     settings = struct.pack("QQQ", known, 0, SCOPE_SOCKETS_AND_SIGNALS if abi >= 6 else 0)
     ruleset = call("syscall", CREATE_RULESET, settings, len(settings), 0)
-    for grant in grants:
-        kind, path = grant[0], grant[1:]
+    for path in readable + writable:
         if os.path.exists(path):
-            rights = known if kind == "w" else EXECUTE | READ_FILE | READ_DIR
+            rights = known if path in writable else EXECUTE | READ_FILE | READ_DIR
             rights &= known if os.path.isdir(path) else FILE_RIGHTS
             call("syscall", ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, os.open(path, os.O_PATH)), 0)
     call("syscall", RESTRICT_SELF, ruleset, 0)
 
 
-def filter_program(machine: str, abi: int, network: str) -> bytes:
-    """seccomp closes what Landlock leaves open on older kernels: sockets, and emptying a file."""
+def filter_program(machine: str, abi: int, network: str, on_change: int = ALLOW) -> bytes:
+    """seccomp closes what Landlock leaves open: sockets, and on older kernels emptying a file."""
     numbers = SYSTEM_CALLS[machine]
 
     def step(code: int, value: int, skip_if_true: int = 0, skip_if_false: int = 0) -> bytes:
@@ -110,34 +119,42 @@ def filter_program(machine: str, abi: int, network: str) -> bytes:
 
     allow = step(RETURN, ALLOW)
     absent, denied, offline = (step(RETURN, FAIL_WITH | error) for error in (ENOSYS, EACCES, ENETDOWN))
-    # Another architecture's calls have other numbers, and io_uring makes calls that no filter sees.
+    # Another architecture's calls have other numbers, and some calls hide from a filter what they do.
     program = step(LOAD, ARCH) + step(IF_EQUAL, numbers["arch"], 1) + absent
     program += step(LOAD, NUMBER) + step(IF_AT_LEAST, X32_CALLS, 0, 1) + absent
-    program += on_call(IO_URING_SETUP, absent)
+    program += b"".join(on_call(number, absent) for number in UNSEEN_CALLS)
     if network != "all":
         families = (step(IF_EQUAL, family, 0, 1) + allow for family in SOCKET_FAMILIES[network])
         program += on_call(numbers["socket"], step(LOAD, ARGUMENTS), *families, offline)
     if abi < 3:
-        program += on_call(numbers["truncate"], denied) + on_call(OPENAT2, absent)
-        for name, position in (("open", 1), ("openat", 2)):  # opening to read with O_TRUNC empties too
-            if name in numbers:
-                flags = (step(LOAD, ARGUMENTS + 8 * position), step(AND, O_ACCMODE | O_TRUNC))
-                program += on_call(numbers[name], *flags, step(IF_EQUAL, O_TRUNC, 0, 1), denied, allow)
+        program += on_call(numbers["truncate"], denied)
+    for name in sorted(WATCHED.keys() & numbers.keys()):
+        first = []
+        if name.startswith("open"):  # opening to read is allowed at once, but with O_TRUNC it empties a file
+            first += [step(LOAD, ARGUMENTS + 8 * (WATCHED[name][1][0] + 1)), step(AND, O_ACCMODE | O_TRUNC)]
+            first += [step(IF_EQUAL, 0, 0, 1), allow, step(IF_EQUAL, O_TRUNC, 0, 1), denied]
+        program += on_call(numbers[name], *first, step(RETURN, on_change))
     return program + allow
 
 
-def confine(newest_abi: int, network: str, grants: list[str]) -> None:
+def filter_calls(abi: int, network: str) -> int | None:
+    """Return the descriptor on which the kernel asks the watcher, or None if the system allows no watcher."""
     machine = os.uname().machine
     if machine not in SYSTEM_CALLS or sys.maxsize < 2**32:
         raise OSError(f"there is no system-call table for this Python on {machine}")
-    abi = min(landlock_abi(), newest_abi)
+
+    def install(on_change: int, flags: int) -> int:
+        program = filter_program(machine, abi, network, on_change)
+        buffer = ctypes.create_string_buffer(program)
+        header = struct.pack("HP", len(program) // 8, ctypes.addressof(buffer))
+        return call("syscall", SYSTEM_CALLS[machine]["seccomp"], SET_MODE_FILTER, flags, header)
+
     call("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-    if os.geteuid() == 0:
-        drop_capabilities()
-    restrict_files(abi, grants)
-    program = filter_program(machine, abi, network)
-    buffer = ctypes.create_string_buffer(program)
-    call("prctl", PR_SET_SECCOMP, 2, struct.pack("HP", len(program) // 8, ctypes.addressof(buffer)), 0, 0)
+    for flags in (NEW_LISTENER | WAIT_KILLABLE, NEW_LISTENER):  # the second flag came with Linux 5.19
+        with suppress(OSError):  # a process can have only one watcher, and some systems have taken that
+            return install(ASK_WATCHER, flags)
+    install(ALLOW, 0)
+    return None
 
 
 def drop_capabilities() -> None:
@@ -146,32 +163,3 @@ def drop_capabilities() -> None:
     libc.capget(header, held)
     kept = struct.unpack_from("I", held)[0] & 0b1111
     call("capset", header, struct.pack("6I", kept, kept, 0, 0, 0, 0))
-
-
-def main(arguments: list[str]) -> None:
-    memory, abi, namespaces, network = map(int, arguments[:4])
-    split = arguments.index("--")
-    grants, command = arguments[4:split], arguments[split + 1 :]
-    if sys.platform == "linux":
-        ceiling = resource.getrlimit(resource.RLIMIT_DATA)[0]
-        memory = memory if ceiling == resource.RLIM_INFINITY else min(memory, ceiling)
-        resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
-        reach = "all" if network else "loopback" if namespaces else "none"
-        if namespaces:
-            enter_namespaces(CLONE_NEWNS if network else CLONE_NEWNS | CLONE_NEWNET)
-            grants += private_terminals()
-        if reach == "loopback":
-            start_loopback()
-        call("prctl", PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0)  # even `kill -9` of the agent ends the script
-        if abi:
-            confine(abi, reach, grants)
-    libc.signal(SIGPIPE, None)  # Python ignores it, and a shell pipeline must not inherit that
-    os.execvp(command[0], command)
-
-
-if __name__ == "__main__":
-    try:
-        main(sys.argv[1:])
-    except OSError as error:
-        print(f"Cannot start the command: {error}", file=sys.stderr)
-        sys.exit(FAILED)
