@@ -1,4 +1,4 @@
-"""Running a command, on every system: its output, its children, and the question where there is no sandbox."""
+"""Running a command, on every system: its output, its children, and the lack of a sandbox."""
 
 import sys
 import time

@@ -609,9 +609,9 @@ def test_installed_packages_are_read_only(work, change):
     source = f"import os, subprocess\nfrom pathlib import Path\npath = Path({str(path)!r})\n{CHANGES[change]}"
     before = tree(path.parent)
     assert "Read-only file system" in run(work, source) and tree(path.parent) == before
-    assert run(work, source, "again.py", confined=False) and (
-        change == "through a link" or tree(path.parent) != before
-    )
+    (work / "link").unlink(missing_ok=True)
+    run(work, source, confined=False)
+    assert tree(path.parent) != before
 
 
 @linux_only
