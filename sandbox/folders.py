@@ -1,12 +1,14 @@
 """Walks through a folder, and knows which folders are not the user's own work."""
 
 import os
+import stat
 from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 VENDORED = {".git", ".venv", "node_modules"}
 CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"}
+JUNCTION = 0xA0000003
 
 Item = os.DirEntry[str]
 
@@ -19,6 +21,11 @@ def is_vendored(folder: str | Path) -> bool:
 
 def is_own_work(folder: Item) -> bool:
     return folder.name not in CACHES and not is_vendored(folder.path)
+
+
+def is_link(status: os.stat_result) -> bool:
+    """A junction on Windows is a link too, though it looks like a folder."""
+    return stat.S_ISLNK(status.st_mode) or getattr(status, "st_reparse_tag", 0) == JUNCTION
 
 
 def walk(top: str | Path, enter: Callable[[Item], bool] = is_own_work) -> Iterator[tuple[str, Item]]:
@@ -35,5 +42,6 @@ def walk(top: str | Path, enter: Callable[[Item], bool] = is_own_work) -> Iterat
             continue
         for item in items:
             yield prefix + item.name, item
-            if item.is_dir(follow_symlinks=False) and enter(item):
+            is_junction = os.name == "nt" and is_link(item.stat(follow_symlinks=False))
+            if item.is_dir(follow_symlinks=False) and not is_junction and enter(item):
                 waiting.append((f"{prefix}{item.name}/", item.path))

@@ -2,7 +2,6 @@
 
 import io
 import json
-import shlex
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -24,6 +23,7 @@ from runtime.runs.run import Run
 from runtime.runs.transcript import SavedRun
 from runtime.runs.undo import Undo
 from sandbox.own_files import state_folder
+from sandbox.shell import to_paste
 
 
 def diff_last_prompt(run: Run, console: Console) -> None:
@@ -123,7 +123,7 @@ def _point_to_last_change(options: Options, console: Console) -> None:
 
 def _command(options: Options, run_folder: Path) -> str:
     place = ["--working-dir", str(named_folder(options))] if options.working_dir else []
-    return shlex.join([*own_command(), *place, "--run", run_folder.name, f"--{options.action}"])
+    return to_paste([*own_command(), *place, "--run", run_folder.name, f"--{options.action}"])
 
 
 def _show(files: list[FileDiff], secrets: Secrets, console: Console) -> None:

@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from runtime.outcome import AgentError
+from runtime.runs.system import allow_removal, clone
 from runtime.runs.system import lock as lock
+from sandbox.folders import is_link
 
 
 def make_private_folder(path: Path) -> None:
@@ -25,11 +27,31 @@ def private(path: str, flags: int) -> int:
 
 
 def link_or_copy(source: str | Path, target: str | Path) -> None:
-    try:
-        os.link(source, target)
-    except OSError:  # for example, the two are on different file systems
-        shutil.copy2(source, f"{target}.part")
-        os.replace(f"{target}.part", target)
+    if os.name != "nt":  # there, we could not remove our name without changing the mode of the user's
+        with suppress(OSError):  # for example, the two are on different file systems
+            return os.link(source, target)
+    remove(draft := Path(f"{target}.part"))
+    clone(source, draft)
+    shutil.copystat(source, draft)
+    return os.replace(draft, target)
+
+
+def remove(path: Path) -> None:
+    """Remove a file, a link or a whole folder, if it is there."""
+    with suppress(FileNotFoundError):
+        is_folder = not is_link(path.lstat()) and path.is_dir()
+        allow_removal(path)
+        (shutil.rmtree if is_folder else os.unlink)(path)
+
+
+def put_in_place(draft: Path, path: Path) -> None:
+    """As far as we are allowed, the file keeps its owner and group."""
+    with suppress(OSError, AttributeError):  # Windows has no chown
+        old, mode = path.stat(), draft.stat().st_mode
+        allow_removal(path)
+        shutil.chown(draft, old.st_uid, old.st_gid)
+        draft.chmod(mode)
+    draft.replace(path)
 
 
 def draft_beside(path: Path) -> Path:
@@ -40,10 +62,7 @@ def draft_beside(path: Path) -> Path:
 def remove_drafts(folder: Path) -> None:
     """A kill can leave our temporary files in the user's folder."""
     for draft in folder.glob(".agent-smith-????????.tmp"):
-        if draft.is_dir():
-            shutil.rmtree(draft)
-        else:
-            draft.unlink()
+        remove(draft)
 
 
 def append_line(path: Path, line: str) -> None:

@@ -11,6 +11,7 @@ A step goes through four stages. Each leaves enough on the disk for a later comm
 import json
 import os
 import secrets
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -18,14 +19,17 @@ from pathlib import Path
 from typing import Any
 
 from functions.actions import Write
+from functions.secret_files import has_secret_name
 from functions.text import digest, write_atomically
+from runtime.events import ignore
 from runtime.outcome import AgentError
 from runtime.runs.files import append_line, make_private_folder, read_lines, remove_drafts
-from runtime.runs.snapshots.copies import Entry, as_tree
+from runtime.runs.snapshots.copies import Entry, Tree, as_tree
 from runtime.runs.snapshots.snapshot import Snapshots
 from runtime.runs.snapshots.step import KILLED, Change, Step, combined
 
 VERSION = 3
+EMPTY = {"", digest(b"")}  # a content that says nothing about where a file came from
 
 
 @dataclass
@@ -34,7 +38,7 @@ class Records:
 
     by_prompt: list[list[Change]] = field(default_factory=lambda: [[]])  # the changes that still stand
     by_undo: list[list[Change]] = field(default_factory=list)  # the changes that each undo took back
-    just_undone: list[str] = field(default_factory=list)  # the paths that were put back since the last prompt
+    just_undone: set[str] = field(default_factory=set)  # the paths that were put back since the last prompt
 
     def changes(self, last_prompt: bool = False) -> list[Change]:
         return list(chain(*self.by_prompt[-1 if last_prompt else 0 :]))
@@ -52,8 +56,10 @@ class Journal:
         self.copies = self.snapshots.copies
         self._running: Step | None = None  # the step that this process has begun
 
-    def begin_step(self, write: Write | None, by_check: bool = False) -> None:
-        """Do stage 1: for one file before a write, otherwise for the whole folder."""
+    def begin_step(
+        self, write: Write | None, by_check: bool = False, approve: Callable[[Tree], bool | None] = ignore
+    ) -> None:
+        """Do stage 1: for one file before a write, otherwise for the whole folder. `approve` may raise."""
         make_private_folder(self.copies.folder)
         self.finish_step()
         names = None
@@ -61,6 +67,8 @@ class Journal:
             touched = [write.path, *(parent for parent in write.path.parents if not parent.exists())]
             names = [path.relative_to(self.folder).as_posix() for path in touched]
         before = self.snapshots.take(names, keep=True)
+        if approve(before):  # the user was asked, and may have changed files meanwhile
+            before = self.snapshots.take(names, keep=True)
         os.utime(self.copies.folder)  # we read the files' own clock, which is a little behind time.time()
         began = self.copies.folder.stat().st_mtime_ns
         expected = digest(write.data) if write else None
@@ -88,9 +96,11 @@ class Journal:
             self.pending.unlink(missing_ok=True)
             self.ended.unlink(missing_ok=True)
             self._copy_new_versions(changes)
-        if any(name.endswith(".secret") for name in self.copies.names):
-            self.copies.remove_all_but(self._originals(), suffix=".secret")
-        return changes
+        if any(name.endswith((".secret", ".large")) for name in self.copies.names):
+            # The large files that are still there keep their copies, for the next script.
+            present = [entry for _, entry in self.snapshots.known.values() if entry.kind == "large"]
+            self.copies.remove_all_but([*self._originals(), *present], suffixes=(".secret", ".large"))
+        return [change for change in changes if change.is_real]
 
     def _saved_step(self) -> Step:
         (saved,) = self._read(self.ended if self.ended.exists() else self.pending)
@@ -107,14 +117,14 @@ class Journal:
         ]
 
     def _mark_secrets(self, step: Step, changes: list[Change]) -> list[Change]:
-        """A script may copy or rename a .env, so we know a secret by its content and not by its name."""
+        """A script may copy or rename a secret file, so we know it by its content and not by its name."""
         if not changes:
             return []
         entries = [*step.before.values(), *(change.after for change in changes if change.after)]
         hidden = {entry.content for entry in entries if entry.kind == "secret"}
         earlier = (change for change in self.records().all_changes() if change.secret)
         hidden |= {entry.content for change in earlier for entry in change.entries}
-        hidden -= {"", digest(b"")}
+        hidden -= EMPTY
         return [
             replace(change, secret=True) if any(e.content in hidden for e in change.entries) else change
             for change in changes
@@ -133,8 +143,8 @@ class Journal:
         if self.path.exists():
             self._append(prompt=True)
 
-    def mark_undone(self, last_prompt: bool, left: list[str]) -> None:
-        self._append(undone=True, last_prompt=last_prompt, left=left)
+    def mark_undone(self, is_finished: bool, last_prompt: bool, left: list[str]) -> None:
+        self._append(undone=is_finished, last_prompt=last_prompt, left=left)
 
     def _append(self, **record: object) -> None:
         append_line(self.path, json.dumps({"version": VERSION, **record}))
@@ -153,16 +163,19 @@ class Journal:
         for line in self._read(self.path):
             if line.get("prompt"):
                 records.by_prompt.append([])
-                records.just_undone = []
-            elif line.get("undone"):
+                records.just_undone = set()
+            elif "undone" in line:
                 last_prompt, left = line.get("last_prompt", False), set(line.get("left", []))
-                records.by_undo.append(undone := records.changes(last_prompt))
-                records.by_prompt[-1 if last_prompt else 0 :] = [[]]
+                undone = records.changes(last_prompt)
                 files = (change for change in combined(undone) if change.is_real and not change.is_folder)
-                records.just_undone += [change.path for change in files if change.path not in left]
+                records.just_undone |= {change.path for change in files} - left
+                if line["undone"]:  # otherwise it failed in part, and can be run again
+                    records.by_undo.append(undone)
+                    records.by_prompt[-1 if last_prompt else 0 :] = [[]]
             for saved in line.get("changes", []):
                 entries = {side: saved[side] and Entry(*saved[side]) for side in ("before", "after")}
-                records.by_prompt[-1].append(Change(**saved | entries))
+                secret = saved.get("secret") or has_secret_name(saved["path"])  # older releases knew fewer
+                records.by_prompt[-1].append(Change(**saved | entries | {"secret": secret}))
         return records
 
     def changes(self, *, last_prompt: bool = False) -> list[Change]:
@@ -177,15 +190,25 @@ class Journal:
         """What the latest undo took back."""
         return [change for change in combined(chain(*self.records().by_undo[-1:])) if change.is_real]
 
+    def now(self, change: Change) -> Entry | None:
+        found = self.snapshots.describe(change.path, find_packages="packages" in change.kinds)
+        return self.snapshots.recognise(change.path, found, *change.entries)
+
     def fits_folder(self) -> bool | None:
         """Whether the folder has a file that the run wrote. It is None if the run wrote none."""
         records = self.records()
-        left = {change.path: change.after for change in combined(records.changes() or records.all_changes())}
-        files = {path: new for path, new in left.items() if new and new.content not in ("", digest(b""))}
-        return any(self.snapshots.describe(path) == new for path, new in files.items()) if files else None
+        changes = combined(records.changes() or records.all_changes())
+        files = [change for change in changes if change.after and change.after.content not in EMPTY]
+        return any(self.now(change) == change.after for change in files) if files else None
 
     def _originals(self) -> list[Entry]:
-        return [change.before for change in self.records().all_changes() if change.before]
+        """Of a large file, we keep only the versions that an undo can still ask for."""
+        records = self.records()
+        needed = {
+            change.before for part in (*records.by_prompt, records.changes()) for change in combined(part)
+        }
+        originals = (change.before for change in records.all_changes() if change.before)
+        return [entry for entry in originals if entry.kind != "large" or entry in needed]
 
     def close(self) -> None:
         """A script's snapshot copies the whole project, but only what changed is needed afterwards."""

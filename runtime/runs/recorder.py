@@ -1,10 +1,11 @@
 """Records what a run changes in its folder, so that --diff can show it and --undo can take it back."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+import config
 from functions.actions import Action, Refusal, Write
 from runtime import events
 from runtime.diffs import short_list
@@ -13,6 +14,8 @@ from runtime.runs.files import lock_for_changes
 from runtime.runs.journal import Journal
 from runtime.runs.log import EventLog
 from runtime.runs.review import diffs
+from runtime.runs.snapshots.copies import Tree
+from runtime.runs.snapshots.snapshot import LARGEST_COPY
 from runtime.runs.snapshots.step import Change
 from runtime.tools import Result
 from runtime.turn import Call, Guard
@@ -22,12 +25,14 @@ LARGEST_COMPARED = 1_000_000  # bytes; the model should not wait for a diff that
 
 
 class Recorder:
-    def __init__(self, folder: Path, log: EventLog) -> None:
-        self.folder, self.log = folder, log
+    def __init__(self, folder: Path, log: EventLog, ask: Callable[[str, str], str] | None = None) -> None:
+        self.folder, self.log, self.ask = folder, log, ask
         self.journal = Journal(log.directory, folder)
+        self.journal.snapshots.notify = lambda text: log.emit(events.Notice(text))
         self._folder_lock: ExitStack | None = None  # taken at the first change
         self.is_recording = False
         self._warned_about: set[str] = set()
+        self._risked: set[str] = set()  # large files with no copy, for which the user has said yes
 
     def lock_folder(self) -> None:
         if self._folder_lock is None:
@@ -40,12 +45,28 @@ class Recorder:
         self.lock_folder()
         try:
             if not self.log.problem:
-                self.journal.begin_step(write, by_check)
+                self.journal.begin_step(write, by_check, approve=self._ask_about_large_files)
                 self.is_recording = True
                 return
         except OSError as error:
             self.log.stop_saving(error)
         raise self._unsaved()
+
+    def _ask_about_large_files(self, snapshot: Tree) -> bool:
+        """Return whether the user was asked."""
+        large = {
+            name for name, entry in snapshot.items() if entry.is_file and entry.size > config.MAX_FILE_BYTES
+        }
+        if names := short_list(sorted(large - self._risked)):
+            risk = (
+                f"--undo has no copy of {names}. It copies a file of up to {LARGEST_COPY / 1e9:g} GB, if "
+                "the disk has room for it twice. A script could damage that data for good."
+            )
+            if not (self.ask and self.ask("Run scripts anyway? [y/N]: ", risk).lower() in ("y", "yes")):
+                advice = "Move that data out of the folder, or run the agent in a terminal and answer yes."
+                raise AgentError(f"{risk} So no script was run. {advice}", status="unsaved")
+            self._risked |= large
+        return bool(names)
 
     def end(self) -> list[Change]:
         """Record and return what has changed since `begin`. After Ctrl-C, the Run calls this."""
@@ -103,7 +124,7 @@ class Recorder:
 
     def news_for_model(self) -> str:
         """The history still shows the changes that were undone, so the next prompt must correct it."""
-        if names := short_list(self.journal.records().just_undone):
+        if names := short_list(sorted(self.journal.records().just_undone)):
             return f"[The user used undo, so your latest changes to these files are gone: {names}.]"
         return ""
 

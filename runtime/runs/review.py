@@ -7,8 +7,10 @@ from collections.abc import Iterator, Sequence
 from os.path import basename, dirname
 from typing import NamedTuple
 
+from functions.secret_files import has_private_key
 from runtime.diffs import count_changed_lines, unified_diff
 from runtime.runs.snapshots.copies import Copies, Entry
+from runtime.runs.snapshots.repository import HOOK, SETTINGS, settings
 from runtime.runs.snapshots.step import Change
 
 MOST_SUMMARY_LINES = 20
@@ -16,6 +18,7 @@ SIMILAR_ENOUGH = 0.5  # the share of equal lines that makes a deleted and a new 
 KIND_NAMES = {
     "repository": "git repository",
     "secret": "file",
+    "large": "large file",
     "skipped": "file that is not copied",
     "packages": "folder that is not copied",
 }
@@ -35,10 +38,33 @@ def diffs(changes: Sequence[Change], copies: Copies, largest: float = math.inf) 
         is_implied = change.is_folder and len(change.entries) == 1 and change.path in parents
         if change.path not in moved and not is_implied:
             yield FileDiff(change.path, _describe(change) + _compare(change, copies, largest))
+        if change.after and change.after.kind == "repository":
+            yield from _what_git_will_run(change, copies)
     # Renames come last, because `git apply` would take a plain diff after one for a part of it.
     for gone, made in renames:
         lines = _compare(Change(made.path, gone.before, made.after), copies, largest, old_name=gone.path)
         yield FileDiff(f"{gone.path} -> {made.path}", _rename_header(gone, made) + lines)
+
+
+def _what_git_will_run(change: Change, copies: Copies) -> Iterator[FileDiff]:
+    """Git runs its hooks, and the programs that its settings name, outside the sandbox."""
+    try:
+        old, new = (
+            copies.listing(entry) if entry and entry.kind == "repository" else {}
+            for entry in (change.before, change.after)
+        )
+        for name in sorted(old.keys() | new.keys()):
+            before, after, path = old.get(name), new.get(name), f"{change.path}/{name}"
+            what = "removed" if after is None else "new" if before is None else "changed"
+            if before != after and HOOK.fullmatch(name) and (after or before or Entry("")).kind != "folder":
+                yield FileDiff(path, f"{path}: {what} hook. Git runs its hooks outside the sandbox.\n")
+            elif before != after and SETTINGS.fullmatch(name):
+                was, now = (settings(copies.read(e) if e and e.has_copy else b"") for e in (before, after))
+                names = ", ".join(sorted({setting for setting, _, _ in was ^ now})) or "none"
+                warning = "Settings can name programs for git to run."
+                yield FileDiff(path, f"{path}: {what}. {warning} These differ: {names}\n")
+    except OSError:
+        yield FileDiff(change.path, f"{change.path}: no copy shows its hooks and config. Look at them.\n")
 
 
 def _rename_header(gone: Change, made: Change) -> str:
@@ -52,7 +78,7 @@ def _describe(change: Change) -> str:
     before, after = _in_words(change.before), _in_words(change.after)
     what = f"{before}, changed" if before == after else f"{before} -> {after}"
     if change.secret:
-        return f"{change.path}: {what} (the text of a .env is never shown)\n"
+        return f"{change.path}: {what} (it may hold secrets, so its text is not shown)\n"
     is_plain = change.kinds == {"file"} and len({entry.mode for entry in change.entries}) == 1
     return "" if is_plain else f"{change.path}: {what}\n"
 
@@ -67,12 +93,14 @@ def _in_words(entry: Entry | None) -> str:
 
 def _compare(change: Change, copies: Copies, largest: float, old_name: str = "") -> str:
     is_same = change.before and change.after and change.before.content == change.after.content
-    if is_same or change.secret or "file" not in change.kinds or "skipped" in change.kinds:
+    if is_same or change.secret or "file" not in change.kinds or change.kinds & {"skipped", "large"}:
         return ""
     try:
         old, new = (copies.read(e) if e and e.kind == "file" else None for e in (change.before, change.after))
     except OSError:
         return f"{change.path}: changed, but a copy is missing or damaged, so it cannot be shown\n"
+    if has_private_key(old or b"") or has_private_key(new or b""):  # an older release did not mark it
+        return f"{change.path}: changed (it holds a private key, so its text is not shown)\n"
     if max(len(old or b""), len(new or b"")) > largest:
         return f"Large file {change.path} changed (--diff shows how)\n"
     return unified_diff(change.path, old, new, old_name=old_name)

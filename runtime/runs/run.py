@@ -111,7 +111,7 @@ class Run:
 
     @cached_property
     def recorder(self) -> Recorder:
-        recorder = Recorder(self.folder, self.log)
+        recorder = Recorder(self.folder, self.log, self.setup.ask_without_sandbox)
         self._held.callback(recorder.close)
         return recorder
 

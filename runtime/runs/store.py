@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import shutil
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from runtime import events
 from runtime.outcome import AgentError
-from runtime.runs.files import is_locked, lock
+from runtime.runs.files import is_locked, lock, remove
 from runtime.runs.transcript import TRANSCRIPT, SavedRun, load, read_events
 from sandbox.own_files import state_folder
 
@@ -49,7 +48,8 @@ def prune(saved_in: Path) -> None:
 def _remove_run(run_folder: Path) -> None:
     """The copies go first. Without its transcript, a half-removed run would never be found again."""
     for folder in (run_folder / "copies", run_folder / "undone", run_folder):
-        shutil.rmtree(folder, ignore_errors=True)
+        with suppress(OSError):
+            remove(folder)
 
 
 def find_run(saved_in: Path, wanted: str | None, folder: Path) -> SavedRun:

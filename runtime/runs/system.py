@@ -2,18 +2,25 @@
 
 import os
 import secrets
+import shutil
+import signal
+import stat
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from functions.text import digest
+from sandbox.folders import is_link, walk
 
 if sys.platform == "win32":
+    import _winapi
     import msvcrt
 
     LOCK_BYTES = 2**30
+    CHANGE_TIME = "st_mtime_ns"  # here, st_ctime says when a file was created
 
     @contextmanager
     def lock(folder: Path, *, shared: bool = False) -> Iterator[None]:
@@ -28,8 +35,31 @@ if sys.platform == "win32":
                 raise BlockingIOError from None
             yield
 
+    def allow_removal(path: Path) -> None:
+        """Windows does not remove or replace a read-only file, and git's objects are read-only."""
+        inside = [] if is_link(path.lstat()) else [item.path for _, item in walk(path, enter=bool)]
+        for place in (str(path), *inside):
+            if stat.S_ISREG(os.lstat(place).st_mode):
+                os.chmod(place, 0o600)
+
+    def make_link(target: str, path: Path) -> None:
+        try:
+            path.symlink_to(target)
+        except OSError:  # a symbolic link needs a privilege, but a junction to a folder does not
+            _winapi.CreateJunction(str(path.parent / target.removeprefix("\\\\?\\")), str(path))
+
+    def is_in_use(path: Path) -> bool:
+        try:
+            os.rename(path, path)
+        except PermissionError:
+            return True
+        return False
+
 else:
     import fcntl
+
+    CHANGE_TIME = "st_ctime_ns"  # no program can set this one back
+    make_link = os.symlink
 
     @contextmanager
     def lock(folder: Path, *, shared: bool = False) -> Iterator[None]:
@@ -45,3 +75,34 @@ else:
             yield
         finally:
             os.close(descriptor)
+
+    def allow_removal(path: Path) -> None:
+        """Here, a file's own mode does not protect it."""
+
+    def is_in_use(path: Path) -> bool:
+        """Whether a program has this SQLite database open."""
+        try:
+            if sys.platform != "linux":
+                return bool(subprocess.run(["/usr/sbin/lsof", "-t", path], capture_output=True).stdout)
+            with path.open("rb") as file:  # Linux gives a "lease" only on a file that nobody else has open
+                fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # the default signal would end us
+                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        except OSError as error:  # if the system cannot tell, SQLite's own sign must do
+            return isinstance(error, BlockingIOError) or os.path.exists(f"{path}-shm")
+        return False
+
+
+def clone(source: str | Path, target: Path) -> None:
+    """Copy to a new, private file. On Btrfs, XFS and APFS, the two share their blocks, at no cost."""
+    if sys.platform == "darwin":
+        import ctypes
+
+        if ctypes.CDLL(None).clonefile(os.fsencode(source), os.fsencode(target), 0) == 0:
+            return target.chmod(0o600)
+    target.touch(0o600)
+    if sys.platform == "linux":
+        with suppress(OSError), open(source, "rb") as old, target.open("wb") as new:
+            fcntl.ioctl(new, 0x40049409, old.fileno())  # FICLONE
+            return None
+    shutil.copyfile(source, target)
+    return None

@@ -5,16 +5,17 @@ Every part is safe to repeat. So an undo that fails, or is interrupted, can simp
 
 import shutil
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from functions.text import write_atomically
-from runtime.runs.files import draft_beside, link_or_copy, make_private_folder, remove_drafts
+from runtime.runs import files
 from runtime.runs.journal import Journal
 from runtime.runs.snapshots.copies import Entry
+from runtime.runs.snapshots.databases import is_database, related_names
 from runtime.runs.snapshots.repository import TEMPORARY
-from runtime.runs.snapshots.step import CHECKED, KILLED, MIXED, MOVED_IN, Change
-from sandbox.folders import CACHES
+from runtime.runs.snapshots.step import CHECKED, KILLED, MIXED, MOVED_IN, Change, combined
+from runtime.runs.system import clone, is_in_use, make_link
+from sandbox.folders import CACHES, is_link
 from sandbox.interrupts import delay_interrupts
 
 ONLY_COPY = "it may be the only copy of a file that snapshots skip"
@@ -40,26 +41,29 @@ class Undo:
         self.kept_secrets = journal.run_folder / "undone" / kept.name  # these are removed with the run
         self.done: dict[str, str] = {}  # path -> "removed" or "restored"
         self.left: dict[str, str] = {}  # path -> why
+        self.databases: dict[str, list[Change]] = {}  # path -> all the files of its database
         self.has_failed = False  # then it does not count as done
         self.is_finished = False
 
     def perform(self, last_prompt: bool = False) -> None:
         self.journal.finish_step()
-        changes = self.journal.changes(last_prompt=last_prompt)
-        make_private_folder(self.kept)
+        recorded = combined(self.journal.records().changes(last_prompt))
+        changes = [change for change in recorded if change.is_real]
+        files.make_private_folder(self.kept)
         one_in_each_folder = {Path(change.path).parent: change for change in changes}.values()
         self._each(one_in_each_folder, self._remove_drafts)
         self._move_back_skipped(changes)
         self._leave_the_doubtful(changes)
         self._each(changes, self._open_folder)
+        self._find_databases(recorded)
+        self._each(recorded, self._require_whole_database)
         self._each(reversed(changes), self._remove)  # a folder's contents sort after the folder
         self._each(changes, self._restore)
         self._each(reversed(changes), self._close_folder)
-        for change in changes:
+        for change in recorded:
             self._keep_original(change)
-        if not self.has_failed:
-            self.journal.mark_undone(last_prompt, sorted(self.left))
-            self.is_finished = True
+        self.journal.mark_undone(not self.has_failed, last_prompt, sorted(self.left))
+        self.is_finished = not self.has_failed
 
     def _each(self, changes: Iterable[Change], step: Callable[[Change], None]) -> None:
         for change in changes:
@@ -75,16 +79,18 @@ class Undo:
                     self.done.pop(change.path, None)
 
     def _place(self, change: Change) -> Path:
-        if any((self.folder / parent).is_symlink() for parent in Path(change.path).parents[:-1]):
-            raise LeaveError("a folder on its way is now a link")
+        for parent in Path(change.path).parents[:-1]:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                if is_link((self.folder / parent).lstat()):
+                    raise LeaveError("a folder on its way is now a link")
         return self.folder / change.path
 
     def _now(self, change: Change) -> Entry | None:
         try:
             self._place(change)
-        except (LeaveError, PermissionError):
+        except (LeaveError, OSError):
             return None
-        return self.journal.snapshots.describe(change.path, find_packages="packages" in change.kinds)
+        return self.journal.now(change)
 
     def _require_untouched(self, change: Change) -> None:
         """The path must be as the run left it, or as an earlier attempt to undo left it."""
@@ -96,16 +102,16 @@ class Undo:
 
     def _remove_drafts(self, change: Change) -> None:
         with suppress(LeaveError, PermissionError):
-            remove_drafts(self._place(change).parent)
+            files.remove_drafts(self._place(change).parent)
 
     def _move_back_skipped(self, changes: list[Change]) -> None:
-        """We have no copy of a large file or a .venv, but if it was only renamed, we need none."""
+        """We have no copy of a huge file or a .venv, but if it was only renamed, we need none."""
         sources = {change.after: change for change in changes if change.after and not change.doubt}
         for change in changes:
             source = sources.get(change.before) if change.before and change.before.is_skipped else None
             if source and not self._now(change) and self._now(source) == change.before:
                 with suppress(LeaveError, FileExistsError, PermissionError):  # then both are left and named
-                    make_private_folder(self._place(change).parent)
+                    files.make_private_folder(self._place(change).parent)
                     self._place(source).rename(self._place(change))
                     self.done |= {source.path: "removed", change.path: "restored"}
 
@@ -117,7 +123,7 @@ class Undo:
             before, after = change.before, change.after
             if self._now(change) == before and change.doubt != MIXED:
                 continue
-            has_new_content = after and after.kind in ("file", "skipped") and after.content not in copied
+            has_new_content = after and after.is_file and after.content not in copied
             if before and before.is_skipped:
                 self.left[change.path] = "snapshots skip it, so there is no copy to restore"
             elif change.doubt:
@@ -126,6 +132,29 @@ class Undo:
                 self.left[change.path] = "undo does not remove a folder of installed packages"
             elif lost and change.by_script and not before and has_new_content:
                 self.left[change.path] = ONLY_COPY
+
+    def _find_databases(self, recorded: list[Change]) -> None:
+        by_path = {change.path: change for change in recorded}
+        for change in recorded:
+            parts = [by_path.get(name) or Change(name, None, None) for name in related_names(change.path)]
+            main, log = parts[:2]
+            if any(part.is_real for part in parts) and all(e.is_file for part in parts for e in part.entries):
+                is_file = (now := self._now(main)) and now.is_file
+                if log.entries or self._now(log) or (is_file and is_database(self.folder / main.path)):
+                    self.databases[change.path] = parts
+
+    def _require_whole_database(self, change: Change) -> None:
+        """We restore all the files of a database, or none."""
+        parts = self.databases.get(change.path, [])
+        if all(self._now(part) == part.before for part in parts):
+            return
+        if any(self._now(part) and is_in_use(self._place(part)) for part in parts):
+            self.has_failed = True
+            raise LeaveError("a program has this database open. Stop that program, then undo again")
+        if any(self._now(part) not in (part.before, part.after) for part in parts):
+            raise LeaveError("this database has changed since the run")
+        if reasons := [self.left[part.path] for part in parts if part.path in self.left]:
+            raise LeaveError(reasons[0])
 
     def _open_folder(self, change: Change) -> None:
         """A script may have made a folder read-only, and we must work inside it."""
@@ -137,7 +166,7 @@ class Undo:
                 self._place(change).chmod(0o700)
 
     def _remove(self, change: Change) -> None:
-        if not _must_be_removed(change):
+        if not _must_be_removed(change) or any(part.before for part in self.databases.get(change.path, [])):
             return
         path, now = self._place(change), self._now(change)
         if now is None or now == change.before:
@@ -147,12 +176,10 @@ class Undo:
         self._require_untouched(change)
         if now.kind == "folder":
             self._remove_folder(change, path)
-        elif now.kind == "repository":
-            self._keep(change, now)
-            shutil.rmtree(path.rename(draft_beside(path)))  # renamed first, so that it is never half there
         else:
             self._keep(change, now)
-            path.unlink()
+            # A repository is renamed first, so that it is never half there.
+            files.remove(path.rename(files.draft_beside(path)) if now.kind == "repository" else path)
         self.done[change.path] = "removed"
 
     def _remove_folder(self, change: Change, path: Path) -> None:
@@ -160,51 +187,51 @@ class Undo:
             path.chmod(change.entries[-1].mode)
             raise LeaveError("the folder holds files that stay")
         for cache in list(path.iterdir()):  # the user has run the new code since
-            make_private_folder(self.kept / "replaced" / change.path)
+            files.make_private_folder(self.kept / "replaced" / change.path)
             shutil.move(cache, self.kept / "replaced" / change.path)
         path.rmdir()
 
     def _restore(self, change: Change) -> None:
-        before, now = change.before, self._now(change)
-        if before is None or now == before:
+        """We build the old version beside the present one, and then swap the two."""
+        together = self.databases.get(change.path, [change])
+        parts = [part for part in together if self._now(part) != part.before]
+        if not (parts and any(part.before for part in together)):
             return
         path = self._place(change)
-        if now and now.kind == before.kind and change.inode and path.stat().st_ino == change.inode:
-            self._restore_in_place(change, before, now)
-        elif before.kind == "repository":
-            self._restore_repository(change, before)
-        else:
-            self._require_untouched(change)
-            if now and now.kind != "folder":
-                self._keep(change, now)
-            self.copies.rebuild(before, path)
-        self.done[change.path] = "restored"
-
-    def _restore_in_place(self, change: Change, before: Entry, now: Entry) -> None:
-        """The run changed this file under each of its hard links. A new file would restore only one."""
-        path, data = self._place(change), self.copies.read(before)
-        if not data.startswith(path.read_bytes()):  # if it does, an earlier attempt was cut short
-            self._require_untouched(change)
-        self._keep(change, now)
-        path.chmod(before.mode | 0o200)
-        path.write_bytes(data)
-        path.chmod(before.mode)
-
-    def _restore_repository(self, change: Change, before: Entry) -> None:
-        """We build the old repository beside the present one, and then swap the two."""
-        path = self._place(change)
-        self._require_untouched(change)
-        try:
-            self.copies.rebuild(before, draft := draft_beside(path))
-            self._require_untouched(change)  # the user may have made a commit in the meantime
-            if now := self._now(change):
-                self._keep(change, now)
+        with ExitStack() as tidying:
+            drafts = {part: files.draft_beside(path) for part in parts}
+            for part, draft in drafts.items():
+                tidying.callback(files.remove, draft)
+                if part.before:
+                    self.copies.rebuild(part.before, draft)
+            self._require_whole_database(change)  # only now, because building may have taken long
+            for part, draft in drafts.items():
+                if not (self._is_linked(part) and _starts_with(draft, self._place(part))):  # cut short before
+                    self._require_untouched(part)
+                if (now := self._now(part)) and now.kind != "folder":
+                    self._keep(part, now)
             with delay_interrupts():
-                if now:
-                    path.rename(draft_beside(path))
-                draft.rename(path)
-        finally:
-            remove_drafts(path.parent)
+                for part, draft in drafts.items():
+                    self._swap(part, draft, tidying)
+                    self.done[part.path] = "restored" if part.before else "removed"
+
+    def _swap(self, change: Change, draft: Path, tidying: ExitStack) -> None:
+        path = self._place(change)
+        if change.before is None:
+            files.remove(path)
+        elif self._is_linked(change):  # a new file would restore only one of its names
+            path.chmod(change.before.mode | 0o200)
+            shutil.copyfile(draft, path)
+            path.chmod(change.before.mode)
+        elif change.before.kind != "folder" or not path.is_dir():
+            if change.before.kind == "repository" and path.exists():
+                tidying.callback(files.remove, path.rename(files.draft_beside(path)))
+            files.put_in_place(draft, path)
+
+    def _is_linked(self, change: Change) -> bool:
+        """Whether the run changed this file under each of its hard links."""
+        now = self._now(change) if change.inode else None
+        return bool(now and now.is_file and self._place(change).stat().st_ino == change.inode)
 
     def _close_folder(self, change: Change) -> None:
         before = change.before
@@ -213,20 +240,22 @@ class Undo:
 
     def _place_for_copy(self, change: Change, version: str) -> Path:
         copy = (self.kept_secrets if change.secret else self.kept) / version / change.path
-        make_private_folder(copy.parent)
+        files.make_private_folder(copy.parent)
         return copy
 
     def _keep(self, change: Change, now: Entry) -> None:
         path, copy = self._place(change), self._place_for_copy(change, "replaced")
         if now.kind == "repository":
             temporary = shutil.ignore_patterns(*(f"*{ending}" for ending in TEMPORARY))
-            shutil.copytree(path, copy, symlinks=True, ignore=temporary, copy_function=link_or_copy)
-        elif now.kind == "skipped":
-            link_or_copy(path, copy)
-        elif change.secret and now.kind != "link":
-            write_atomically(copy, path.read_bytes(), 0o600)
+            shutil.copytree(path, copy, symlinks=True, ignore=temporary, copy_function=files.link_or_copy)
+        elif now.kind == "link":
+            make_link(now.content, copy)
+        elif now.kind == "skipped" or (now.kind == "large" and path.stat().st_nlink == 1):
+            files.link_or_copy(path, copy)  # the file is about to lose its name here, so a link will do
         else:
-            shutil.copy2(path, copy, follow_symlinks=False)
+            clone(path, copy)
+            if not change.secret:
+                shutil.copystat(path, copy)
 
     def _keep_original(self, change: Change) -> None:
         """For a path that is left, the user gets the version from before the run, to merge by hand."""
@@ -240,14 +269,17 @@ class Undo:
 
 def _must_be_removed(change: Change) -> bool:
     """Whether what the run left must go first. Otherwise, the old version can replace it in one step."""
-    is_replaceable = change.before and len(change.kinds) == 1 and change.kinds != {"link"}
+    are_files = all(entry.is_file for entry in change.entries)
+    is_replaceable = change.before and (are_files or change.kinds in ({"folder"}, {"repository"}))
     return change.after is not None and not is_replaceable
 
 
 def _has_shrunk(change: Change) -> bool:
     """Whether something that we have no copy of is gone or smaller. A log that only grew is neither."""
-    before, after = (
-        int(entry.content.partition(":")[0] or 0) if entry and entry.is_skipped else -1
-        for entry in (change.before, change.after)
-    )
+    before, after = (entry.size if entry else -1 for entry in (change.before, change.after))
     return after < before
+
+
+def _starts_with(whole: Path, start: Path) -> bool:
+    with whole.open("rb") as long, start.open("rb") as short:
+        return all(long.read(len(chunk)) == chunk for chunk in iter(lambda: short.read(2**20), b""))

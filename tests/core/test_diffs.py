@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from runtime.diffs import unified_diff
 from runtime.models.script import calls, say
 
-from helpers import execute, needs_sandbox, put, tree
+from helpers import execute, needs_sandbox, put, tree, write
 
 
 def patched(old, diff):
@@ -99,3 +99,26 @@ def test_long_lists_of_files_are_shortened_for_a_person_only(cli):
     ran = cli("go", "--json", script=[calls(*writes), say("Done.")])
     assert "08, 09 and 15 more\n" in ran.err and len(ran.events[-1]["changed_files"]) == 25
     assert cli("--diff").err.endswith("  19  +1 -0\n  and 5 more\n")
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_git_can_apply_the_diff_of_a_crlf_file(cli, work):
+    path = put(work, "a.txt", old := "one\r\ntwo\r\nthree\r\n")
+    cli("go", script=[write("a.txt", "2", old_content="two"), write("b.txt", "b\n"), say("Done.")])
+    command = ["git", "-c", "core.autocrlf=false", "apply", "--reverse"]
+    subprocess.run(command, input=cli("--diff").out.encode(), cwd=work, check=True)
+    assert path.read_bytes() == old.encode() and not (work / "b.txt").exists()
+
+
+@needs_sandbox
+def test_a_diff_shows_no_secret_file_no_private_key_and_no_value_from_one(cli, work):
+    put(work, "docker/prod.env", "API_TOKEN=plum-4417-orchard\n"), put(work, ".envrc", "A=plum\n")
+    put(work, "deploy", f"-----BEGIN PRIVATE KEY-----\n{'plum' * 16}\n-----END PRIVATE KEY-----\n")
+    put(work, "s.py", """
+for name in (".envrc", "deploy"): open(name, "a").write("more")
+open("settings.py", "w").write(open("docker/prod.env").read().lower())
+""")  # fmt: skip
+    cli("go", script=[execute("s.py"), say("Done.")])
+    ran, _ = cli("--diff"), cli("--report", work.parent / "run.html")
+    assert "+api_token=" in ran.out and "deploy: " in ran.out and "do not apply" in ran.err
+    assert "plum" not in ran.out + (work.parent / "run.html").read_text()

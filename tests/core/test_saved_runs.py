@@ -1,5 +1,6 @@
 import errno
 import json
+import os
 import re
 import shlex
 import shutil
@@ -14,7 +15,7 @@ from runtime.models.script import calls, http_error, say
 from runtime.runs import store
 from runtime.runs.transcript import load, rebuild_history
 
-from helpers import KEY, execute, needs_sandbox, put, read, wait_until, write
+from helpers import KEY, execute, needs_sandbox, put, read, tree, wait_until, write
 
 FIXTURE = Path(__file__).parent / "saved_run_v1"
 REFUSED = http_error(403, "No.")
@@ -114,6 +115,7 @@ def test_once_the_disk_is_full_no_file_changes(cli, work, monkeypatch, where):
     assert ran.code == 1 and "No space left" in ran.err and [path.name for path in work.iterdir()] == ["a"]
 
 
+@pytest.mark.slow
 def test_the_printed_command_resumes_the_run(user):
     work = put(user.work, "it's here/a", "old").parent
     failed = user.agent("go", "--working-dir", work, "--timeout", 7, script=[read("a"), REFUSED])
@@ -181,6 +183,7 @@ main.main(sys.argv[2:])
 """
 
 
+@pytest.mark.slow
 @needs_sandbox
 @pytest.mark.parametrize("moment", MOMENTS.split())
 def test_a_run_killed_at_any_event_resumes_and_is_undone(user, moment):
@@ -201,6 +204,7 @@ def test_a_run_killed_at_any_event_resumes_and_is_undone(user, moment):
     assert sorted(path.name for path in user.work.iterdir()) == ["check.py", "count.py"]
 
 
+@pytest.mark.slow
 def test_two_runs_may_read_at_once_but_not_change(user):
     release = threading.Event()
     script = [write("a", "x"), lambda _: (release.wait(120), say("Done."))[1]]
@@ -227,11 +231,15 @@ def test_a_replay_prints_what_the_run_printed(cli, work, tmp_path):
     assert "+x" in cli("--diff", "--run", by_mail).out
 
 
+def install_sample(sample, work):
+    saved = shutil.copytree(sample, store.runs_folder() / "20261225-120000-abcdef") / "transcript.jsonl"
+    saved.write_text(saved.read_text().replace("/project", json.dumps(str(work))[1:-1]))
+    return saved
+
+
 def test_a_run_saved_in_version_1_still_opens(cli, work):
     """The fixture is a scripted run that edited a.txt and ran a script. Never regenerate it."""
-    run = shutil.copytree(FIXTURE, store.runs_folder() / "20261225-120000-abcdef")
-    saved = run / "transcript.jsonl"
-    saved.write_text(saved.read_text().replace("/project", str(work)))
+    saved = install_sample(FIXTURE, work)
     put(work, "a.txt", "new\n").chmod(0o644), put(work, "made.txt", "made").chmod(0o644)
     assert {event.type for event in load(saved).events} >= {"seen", "change", "check", "notice", "result"}
     assert "-old\n+new\n" in cli("--diff").out and cli("--replay").out.endswith("Changed it.\n")
@@ -243,6 +251,28 @@ def test_a_run_saved_in_version_1_still_opens(cli, work):
     ]
 
 
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_later_version_of_undo_still_opens(cli, work, version):
+    """Each sample is a scripted run of the script in its transcript. Never regenerate one."""
+    install_sample(FIXTURE.with_name(f"saved_run_v{version}"), work)
+    after = {"a.txt": "new\n", "prod.env": "TOKEN=pear\n", ".git/HEAD": "other\n", "moved": "", "output": ""}
+    for name, text in after.items():
+        path = put(work, name, text)
+        os.truncate(path, len(text) or 11_000_000 + len(name))
+        os.utime(path, (2e9, 2e9) if name == "output" else (1e9, 1e9))
+        path.chmod(0o644)
+    (work / ".git").chmod(0o755)
+    if version == 3:  # that sample moves no large file, since it would have to hold a copy
+        (work / "moved").unlink()
+    diff = cli("--diff").out
+    assert "-old\n+new\n" in diff and "prod.env: " in diff and "pear" not in diff
+    assert cli("--replay").out.endswith("Done.\n") and cli("more", "--resume", script=[say("ok")]).code == 0
+    assert cli("--undo").code == 0
+    before = {"a.txt": b"old\n", "prod.env": b"TOKEN=plum\n", ".env": b"A=1\n", ".git/HEAD": b"main\n"}
+    before |= {"large": bytes(11_000_005)} if version == 2 else {}
+    assert {name: data for name, (_, data) in tree(work).items() if data} == before
+
+
 def test_a_report_never_replaces_another_kind_of_file(cli, work):
     cli("go", script=[say("Done.")])
     mine = put(work, "index.html", "mine")
@@ -252,6 +282,7 @@ def test_a_report_never_replaces_another_kind_of_file(cli, work):
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+@pytest.mark.slow
 def test_the_report_in_a_browser_shows_all_text_as_text(cli, work, tmp_path):
     trap = "</pre></title><img id=trap src=x>"
     put(work, "a", trap)

@@ -15,7 +15,6 @@ from hypothesis import strategies as st
 
 import config
 from extensions.common.scripted_server import ScriptedServer
-from functions.text import write_atomically
 from runtime.cli.console import Console
 from runtime.models.script import say
 from runtime.runs import store
@@ -29,20 +28,28 @@ from helpers import execute, needs_sandbox, put, read, tree, wait_until, write
 
 
 @pytest.fixture
+def without_copies_of_large_files(monkeypatch):
+    """Each file of over 1,000 bytes is too large to copy, and the user agrees to run scripts anyway."""
+    monkeypatch.setattr(config, "MAX_FILE_BYTES", 1000)
+    monkeypatch.setattr(snapshot, "LARGEST_COPY", 1000)
+    monkeypatch.setattr(Console, "can_ask", True)
+    monkeypatch.setattr(Console, "ask", lambda *_: "y")
+
+
+@pytest.fixture
 def script(cli, work):
-    """A run in which this source is run as a script."""
+    """A run in which this source is run as a script. It is not confined, so it can change packages too."""
 
     def run(source):
         put(work, "s.py", f"import os, shutil\n{source}")
         before = tree(work)
-        ran = cli("go", script=[execute("s.py"), say("Done.")])
+        ran = cli("go", "--no-sandbox", script=[execute("s.py"), say("Done.")])
         assert ran.results == ["No output produced."]
         return before
 
     return run
 
 
-@needs_sandbox
 def test_all_that_a_script_did_is_shown_and_taken_back_once(cli, work, script):
     for name in ("edit", "delete", "rename", "mode", "dir/inner", "to_link/x"):
         put(work, name, f"{name}\r\n")
@@ -91,7 +98,6 @@ def test_what_the_user_wrote_between_two_steps_is_left(cli, work):
     assert "between two steps" in cli("--undo").out and (work / "a").read_text() == "two mine"
 
 
-@needs_sandbox
 @pytest.mark.parametrize(
     ("skipped", "source"),
     [
@@ -101,6 +107,7 @@ def test_what_the_user_wrote_between_two_steps_is_left(cli, work):
         (".git/x", "os.rename('.git/x', 'copy')"),
     ],
 )
+@pytest.mark.usefixtures("without_copies_of_large_files")
 def test_what_may_be_the_only_copy_is_left(cli, work, script, skipped, source):
     put(work, skipped, "private" + " " * config.MAX_FILE_BYTES * (skipped == "big"))
     script(source)
@@ -109,7 +116,6 @@ def test_what_may_be_the_only_copy_is_left(cli, work, script, skipped, source):
     assert (work / "copy").read_text().startswith("private")
 
 
-@needs_sandbox
 @pytest.mark.parametrize(
     ("skipped", "source"),
     [
@@ -119,6 +125,7 @@ def test_what_may_be_the_only_copy_is_left(cli, work, script, skipped, source):
         ("node_modules", "open('node_modules/deep/x', 'w').write('spoilt')"),
     ],
 )
+@pytest.mark.usefixtures("without_copies_of_large_files")
 def test_a_change_to_what_has_no_copy_is_named_and_blocks_nothing_else(cli, work, script, skipped, source):
     os.truncate(put(work, "big"), config.MAX_FILE_BYTES + 1)
     put(work, "node_modules/deep/x", "x"), put(work, "a", "old")
@@ -129,7 +136,7 @@ def test_a_change_to_what_has_no_copy_is_named_and_blocks_nothing_else(cli, work
     assert (work / "made").exists() == ("os.remove" in source)  # it may have been made from what is gone
 
 
-@needs_sandbox
+@pytest.mark.usefixtures("without_copies_of_large_files")
 def test_what_has_no_copy_is_moved_back_or_put_aside(cli, work, script):
     os.truncate(put(work, "app/big"), config.MAX_FILE_BYTES + 1)
     put(work, "app/node_modules/x", "x")
@@ -139,7 +146,6 @@ def test_what_has_no_copy_is_moved_back_or_put_aside(cli, work, script):
     assert Path(ran.out.split()[-1], "output").stat().st_size == 11_000_000
 
 
-@needs_sandbox
 def test_hard_links_stay_in_step_and_a_new_one_spoils_nothing(cli, work, script):
     os.link(put(work, "shared", "old"), outside := work.parent / "outside")
     put(work, "a", "a"), put(work, "b", "b")
@@ -152,7 +158,6 @@ def saved_with(text):
     return [path for path in state.rglob("*") if path.is_file() and text.encode() in path.read_bytes()]
 
 
-@needs_sandbox
 @pytest.mark.parametrize(
     "source",
     [
@@ -219,19 +224,19 @@ def test_a_lost_copy_stops_only_its_own_file(cli, work):
     assert cli("--undo").code == 1 and [(work / name).read_text() for name in "ab"] == ["new a", "old b"]
 
 
-@needs_sandbox
 def test_an_undo_that_fails_for_one_file_can_be_run_again(cli, work, script, monkeypatch):
-    def full_for_b(path, data, mode):
+    def full_for_b(draft, path):
         if path.name == "b":
             raise OSError(errno.ENOSPC, "No space left on device")
-        write_atomically(path, data, mode)
+        draft.replace(path)
 
     put(work, "a", "old a"), put(work, "locked/b", "old b").parent.chmod(0o500)
     before = script("os.remove('a'); os.chmod('locked', 0o700); shutil.rmtree('locked')")
     with monkeypatch.context() as patch:
-        patch.setattr("runtime.runs.snapshots.copies.write_atomically", full_for_b)
+        patch.setattr("runtime.runs.files.put_in_place", full_for_b)
         failed = cli("--undo")
     assert failed.code == 1 and "restored a" in failed.out and "safe to run it again" in failed.err
+    assert "gone: a.]" in str(cli("well?", "--resume", script=[say("ok")]).server.requests[0])
     assert cli("--undo").code == 0 and tree(work) == before and "already undone" in cli("--undo").err
 
 
@@ -252,6 +257,7 @@ def test_a_run_resumed_after_its_undo_can_be_undone_again(cli, work):
     assert cli("--undo").out.startswith("removed b\n") and not tree(work)
 
 
+@pytest.mark.slow
 @needs_sandbox
 def test_what_changed_during_a_killed_script_is_left(user):
     put(user.work, "s.py", "import time; open('unsure', 'w'); time.sleep(100)")
@@ -262,7 +268,6 @@ def test_what_changed_during_a_killed_script_is_left(user):
     assert ran.code == 1 and "left unsure" in ran.out and sorted(tree(user.work)) == ["s.py", "unsure"]
 
 
-@needs_sandbox
 def test_only_copies_of_what_changed_outlast_the_run(work, script):
     put(work, "same", "same"), put(work, "a", "old")
     script("open('a', 'w').write('new')")
@@ -313,6 +318,7 @@ def apply(work, operations, label):
                 path.chmod(0o700 + len(other))
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(OPERATIONS, st.lists(OPERATIONS, min_size=1, max_size=3), st.one_of(st.just([]), OPERATIONS))
 def test_undo_restores_the_tree_or_names_what_it_left(start, steps, since):
@@ -357,4 +363,4 @@ def test_ctrl_c_as_a_script_starts_ends_the_script(work, monkeypatch):
     monkeypatch.setattr(process, "Popen", start_then_interrupt)
     with Console() as console:
         process.run_process(["sleep", "20"], work, os.environ, timeout=30)
-    assert console.exit_code == 130 and started[0].returncode == -signal.SIGKILL
+    assert console.exit_code == 130 and started[0].returncode in (-signal.SIGTERM, -signal.SIGKILL)

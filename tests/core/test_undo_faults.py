@@ -9,7 +9,6 @@ import json
 import os
 import random
 import re
-import resource
 import shutil
 import signal
 import sys
@@ -22,6 +21,7 @@ from google.genai import types
 import config
 import main
 from call_function import call_function, make_tools
+from runtime.cli.changes import undo_last_prompt
 from runtime.cli.console import Console
 from runtime.outcome import Outcome
 from runtime.runs import store
@@ -32,9 +32,11 @@ from runtime.turn import Turn
 
 from helpers import ROOT, put, tree
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+resource = pytest.importorskip("resource", reason="another platform's test: it forks")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")]
 
 SECRET = "PASSWORD=plum-4417\n"
+DATABASE = "SQLite format 3\0"
 OBJECT = f".git/objects/ab/{'c' * 38}"
 NEEDS_SPACE = {"os.mkdir", "os.link", "os.symlink"}
 CHANGES_THE_DISK = NEEDS_SPACE | {"os.rename", "os.remove", "os.rmdir", "os.chmod", "os.utime"}
@@ -46,7 +48,8 @@ def make_project(work):
     work.mkdir()
     for name in ("edited", "folder/inner", "linked", OBJECT, ".git/HEAD"):
         put(work, name, f"the first version of {name}\n")
-    put(work, ".env", SECRET), put(work, "large", "x" * 200)
+    put(work, ".env", SECRET), put(work, "large", "x" * 200), put(work, "data", "d" * 300)
+    put(work, "app.db", DATABASE + "old"), put(work, "app.db-shm", "old")
     os.link(work / "linked", work / "linked too")
 
 
@@ -55,6 +58,8 @@ def script(work):
     shutil.rmtree(work / "folder"), (work / "folder").symlink_to("edited")
     (work / "large").rename(work / "moved"), (work / ".env").unlink()
     (work / OBJECT).unlink(), put(work, ".git/HEAD", "another branch")
+    put(work, "data", "D" * 300), (work / "app.db-shm").unlink()
+    put(work, "app.db", DATABASE + "new"), put(work, "app.db-wal", "new")
     return "done"
 
 
@@ -70,8 +75,19 @@ def run(work):
     with Console(), Run(Setup(model=None, model_name="none", folder=work)) as saved:
         turn = Turn(tools, saved.guards(), emit=saved.emit)
         for call in calls:
+            if call.name != "write_file" or call is calls[0]:
+                saved.open_prompt("next")
             call_function(call, turn=turn)
         saved.finish(Outcome("answered"))
+
+
+def undo_in_a_chat(work):
+    with Console() as console, Run(Setup(None, "none", work, resumed=latest(work))) as resumed:
+        undo_last_prompt(resumed, console)
+
+
+def latest(work):
+    return store.find_run(store.runs_folder(), None, work)
 
 
 def undo(work):
@@ -184,6 +200,10 @@ def test_a_fault_at_any_point_of_a_run_loses_nothing(attempts, capsys, kind):
     assert tried > 40
 
 
+def database(work):
+    return {path.name: path.read_text() for path in work.glob("app.db*")}
+
+
 def assert_named_and_copied(before, now, said):
     originals = {}
     for place in re.findall(r"What was left is in (\S+)", said):
@@ -192,8 +212,7 @@ def assert_named_and_copied(before, now, said):
         if before.get(path) != now.get(path):
             assert f"left {'.git' if path.startswith('.git/') else path}: " in said
             if content := before.get(path, ("", False))[1]:
-                places = (originals.get(path), now.get("moved") if path == "large" else None)
-                assert content in [found[1] for found in places if found], (path, said)
+                assert originals[path][1] == content, (path, said)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -201,15 +220,34 @@ def test_an_undo_that_meets_a_fault_at_any_point_can_be_run_again(attempts, caps
     tried = 0
     for fault, work in attempts(kind):
         before, old_repository = tree(work), tree(work / ".git")
+        old_database = database(work)
         run(work)
-        new_repository = tree(work / ".git")
+        new_repository, new_database = tree(work / ".git"), database(work)
         if not strikes(fault, undo, work):
             break
         tried += 1
         is_between_two_renames = kind == "kill" and not (work / ".git").exists()
         assert tree(work / ".git") in (old_repository, new_repository) or is_between_two_renames
+        is_between_two_renames = kind == "kill" and any(work.glob(".agent-smith-*"))
+        assert database(work) in (old_database, new_database) or is_between_two_renames
         assert undo(work) == 0 and tree(work) == before, (work, capsys.readouterr())
         assert (work / "linked").samefile(work / "linked too")
         kept = {path.read_bytes() for path in store.runs_folder().parents[1].glob("undone/*/*/edited")}
         assert b"changed by the script" in kept
+    assert tried > 40
+
+
+@pytest.mark.parametrize("kind", ["interrupt", "full disk"])
+def test_after_a_fault_in_the_undo_of_a_prompt_the_run_can_still_be_undone(attempts, capsys, kind):
+    tried = 0
+    for fault, work in attempts(kind):
+        before = tree(work)
+        run(work)
+        if not strikes(fault, undo_in_a_chat, work):
+            break
+        tried += 1
+        assert (work / "new/file").exists()
+        undo_in_a_chat(work)
+        assert (work / "edited").read_text() == "the 2nd version of edited\n" and (work / ".env").exists()
+        assert undo(work) == 0 and tree(work) == before, (work, capsys.readouterr())
     assert tried > 40

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from runtime.runs.journal import Journal
+from runtime.runs.review import diffs
 from runtime.runs.undo import Undo
 
 from helpers import put, tree
@@ -112,3 +113,18 @@ def test_a_damaged_object_leaves_the_whole_repository_as_it_is(journal, work):
     before = tree(work)
     undone = undo(journal)
     assert "damaged" in undone.left[".git"] and not undone.is_finished and tree(work) == before
+
+
+@pytest.mark.parametrize(
+    ("commands", "line"),
+    [
+        ("mkdir -p .git/hooks; echo ruff > .git/hooks/pre-commit", ".git/hooks/pre-commit: new hook"),
+        ("git config core.hooksPath plum", "These differ: core.hooksPath\n"),
+        ("git config url.https://plum@example.com/.insteadOf plum:", "These differ: url.insteadOf\n"),
+        ("git init -q pkg; git -C pkg config core.fsmonitor plum", "core.fsmonitor"),
+    ],
+)
+def test_the_diff_names_what_git_will_run_and_shows_no_value(journal, commands, line):
+    run(journal, commands)
+    shown = "".join(file.text for file in diffs(journal.changes(), journal.copies))
+    assert line in shown and "plum" not in shown and ".sample" not in shown

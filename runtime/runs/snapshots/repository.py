@@ -10,11 +10,24 @@ import struct
 
 OBJECT = re.compile(r"objects/.*[0-9a-f]{38}")  # named after its content, so it never changes
 TEMPORARY = (".lock", ".ipc")  # a git that is running owns these
+HOOK = re.compile(r"(modules/.+/)?hooks(/.*(?<!\.sample))?")
+SETTINGS = re.compile(r"((modules|worktrees)/.+/)?config(\.worktree)?")
 STATUS_BYTES = 40  # each entry of the index starts with its file's times, inode, mode, owner and size
 
 
 def is_in_repository(name: str) -> bool:
     return name.startswith(".git/") or "/.git/" in name
+
+
+def settings(config: bytes) -> set[tuple[str, str, str]]:
+    """Each setting's name, such as core.hooksPath, its subsection and its value. Only names are no secret."""
+    found, section, subsection = set(), "", ""
+    text = config.decode(errors="replace").replace("\\\n", "")
+    for header, rest, name, value in re.findall(r"(?m)^\s*(?:\[([\w.-]+)([^]]*)\][ \t]*)?([\w-]*)(.*)", text):
+        section, subsection = (header, rest) if header else (section, subsection)
+        if name:
+            found.add((f"{section}.{name}", subsection, value))
+    return found
 
 
 def staged_files(index: bytes) -> bytes:

@@ -2,18 +2,24 @@
 
 import json
 import os
+import shutil
 import stat
 import time
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import config
 from functions.secret_files import has_private_key, has_secret_name
 from functions.text import digest
-from runtime.runs.snapshots.copies import Copies, Entry, Tree, content_of
+from runtime.events import ignore
+from runtime.runs.snapshots.copies import Copies, Entry, Tree, content_of, digest_of_file
 from runtime.runs.snapshots.repository import OBJECT, TEMPORARY, is_in_repository
-from sandbox.folders import CACHES, is_vendored, walk
+from runtime.runs.system import CHANGE_TIME
+from sandbox.folders import CACHES, is_link, is_vendored, walk
 
+LARGEST_COPY = 5_000_000_000  # bytes
+SLOW_COPY = 500_000_000  # from this size on, we tell the user what they are waiting for
 UNREACHABLE = (FileNotFoundError, NotADirectoryError, PermissionError)
 
 
@@ -22,6 +28,7 @@ class Snapshots:
         self.folder, self.copies = folder, Copies(copies)
         self.known: dict[str, tuple[tuple[int, ...], Entry]] = {}  # so an unchanged file is not read again
         self.inodes: dict[str, int] = {}  # of the files that have several hard links
+        self.notify: Callable[[str], None] = ignore
 
     def read(self, entry: Entry) -> bytes:
         return self.copies.read(entry)
@@ -32,9 +39,10 @@ class Snapshots:
         if names is not None:
             return {name: entry for name in names if (entry := self.describe(name, keep=keep))}
         tree: Tree = {}
-        for name, item in walk(self.folder):
-            if item.name not in CACHES and (entry := self.describe(name, keep=keep, find_packages=True)):
-                tree[name] = entry
+        with self.copies.packing() if keep else nullcontext():
+            for name, item in walk(self.folder):
+                if item.name not in CACHES and (entry := self.describe(name, keep=keep, find_packages=True)):
+                    tree[name] = entry
         return tree
 
     def describe(self, name: str, *, keep: bool = False, find_packages: bool = False) -> Entry | None:
@@ -44,7 +52,7 @@ class Snapshots:
         except UNREACHABLE:
             return None
         mode = stat.S_IMODE(status.st_mode)
-        if stat.S_ISLNK(status.st_mode):
+        if is_link(status):
             return Entry("link", content=os.readlink(path))
         if not stat.S_ISDIR(status.st_mode):
             return self._describe_file(name, status, keep)
@@ -54,24 +62,59 @@ class Snapshots:
             return Entry("packages", mode, _sizes_and_times(path))
         return Entry("folder", mode)
 
+    def recognise(self, name: str, now: Entry | None, *recorded: Entry) -> Entry | None:
+        """Another release, or another limit, may have recorded the very same file as another kind."""
+        for entry in recorded:
+            if now and now.is_file and entry.is_file and now.kind != entry.kind and now.mode == entry.mode:
+                with suppress(*UNREACHABLE):
+                    if entry.content in (now.content, _size_and_time(os.lstat(self.folder / name))):
+                        return entry
+        return now
+
     def _describe_file(self, name: str, status: os.stat_result, keep: bool) -> Entry:
         if status.st_nlink > 1:
             self.inodes[name] = status.st_ino
-        stamp = (status.st_ino, status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        stamp = (status.st_ino, status.st_mode, status.st_size, status.st_mtime_ns, changed_at(status))
         known = self.known.get(name)
         if known and known[0] == stamp and not (keep and self.copies.lacks(known[1])):
             return known[1]
         is_settled = _has_settled(status)
-        kind, mode = _kind_of_file(name, status), stat.S_IMODE(status.st_mode)
-        entry = Entry("skipped", mode, f"{status.st_size}:{status.st_mtime_ns}")
-        if kind != "skipped" and (data := _read(f"{self.folder}/{name}")) is not None:
-            kind = "secret" if kind == "file" and has_private_key(data) else kind
-            entry = Entry(kind, mode, content_of(kind, data))
-            if keep:
-                self.copies.save(entry, data)
+        entry = Entry("skipped", stat.S_IMODE(status.st_mode), _size_and_time(status))
+        if stat.S_ISREG(status.st_mode):
+            read = self._read_small if status.st_size <= config.MAX_FILE_BYTES else self._read_large
+            try:
+                entry = read(name, entry, keep)
+            except UNREACHABLE as error:
+                if error.filename != f"{self.folder}/{name}":  # the problem is with our copies
+                    raise
         if is_settled:
             self.known[name] = (stamp, entry)
         return entry
+
+    def _read_small(self, name: str, skipped: Entry, keep: bool) -> Entry:
+        with open(f"{self.folder}/{name}", "rb") as file:
+            data = file.read()
+        if is_in_repository(name):
+            kind = "index" if name.endswith("/index") else "file"
+        else:
+            kind = "secret" if has_secret_name(name) or has_private_key(data) else "file"
+        entry = Entry(kind, skipped.mode, content_of(kind, data))
+        if keep:
+            self.copies.save(entry, data)
+        return entry
+
+    def _read_large(self, name: str, skipped: Entry, keep: bool) -> Entry:
+        path, size = f"{self.folder}/{name}", skipped.size
+        if name.endswith("/index") and is_in_repository(name):
+            return self._read_small(name, skipped, keep)
+        if size > LARGEST_COPY or (keep and size > shutil.disk_usage(self.copies.folder).free / 2):
+            return skipped
+        kind = "file" if is_in_repository(name) else "secret" if has_secret_name(name) else "large"
+        if not keep:
+            return Entry(kind, skipped.mode, digest_of_file(path))
+        if size >= SLOW_COPY:
+            self.notify(f"Saving a copy of {name} ({size / 1e9:.1f} GB) for --undo.")
+        return self.copies.save_large(kind, skipped.mode, path)
 
     def _describe_repository(self, top: str, mode: int, keep: bool) -> Entry:
         """One entry stands for all of it, so that undo restores either the whole repository or none of it."""
@@ -103,20 +146,12 @@ class Snapshots:
         return entry
 
 
-def _kind_of_file(name: str, status: os.stat_result) -> str:
-    if not stat.S_ISREG(status.st_mode):
-        return "skipped"
-    if is_in_repository(name):
-        return "index" if name.endswith("/index") else "file"
-    if status.st_size > config.MAX_FILE_BYTES:
-        return "skipped"
-    return "secret" if has_secret_name(name) else "file"
+def changed_at(status: os.stat_result) -> int:
+    return int(getattr(status, CHANGE_TIME))
 
 
-def _read(path: str) -> bytes | None:
-    with suppress(*UNREACHABLE), open(path, "rb") as file:
-        return file.read()
-    return None
+def _size_and_time(status: os.stat_result) -> str:
+    return f"{status.st_size}:{status.st_mtime_ns}"
 
 
 def _sizes_and_times(folder: str) -> str:
@@ -132,5 +167,5 @@ def _sizes_and_times(folder: str) -> str:
 
 def _has_settled(status: os.stat_result) -> bool:
     """A file that changed within this tick of the clock could change again and keep its times."""
-    tick = 20_000_000 if status.st_ctime_ns % 1_000_000_000 else 2_000_000_000
-    return time.time_ns() - status.st_ctime_ns > tick
+    tick = 20_000_000 if changed_at(status) % 1_000_000_000 else 2_000_000_000
+    return time.time_ns() - changed_at(status) > tick

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from runtime.runs.snapshots.copies import Entry, Tree
-from runtime.runs.snapshots.snapshot import Snapshots
+from runtime.runs.snapshots.databases import related_names
+from runtime.runs.snapshots.snapshot import Snapshots, changed_at
 from sandbox.folders import walk
 
 # Reasons to doubt that undoing a change is safe.
@@ -24,7 +25,7 @@ class Change:
     after: Entry | None
     by_script: bool = False
     doubt: str = ""
-    secret: bool = False  # it is a .env or a copy of one, so its text is never shown
+    secret: bool = False  # it is a secret file or a copy of one, so its text is never shown
     inode: int = 0  # before the change, if the file had several hard links
 
     @property
@@ -45,8 +46,9 @@ class Change:
 
     @property
     def shown_after(self) -> Entry | None:
-        """The new version, if it is one whose text --diff shows."""
-        return self.after if self.after and self.after.kind == "file" and not self.secret else None
+        """The new version, if --diff needs a copy of it."""
+        is_shown = self.after and self.after.kind in ("file", "repository") and not self.secret
+        return self.after if is_shown else None
 
     def then(self, later: "Change") -> "Change":
         """Combine this change and a later one to the same path."""
@@ -92,12 +94,18 @@ class Step:
             for name in before.keys() & after.keys():
                 if before[name].is_skipped and after[name].kind in ("repository", "secret", "packages"):
                     after[name] = before[name]
-        paths = {path for path, _ in before.items() ^ after.items()}
+        paths = {path for path in before.keys() | after.keys() if before.get(path) != after.get(path)}
+        for path in paths & before.keys():
+            if snapshots.recognise(path, after.get(path), before[path]) == before[path]:
+                after[path] = before[path]
+                paths.remove(path)
+        # Undo must also know how the other files of a database were, even if they have not changed.
+        paths |= {name for path in paths for name in related_names(path) if name in before}
         contents = {entry.content for entry in before.values()} if paths else set()
         by_script, changes = self.names is None, []
         for path in sorted(paths):
             new = after.get(path)
-            is_new_file = new and new.kind in ("file", "secret", "skipped") and new.content not in contents
+            is_new_file = new and new.is_file and new.content not in contents
             doubt = MOVED_IN if by_script and is_new_file and self._is_older(snapshots.folder / path) else ""
             doubt, inode = CHECKED if self.by_check else doubt, self.inodes.get(path, 0)
             changes.append(Change(path, before.get(path), new, by_script, doubt, inode=inode))
@@ -122,4 +130,4 @@ class Step:
 def _last_changed(path: Path, entry: Entry) -> int:
     # Git changes a file by renaming a new one over it, and that changes the folder's time.
     places = [item.path for _, item in walk(path) if item.is_dir()] if entry.kind == "repository" else []
-    return max(os.lstat(place).st_ctime_ns for place in (str(path), *places))
+    return max(changed_at(os.lstat(place)) for place in (str(path), *places))
