@@ -14,15 +14,17 @@ from typing import Any
 from extensions.api_agent.answering import prompts
 from extensions.api_agent.answering.session import Session
 from extensions.api_agent.answering.tools import make_tools
-from extensions.api_agent.apis.schema_cache import Api, Schemas
+from extensions.api_agent.apis.schema_cache import Schemas
 from extensions.api_agent.network.client import Client, Connections
 from extensions.api_agent.network.target import Target
 from extensions.api_agent.options import Options
+from extensions.api_agent.recipes.constants import unchecked_constants
 from extensions.api_agent.recipes.extraction import Extraction
 from extensions.api_agent.recipes.store import AS_CSV, Recipe, RecipeStore
+from extensions.api_agent.recipes.templates import render
 from extensions.api_agent.sql import views
 from extensions.api_agent.sql.database import Processes
-from extensions.api_agent.sql.tables import Layout, Tables
+from extensions.api_agent.sql.tables import Layout, Tables, parse_exactly
 from extensions.api_agent.tracing import Tracing, TurnSpans
 from functions.errors import ToolError
 from main import run_agent
@@ -57,14 +59,14 @@ class Service:
         self._processes.close()
         self._tracing.close()
 
-    def open(self, target: Target, cancel: threading.Event) -> Api:
-        return self.schemas.open(Client(target, self.options, self._connections, cancel))
-
     @contextmanager
     def session(self, target: Target, cancel: threading.Event) -> Iterator[Session]:
-        api = self.open(target, cancel)
-        with closing(Tables(self._processes, cancel)) as tables:
-            yield Session(api, tables)
+        client = Client(target, self.options, self._connections, cancel)
+        try:
+            with closing(Tables(self._processes, cancel, client.credentials.hide)) as tables:
+                yield Session(self.schemas.open(client), tables)
+        except ToolError as error:
+            raise ToolError(client.shown(str(error))) from None
 
     def query(
         self, target: Target, question: str, setup: Setup, cancel: threading.Event, listener: events.Emit
@@ -76,7 +78,7 @@ class Service:
             self._tracing.span("invoke_agent", f"{target.prefix}_query") as span,
             self.session(target, cancel) as session,
         ):
-            secrets = (*setup.secrets, self.options.key, *session.api.client.credentials.long)
+            secrets = (*setup.secrets, self.options.key, *session.api.client.credentials.keys)
             question = hide(question, secrets)
             setup = replace(setup, prompt=question, command=COMMAND, secrets=secrets)
             provider = "openai" if setup.base_url else "gcp.gemini"
@@ -98,7 +100,7 @@ class Service:
                         found = views.as_json(session.tables, session.steps[-1].table, session.limit)
                 if outcome.answered and self.options.enable_recipes:
                     extractor = replace(agent, emit=run.emitter("recipe"), guards=run.guards("recipe"))
-                    recipe = Extraction(session, self.recipes).run(extractor, question)
+                    recipe = Extraction(session, self.recipes, question).run(extractor)
                     found |= {"recipe": recipe.name} if recipe else {}
                 run.emit(events.Custom("api_answer", session.report | found))
                 run.finish(outcome)
@@ -114,33 +116,33 @@ class Service:
             self.session(target, cancel) as session,
         ):
             response = session.call_once(request)
+            client, text = session.api.client, response.body.decode()
             answer: Json = {"status": response.status}
             if session.warnings:
-                answer["warnings"] = session.warnings
+                answer["warnings"] = session.report["warnings"]
             if response.headers:
-                answer["headers"] = response.headers
-            text = response.body.decode()
-            if not response.is_json:
+                answer["headers"] = {name: client.shown(value) for name, value in response.headers.items()}
+            if response.is_json and len(text) <= session.limit:
+                with suppress(ValueError, RecursionError):
+                    data = client.credentials.hide(parse_exactly(text))
+                    return answer | {"data": data["data"] if target.kind == "graphql" else data}
+            if not response.is_json or len(text) <= session.limit:
+                text = client.credentials.hide(text)
                 left_out = len(text) - session.limit
                 answer["data"] = text[: session.limit] or None
                 return answer | ({"characters_left_out": left_out} if left_out > 0 else {})
-            if len(text) <= session.limit:
-                with suppress(ValueError, RecursionError):
-                    data = json.loads(text, parse_constant=str)
-                    return answer | {"data": data["data"] if target.kind == "graphql" else data}
-                return answer | {"data": text or None}
             session.tables.add("data", [response.body], Layout())
             answer |= views.as_json(session.tables, "data", session.limit * 7 // 8)
             if rest := session.tables.rest_of("data"):
-                answer["rest"] = next(
-                    iter(views.as_json(session.tables, rest, session.limit // 8)["rows"]), None
-                )
+                rows = views.as_json(session.tables, rest, session.limit // 8)["rows"]
+                answer["rest"] = rows[0] if rows else None
             return answer
 
     def recipes_for(self, target: Target, cancel: threading.Event) -> list[Recipe]:
         if self.options.enable_recipes and self.recipes.has_any(target.owner):
-            with suppress(ToolError):  # if the API is down, the two fixed tools will report that
-                return self.recipes.current(self.open(target, cancel))
+            # If the API is down, the two fixed tools will report that.
+            with suppress(ToolError), self.session(target, cancel) as session:
+                return self.recipes.current(session.api)
         return []
 
     def run_recipe(self, target: Target, name: str, arguments: Json, cancel: threading.Event) -> Json | Csv:
@@ -148,13 +150,16 @@ class Service:
         self._refuse_our_own_key(arguments)
         with self._tracing.span("execute_tool", name), self.session(target, cancel) as session:
             recipe = self.recipes.use(name, session.api)
-            steps = recipe.rendered(check_arguments(recipe.declaration, arguments), session.api)
-            for step in steps:
+            values = recipe.defaults | check_arguments(recipe.declaration, arguments)
+            session.warnings += unchecked_constants(recipe, session.api)
+            for step in recipe.steps:
                 with self._tracing.span("execute_tool", step.tool):
-                    session.perform(step)
+                    for parameter in recipe.first_looked_up_in(step):
+                        values[parameter.name] = parameter.look_up(session, values)
+                    session.perform(render(step, values, session.api))
             if not arguments.get(AS_CSV):
-                return views.as_json(session.tables, steps[-1].table, session.limit) | session.report
-            text, left_out = views.as_csv(session.tables, steps[-1].table)
+                return views.as_json(session.tables, recipe.steps[-1].table, session.limit) | session.report
+            text, left_out = views.as_csv(session.tables, recipe.steps[-1].table)
             if left_out:
                 session.warnings.append(f"{left_out:,} rows were left out, because the CSV is too long.")
             return Csv(text, session.report.get("warnings", []))

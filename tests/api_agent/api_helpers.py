@@ -203,12 +203,16 @@ def answering(*steps):
     return [*(call(tool, **arguments) for tool, arguments in steps), say("Done.")]
 
 
-def proposal(name, *steps, **values):
+def proposal(name, /, *steps, found_by=None, **values):
+    """`found_by` has the SQL of the values that come from an earlier step."""
     kinds = {str: "string", int: "integer", float: "number", bool: "boolean", list: "array"}
     return call(
         "save_recipe",
         name=name,
         description=f"The {name}.",
-        parameters=[{"name": key, "type": kinds[type(v)], "value": v} for key, v in values.items()],
+        parameters=[
+            {"name": key, "type": kinds[type(v)], "value": v, "sql": (found_by or {}).get(key, "")}
+            for key, v in values.items()
+        ],
         steps=[{"tool": tool, "arguments": arguments} for tool, arguments in steps],
     )

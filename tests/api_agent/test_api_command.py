@@ -14,6 +14,8 @@ from extensions.common.scripted_server import ScriptedServer
 
 from helpers import wait_until
 
+pytestmark = pytest.mark.slow
+
 COMMAND = ("-m", "extensions.api_agent")
 STEPS = [get("/pets", "pets"), sql("SELECT count(*) AS n FROM pets")]
 

@@ -2,7 +2,9 @@
 
 import json
 import threading
+import time
 from contextlib import closing
+from email.utils import formatdate
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
@@ -12,6 +14,7 @@ from extensions.api_agent.answering.model_steps import perform_for_model
 from extensions.api_agent.network.target import read_target
 from extensions.api_agent.options import Options
 from extensions.api_agent.service import Service
+from extensions.common.gemini_json import results_in
 from functions.errors import ToolError
 
 
@@ -65,6 +68,10 @@ def link(after):
     return after and f"/orders?p={after}"
 
 
+def kubernetes(after):
+    return {"resourceVersion": "230"} | ({"continue": str(after), "remainingItemCount": 2} if after else {})
+
+
 STYLES = {
     "Link header": ("p", linked, {}),
     "link in the body": ("p", lambda rows, after: {"results": rows, "next": link(after)}, {}),
@@ -74,6 +81,7 @@ STYLES = {
     "cursor": ("cursor", lambda rows, n: {"o": rows, "meta": {"next_cursor": str(n or "")}}, {}),
     "token": ("pageToken", lambda rows, n: {"o": rows} | ({"nextPageToken": str(n)} if n else {}), {}),
     "cursor in a header": ("cursor", lambda rows, n: (200, rows, {"X-Next-Cursor": n} if n else {}), {}),
+    "Kubernetes": ("continue", lambda rows, n: {"items": rows, "metadata": kubernetes(n)}, {}),
     "last id": ("starting_after", lambda rows, n: {"data": rows, "has_more": bool(n)}, {"step": 5}),
     "pages from 0": ("page", lambda rows, _: rows, {}),
     "pages from 1": ("page[number]", lambda rows, _: rows, {"first": 1}),
@@ -149,7 +157,23 @@ def failing(reply):
     [
         ("p", linked, {"count": 50}, 50, ""),
         ("p", linked, {"count": 51}, 50, "limit of 10 pages (API_AGENT_MAX_PAGES)"),
-        ("p", failing((429, {}, {"Retry-After": "7"})), {}, 5, "429 Too Many Requests (Retry-After: 7)"),
+        ("p", failing((429, {}, {"Retry-After": "0"})), {}, 5, "429 Too Many Requests (Retry-After: 0)"),
+        ("p", failing((429, {}, {"Retry-After": "700"})), {}, 5, "a wait of 700 s"),
+        ("p", lambda rows, _: {"items": rows, "scroll_id": "x"}, {}, 5, '"scrollid", which may lead'),
+        ("from", lambda rows, _: {"items": rows, "paging": {"from": "x"}}, {}, 5, '"from", which may lead'),
+        ("p", lambda rows, _: {"items": rows, "count": 12, "next": None}, {}, 5, "reports a total of 12"),
+        ("p", lambda rows, _: {"items": rows, "pageSize": 5}, {}, 5, "last page is full"),
+        ("p", lambda rows, _: {"items": rows, "pageSize": 5}, {"count": 4}, 4, ""),
+        ("p", lambda rows, n: {"items": rows, "count": len(rows), "next": link(n)}, {}, 12, ""),
+        ("p", linked, {"rows": [{"paid": True}] * 12}, 12, ""),
+        ("p", linked, {"rows": [{"id": n} for n in (1, 2, 3, 4, 5, 5, 7)]}, 7, "An id came twice"),
+        (
+            "page",
+            lambda rows, _: rows or [{"id": n} for n in range(6, 11)],
+            {"count": 10},
+            10,
+            "page is full",
+        ),
         ("p", failing({"error": "too fast"}), {}, 5, "too fast"),
         ("p", lambda rows, _: linked(rows, 1), {}, 10, "already fetched"),
         ("p", lambda rows, _: (200, rows, {"X-Total-Count": "12"}), {}, 5, "reports a total of 12"),
@@ -163,6 +187,56 @@ def test_where_paging_stops(session_for, site, parameter, reply, more, count, wa
     offer(site, parameter, reply, **more)
     found, warnings, _ = fetch(session_for(site.headers()))
     assert found == count and warning in warnings and bool(warning) == bool(warnings)
+
+
+@pytest.mark.parametrize(
+    ("schema", "given", "is_full"),
+    [({}, 5, True), ({"default": 5}, None, True), ({"maximum": 5}, 500, True), ({"default": 5}, 6, False)],
+)
+def test_a_full_page_with_no_way_to_the_next_gets_a_warning(session_for, site, schema, given, is_full):
+    operation = {"parameters": [{"name": "limit", "in": "query", "schema": schema}]}
+    site.routes["/openapi.json"] = document({"/orders": {"get": operation}})
+    site.routes["/orders"] = [{"id": n} for n in range(5)]
+    warnings = fetch(session_for(site.headers()), query_params={"limit": given}, all_pages=True)[1]
+    assert ("page is full" in warnings) == is_full
+
+
+@pytest.mark.parametrize("changes", [1, 99])
+@pytest.mark.parametrize(("step", "has_total"), [(1, True), (1, False), (-1, True)])
+def test_a_collection_that_changes_is_fetched_again(session_for, site, changes, step, has_total):
+    orders, left = [{"id": n} for n in range(14, 0, -1)], [changes]
+
+    def reply(rows, after):
+        page = {"results": rows, "next": link(after)} | ({"count": len(orders)} if has_total else {})
+        if after == 1 and left[0]:  # the newest comes first, so each row moves
+            left[0] -= 1
+            orders[:] = [{"id": len(orders) + 1}, *orders] if step > 0 else orders[1:]
+        return page
+
+    offer(site, "p", reply, rows=orders)
+    session = session_for(site.headers())
+    warnings = fetch(session)[1]
+    if changes == 1:
+        assert (session.look_up("SELECT id FROM t"), warnings) == ([row["id"] for row in orders], "")
+    else:
+        assert "may have changed" in warnings
+
+
+@pytest.mark.parametrize("status", [200, 429, 503])
+@pytest.mark.parametrize("as_date", [False, True])
+def test_retry_after_is_waited_for(session_for, site, monkeypatch, status, as_date):
+    waits, first_try = [], iter([True])
+    header = {"Retry-After": formatdate(time.time() + 50, usegmt=True) if as_date else "50"}
+
+    def reply(rows, after):
+        page = {"items": rows, "next": link(after)}
+        return (status, page, header) if after == 2 and next(first_try, False) else page
+
+    offer(site, "p", reply)
+    session = session_for(site.headers())
+    monkeypatch.setattr(session.api.client.cancel, "wait", waits.append)
+    assert fetch(session)[:2] == (12, "")
+    assert [30 < wait <= 50 for wait in waits if wait] == [True]
 
 
 def test_a_link_cannot_lead_to_another_host_or_show_a_credential(session_for, site, new_site):
@@ -179,7 +253,11 @@ def test_a_link_cannot_lead_to_another_host_or_show_a_credential(session_for, si
 
 
 SDL = """
-type Query { shop: Shop, list(limit: Int, offset: Int): [Order] }
+type Query {
+  shop: Shop, list(limit: Int, offset: Int): [Order], some(limit: Int = 5): [Order]
+  paged(pagination: Part): [Order]
+}
+input Part { offset: Int! = 0, limit: Int }
 type Shop { orders(first: Int, after: String, last: Int, before: String): Orders }
 type Orders { nodes: [Order], pageInfo: PageInfo }
 type Order { id: Int, related(first: Int, after: String): Orders }
@@ -195,6 +273,14 @@ def connection(_, first=5, after="0", last=None, before="12"):
     return {"nodes": [{"id": n, "related": connection} for n in range(start, end)], "pageInfo": info}
 
 
+def listed(_, limit=5, offset=0):
+    return [{"id": n} for n in range(12)][offset : offset + limit]
+
+
+ROOT = {"shop": {"orders": connection}, "list": listed, "some": listed}
+ROOT["paged"] = lambda _, pagination=None: listed(_, **pagination or {})
+
+
 @pytest.mark.parametrize(
     ("query", "count", "warning"),
     [
@@ -206,24 +292,44 @@ def connection(_, first=5, after="0", last=None, before="12"):
             "",
         ),
         ("{ list(limit: 5) { id } }", 12, ""),
+        ("{ paged(pagination: {limit: 5}) { id } }", 12, ""),
+        ("{ paged { id } }", 12, ""),
+        ("query($n: Int = 5) { paged(pagination: {limit: $n, offset: 0}) { id } }", 12, ""),
+        ("query($p: Part = {limit: 5}) { paged(pagination: $p) { id } }", 12, ""),
         ("{ shop { orders { nodes { related { nodes { id } } } } } }", 12, '"related" has more pages'),
         ("{ shop { a: orders { nodes { id } } b: orders { nodes { id } } } }", 1, '"b" has more pages'),
     ],
 )
 def test_graphql(session_for, site, query, count, warning):
-    def listed(_, limit, offset=0):
-        return [{"id": n} for n in range(12)][offset : offset + limit]
-
-    session = session_for(site.offer_graphql(SDL, {"shop": {"orders": connection}, "list": listed}))
+    session = session_for(site.offer_graphql(SDL, ROOT))
     found, warnings, told = fetch(session, "graphql_query", query=query, all_pages=True)
     assert found == count and warning in warnings and bool(warning) == bool(warnings)
     assert "agentSmith" not in told
     assert "has more pages" in fetch(session, "graphql_query", query=query, all_pages=False)[1]
 
 
+@pytest.mark.parametrize(
+    ("query", "warning"),
+    [("{ some { id } }", "page is full"), ("{ a: list { id } b: paged { id } }", '"paged" may have more')],
+)
+def test_graphql_lists_that_cannot_be_followed(session_for, site, query, warning):
+    assert warning in fetch(session_for(site.offer_graphql(SDL, ROOT)), "graphql_query", query=query)[1]
+
+
+def test_a_graphql_page_keeps_its_decimals(session_for, site):
+    session = session_for(site.offer_graphql(SDL, ROOT))
+    info = b'"agentSmithPageInfo": {"more": false, "cursor": "a}\\""}'
+    site.routes["/graphql"] = (
+        b'{"data": {"shop": {"orders": {%b, "nodes": [{"id": 0.1234567890123456789}]}}}}' % info
+    )
+    told = fetch(session, "graphql_query", query="{ shop { orders { nodes { id } } } }")[2]
+    assert "0.1234567890123456789" in told and "agentSmith" not in told
+
+
 COUNT = sql("SELECT count(*) AS n FROM orders")
 
 
+@pytest.mark.slow
 def test_a_recipe_is_still_right_after_the_data_has_grown(serve, site):
     steps = [get("/orders", "orders"), COUNT]
     server = serve(*answering(*steps), proposal("count", *steps))
@@ -234,6 +340,7 @@ def test_a_recipe_is_still_right_after_the_data_has_grown(serve, site):
     assert (answer["rows"], answer["calls"][0]["pages"], answer.get("warnings")) == ([{"n": 23}], 5, None)
 
 
+@pytest.mark.slow
 def test_a_version_one_recipe_says_when_it_stops_before_the_end(serve, site, tmp_path):
     steps = [*(get("/orders", "orders", query_params={"page": n}, append=True) for n in (1, 2)), COUNT]
     server = serve(*answering(*steps), proposal("count", *steps))
@@ -251,14 +358,14 @@ def test_a_version_one_recipe_says_when_it_stops_before_the_end(serve, site, tmp
     assert "has more" in server.call(site.headers(), "r_count", return_directly=True).content[1].text
 
 
+@pytest.mark.slow
 def test_the_model_and_a_direct_call_see_useful_headers(serve, site):
     site.routes["/jobs"] = (202, b"", {"Location": "jobs/71", "Set-Cookie": "a=b"})
     headers = site.headers(Allow_Unsafe_Paths=["/jobs"])
-    server = serve(
-        *answering(get("/jobs", "made", method="POST"), get(f"{site.url}/jobs/71", "job")), NO_RECIPE
-    )
+    steps = [get("/jobs", "made", method="POST"), get(f"{site.url}/jobs/71", "job")]
+    server = serve(*answering(*steps), proposal("job", *steps), NO_RECIPE)
     assert "recipe" not in server.ask(headers)
     assert server.results[0].startswith(f"Headers: location: {site.url}/jobs/71\n")
-    assert len(server.model.requests) == 3  # no recipe was asked for, because it would keep this job's id
+    assert "keeps 71" in results_in(server.model.requests[-1])[0]
     answer = server.ok(headers, "api_execute", method="POST", path="/jobs")
     assert answer["headers"] == {"location": f"{site.url}/jobs/71"}

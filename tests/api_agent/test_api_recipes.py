@@ -12,6 +12,8 @@ from extensions.api_agent.options import Options
 from extensions.common.gemini_json import results_in
 from runtime.models.script import http_error
 
+pytestmark = pytest.mark.slow
+
 PETS = {
     "1": [{"name": "Rex", "kind": "dog"}, {"name": "Tom", "kind": "cat"}],
     "2": [{"name": "Kit", "kind": "cat"}, {"name": "Odd", "kind": "x' OR '1'='1"}],
@@ -110,14 +112,79 @@ def test_the_answer_stands_whatever_becomes_of_the_recipe(serve, site, tmp_path)
         get("/shops/{n}/pets", "pets", path_params={"n": 2}),
         get("/pets", "pets", query_params={"shopId": [2]}),
         get("/pets?shop_id=2", "pets"),
+        get("/pets", "pets", query_params={"shop": 2, "limit": 2}),
+        get("/pets", "pets", query_params={"filter": "shop eq 2"}),
+        sql("SELECT round(1.234, 2) FROM shops WHERE id IN (5, 2) LIMIT 2"),
     ],
 )
 def test_an_id_from_an_earlier_response_is_not_frozen_into_a_recipe(serve, site, second):
     site.routes["/shops"] = [{"id": 2, "town": "Oslo"}]
     steps = [get("/shops", "shops"), second]
-    server = serve(*answering(*steps), *answering(*steps), proposal("p", *steps))
+    server = serve(
+        *answering(*steps), proposal("p", *steps), NO_RECIPE, *answering(*steps), proposal("p", *steps)
+    )
     assert "recipe" not in server.ask(site.headers(), "Which pets are in Oslo?")
+    assert "Step 2 keeps 2," in results_in(server.model.requests[-1])[0]
     assert server.ask(site.headers(), "Which pets are in shop 2?")["recipe"] == "r_p"
+
+
+PEOPLE = {"Alice": [7], "Bob": [8], "Kim": [5, 6], "Zed": []}
+ORDERS = [{"customer": 7 + (n > 1), "status": "paid" if n else "open"} for n in range(7)]
+BY_NAME = {"name": {"$param": "name"}}
+FOUND = {"customer": "SELECT id FROM customers"}
+
+
+def order_steps(customers, customer, in_sql):
+    return [
+        get("/customers", "customers", query_params=customers),
+        get("/orders", "orders", query_params={"customer": customer, "limit": 7}),
+        sql(f"SELECT count(*) AS n FROM orders WHERE customer = {in_sql} AND status <> 'lost' LIMIT 7"),
+    ]
+
+
+ALICE = answering(*order_steps({"name": "Alice"}, 7, 7))
+ANYONE = order_steps(BY_NAME, {"$param": "customer"}, "{{customer}}")
+
+
+@pytest.fixture
+def shop(site):
+    site.routes["/customers"] = lambda seen: [{"id": n} for n in PEOPLE[seen.path.partition("=")[2]]]
+    site.routes["/orders"] = lambda seen: [
+        row for row in ORDERS if f"customer={row['customer']}" in seen.path
+    ]
+    return site
+
+
+def test_a_step_uses_an_earlier_steps_result(serve, shop):
+    server = serve(*ALICE, proposal("count", *ANYONE, found_by=FOUND, name="Alice", customer=7))
+    headers = shop.headers()
+    assert server.ask(headers, "How many orders has Alice?")["rows"] == [{"n": 2}]
+    assert list(server.tools(headers)["r_count"].input_schema["properties"]) == ["name", "return_directly"]
+    assert server.ok(headers, "r_count", name="Bob")["rows"] == [{"n": 5}]
+    assert "found 2 values for customer" in server.refusal(headers, "r_count", name="Kim")
+    assert "found 0 values for customer" in server.refusal(headers, "r_count", name="Zed")
+
+
+@pytest.mark.parametrize(
+    ("steps", "more", "message"),
+    [
+        (order_steps(BY_NAME, 7, 7), {}, "Step 2 keeps 7"),
+        (ANYONE, {"customer": 7}, "Step 2 keeps 7"),
+        (
+            order_steps(BY_NAME, {"$param": "customer"}, 7),
+            {"customer": 7, "found_by": FOUND},
+            "Step 3 keeps 7",
+        ),
+        (ANYONE, {"customer": 7, "found_by": {"customer": "FROM customers WHERE id = 7"}}, "Step 2 keeps 7"),
+        (ANYONE, {"customer": 7, "found_by": {"customer": "SELECT 7"}}, "Step 2 keeps 7"),
+        (ANYONE, {"customer": 7, "found_by": {"customer": "SELECT id + 1 FROM customers"}}, "original value"),
+        (ANYONE, {"customer": 7, "found_by": {"customer": "SELECT customer FROM orders"}}, "does not exist"),
+    ],
+)
+def test_a_recipe_that_would_keep_alices_id_is_not_saved(serve, shop, steps, more, message):
+    server = serve(*ALICE, proposal("count", *steps, name="Alice", **more), NO_RECIPE)
+    assert "recipe" not in server.ask(shop.headers(), "How many orders has Alice?")
+    assert message in results_in(server.model.requests[-1])[0]
 
 
 def test_other_credentials_neither_see_nor_run_it(serve, site):
@@ -196,10 +263,10 @@ def test_graphql_values_cannot_add_syntax(serve, site):
     assert len(site.seen) == 3
 
 
-def stored(tmp_path, site, name, **changes):
+def stored(tmp_path, site, name, sample=1, **changes):
     folder = tmp_path / "recipes" / read_target(site.headers(), Options()).owner
     folder.mkdir(parents=True, exist_ok=True)
-    record = json.loads((Path(__file__).parent / "fixtures/recipe_v1.json").read_text())
+    record = json.loads((Path(__file__).parent / f"fixtures/recipe_v{sample}.json").read_text())
     (folder / f"{name}.json").write_text(json.dumps(record | changes))
     return folder / f"{name}.json"
 
@@ -216,8 +283,27 @@ def test_version_one_still_runs(serve, site, tmp_path):
     assert read_target(headers, Options()).owner == "536d6f01ff270ece8911eeaebcff5fd2"
 
 
+def test_version_two_runs_and_says_which_constant_it_may_have_kept(serve, shop, tmp_path):
+    stored(tmp_path, shop, "r_count", sample=2)
+    answer = serve().ok(shop.headers(), "r_count", name="Bob")
+    assert answer["rows"] == [{"n": 2}] and "always uses 7" in answer["warnings"][0]
+
+
+def test_version_three_runs(serve, shop, tmp_path):
+    stored(tmp_path, shop, "r_count", sample=3)
+    answer = serve().ok(shop.headers(), "r_count", name="Bob")
+    assert (answer["rows"], answer.get("warnings")) == ([{"n": 5}], None)
+
+
+def test_an_old_recipe_is_checked_when_its_question_is_asked_again(serve, site, tmp_path):
+    file = stored(tmp_path, site, NAME)
+    file.write_text(file.read_text().replace('"layout"', '"paging": {"all_pages": true}, "layout"', 1))
+    assert serve(*LEARNING).ask(site.headers())["recipe"] == NAME
+    assert json.loads(file.read_text())["version"] == 3
+
+
 def test_a_newer_or_damaged_file_is_named_and_left_alone(serve, site, tmp_path):
-    files = [stored(tmp_path, site, NAME, version=3), stored(tmp_path, site, "r_bad", steps=[])]
+    files = [stored(tmp_path, site, NAME, version=4), stored(tmp_path, site, "r_bad", steps=[])]
     before = [file.read_text() for file in files]
     server = serve(*LEARNING, recipe_cache_size=1)
     assert "newer Agent Smith" in server.refusal(site.headers(), NAME)

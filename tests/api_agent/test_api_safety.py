@@ -2,12 +2,17 @@
 
 import base64
 import json
+import shutil
+import ssl
+import subprocess
 
 import httpx2
 import pytest
-from api_agent.api_helpers import NO_RECIPE, Site, answering, document, get, proposal, served
+from api_agent.api_helpers import NO_RECIPE, Site, answering, document, get, proposal, served, sql
 
 from runtime.models.script import call
+
+pytestmark = pytest.mark.slow
 
 TOKEN = "tok/en+of-the-caller-0123456789"
 CREDENTIALS = {"Authorization": f"Bearer {TOKEN}"}
@@ -152,6 +157,54 @@ def test_echoed_credentials_reach_no_model_answer_run_or_recipe(serve, site, tmp
     everything = json.dumps([server.model.requests, answer, direct, files, capfd.readouterr()])
     for secret in ("of-the-caller", "s3cr3t", "hunter2", basic.split()[1], "crumb9", "in-the-address"):
         assert secret not in everything
+
+
+@pytest.mark.parametrize(
+    ("credentials", "word"),
+    [
+        ({"X-Organization": "acme-industries"}, "acme-industries"),
+        ({"Authorization": "Basic " + base64.b64encode(b"admin:admin").decode()}, "admin"),
+    ],
+)
+def test_sql_computes_with_what_a_mask_hides(serve, site, credentials, word):
+    site.routes["/v1/users"] = [{"of": word}, {"of": word}, {"of": "other"}]
+    counts = [sql(f"SELECT count(*) AS n FROM t WHERE t.of = '{text}'") for text in ("[hidden key]", word)]
+    server = serve(*answering(get("/users", "t"), sql("SELECT t.of::INT FROM t"), *counts), NO_RECIPE)
+    assert server.ask(site.headers(credentials), f"How many has {word}?")["rows"] == [{"n": 2}]
+    assert word in json.dumps(server.model.requests[0]["contents"])
+    assert word not in " ".join(server.results)
+    assert "Conversion Error" in server.results[1] and "the data holds the real one" in server.results[2]
+
+
+def test_a_credential_is_masked_before_a_text_is_cut(serve, site):
+    text = ("x" * 1985 + TOKEN).encode()
+    site.routes |= {
+        "/v1/text": (200, text, {"Content-Type": "text/plain"}),
+        "/v1/error": (400, text[35:], {}),
+    }
+    server, headers = serve(max_tool_response_chars=2000), site.headers(CREDENTIALS)
+    assert TOKEN[:6] not in server.ok(headers, "api_execute", path="/text")["data"]
+    assert TOKEN[:6] not in server.refusal(headers, "api_execute", path="/error")
+
+
+def test_a_direct_call_keeps_the_digits_of_a_decimal(server, site):
+    site.routes["/v1/x"] = b"[98765432.123456789, 19.99]"
+    assert server.ok(site.headers(), "api_execute", path="/x")["data"] == ["98765432.123456789", 19.99]
+
+
+def test_a_certificate_on_this_machine_is_trusted_if_ssl_cert_file_names_it(serve, tmp_path, monkeypatch):
+    if not shutil.which("openssl"):
+        pytest.skip("openssl is not installed")
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout key.pem -out cert.pem"
+    command = [*make.split(), "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    tls, site = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), Site()
+    tls.load_cert_chain(tmp_path / "cert.pem", tmp_path / "key.pem")
+    site.socket, site.url = tls.wrap_socket(site.socket, server_side=True), site.url.replace("http", "https")
+    with site:
+        assert "CERTIFICATE_VERIFY_FAILED" in serve().refusal(site.headers(), "api_execute", path="/x")
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert.pem"))
+        assert serve().ok(site.headers(), "api_execute", path="/x")["data"] == {"ok": True}
 
 
 def test_a_short_password_that_is_a_word_leaves_names_alone(server, site):

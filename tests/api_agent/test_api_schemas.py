@@ -23,13 +23,18 @@ from functions.errors import ToolError
 COLOURS, MIX = ["blue", "black"], {"R": 100, "G": 200}
 
 
+def api_of(service, headers):
+    with service.session(read_target(headers, service.options), threading.Event()) as session:
+        return session.api
+
+
 @pytest.fixture
 def open_api(site, stack, tmp_path):
     def opened(content, credentials=None, ttl=0, **headers):
         site.routes["/openapi.json"] = content
         options = Options(schema_ttl=ttl)
         service = stack.enter_context(closing(Service(options, tmp_path, print)))
-        return service.open(read_target(site.headers(credentials, **headers), options), threading.Event())
+        return api_of(service, site.headers(credentials, **headers))
 
     return opened
 
@@ -334,7 +339,7 @@ def test_a_document_that_is_none_says_why(open_api, content, message):
 
 def test_a_schema_is_fetched_once_per_caller_and_parsed_once(site, tmp_path):
     def open_as(service, who):
-        return service.open(read_target(site.headers({"X-Key": who}), service.options), threading.Event())
+        return api_of(service, site.headers({"X-Key": who}))
 
     with closing(Service(Options(), tmp_path, print)) as service:
         assert len({id(open_as(service, who).schema) for who in "aab"}) == 1

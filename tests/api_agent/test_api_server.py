@@ -14,6 +14,8 @@ from runtime.models.script import call, http_error, say
 
 from helpers import wait_until
 
+pytestmark = pytest.mark.slow
+
 BOTH_PROTOCOLS = pytest.mark.parametrize("mode", ["auto", "legacy"])
 
 

@@ -13,6 +13,8 @@ from api_agent.api_helpers import answering, get, installed, proposal, sql, targ
 
 from helpers import wait_until
 
+pytestmark = pytest.mark.slow
+
 KINTO = """\
 [server:main]
 use = egg:waitress#main

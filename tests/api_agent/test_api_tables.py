@@ -62,6 +62,36 @@ def test_large_integers_are_exact_in_arithmetic(tables):
     assert query(tables, "SELECT sum(n) AS n FROM t") == [{"n": 10**30 + 2**53 + 2}]
 
 
+@pytest.mark.parametrize(
+    ("numbers", "total"),
+    [
+        ("0.1 0.2", 0.3),
+        ("19.99 " * 1000, 19990),
+        ("98765432.123456789 0.000000001", "98765432.12345679"),
+        ("98765432.123456789 1", "98765433.123456789"),
+        ("1e-7 2.5E3", 2500.0000001),
+        ("12345678901234567890.12 0.01", "12345678901234567890.13"),
+    ],
+    ids=range(6),
+)
+@pytest.mark.parametrize("around", [b"[%b]", b'{"items": [%b]}\n{"items": []}'])
+def test_decimals_are_exact_in_arithmetic(tables, numbers, total, around):
+    load(tables, around % ",".join(f'{{"o": {{"n": [{n}]}}}}' for n in numbers.split()).encode())
+    assert str(query(tables, "SELECT sum(o.n[1]) AS n FROM t")[0]["n"]).removesuffix(".0") == str(total)
+
+
+def test_decimals_keep_their_digits_in_any_column_and_in_csv(tables):
+    long = "0." + "123456789" * 5
+    load(tables, f'[{{"a": {long}, "b": 98765432.123456789, "c": 0.01}}, {{"b": "x", "c": 0.02}}]'.encode())
+    assert views.as_csv(tables, "t")[0].split()[1] == f"{long},98765432.123456789,0.01"
+    assert query(tables, "SELECT median(c) AS m FROM t") == [{"m": 0.015}]
+
+
+def test_doubles_can_still_be_multiplied(tables):
+    load(tables, [{"x": 1e6 / 3}, {"x": 0.1 + 0.2}])
+    assert query(tables, "SELECT max(x * x * x) AS n FROM t") == [{"n": pytest.approx(1e18 / 27)}]
+
+
 def test_a_field_or_fraction_in_the_last_of_many_rows_is_kept(tables):
     load(tables, [{"n": 1}] * 30_000 + [{"n": 0.5, "late": {"x": 1}}])
     assert query(tables, "SELECT sum(n) AS n, max(late.x) AS x FROM t") == [{"n": 30_000.5, "x": 1}]
@@ -187,6 +217,7 @@ def test_sql_changes_nothing_and_reaches_nothing(tables, tmp_path, site, sql):
 ENDLESS = "SELECT max(hash(range)) FROM range(1000000000000)"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "sql", "limit"),
     [
@@ -204,6 +235,7 @@ def test_limits_stop_sql_and_the_tables_survive(options, sql, limit):
         assert query(tables, "FROM t") == [{"n": 1}]
 
 
+@pytest.mark.slow
 def test_a_cancel_stops_sql_and_a_reused_process_is_empty():
     cancel = threading.Event()
     with closing(Processes(Options(sql_timeout=600))) as processes:
@@ -217,6 +249,7 @@ def test_a_cancel_stops_sql_and_a_reused_process_is_empty():
                 second.query(ENDLESS)
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(st.text("'\"\\;-/*$ \n{}vé\u00a0\u2019%") | st.sampled_from(["' OR 1=1 --", "{{v}}"]), st.integers())
 def test_any_value_stays_a_value_in_sql(tables, text, number):

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-from extensions.api_agent.answering.copied_ids import copied_ids
 from extensions.api_agent.answering.session import Session
 from extensions.api_agent.answering.steps import PAGING_ARGUMENTS, POLL, SQL, Step, without_paging
 from extensions.api_agent.paging.pager import Pager, missing_rows
@@ -11,11 +10,24 @@ from extensions.api_agent.paging.parameters import SIZE, Paging, find
 from extensions.api_agent.sql import views
 from extensions.api_agent.sql.tables import Layout
 from functions.errors import ToolError
+from runtime.settings import MASK
 from runtime.tools import Result
 
 
 def perform_for_model(session: Session, tool: str, /, **arguments: Any) -> Result:
     """This is the function behind each of the model's tools, except search_schema."""
+    if MASK in str(arguments):  # it would match no row, and the count would be 0
+        raise ToolError(
+            f"{MASK} stands for one of the caller's header values, and the data holds the real one. "
+            "Use the value from the question, or group or join by the column."
+        )
+    try:
+        return _perform(session, tool, arguments)
+    except ToolError as error:
+        raise ToolError(session.api.client.shown(str(error))) from None
+
+
+def _perform(session: Session, tool: str, arguments: dict[str, Any]) -> Result:
     step, tables = _make_step(session, tool, session.clean_arguments(arguments)), session.tables
     name, old_sources, old_pagers = step.table, dict(tables.sources), dict(session.pagers)
     old_rows = tables.count(name) if arguments.get("append") and name in old_sources else 0
@@ -23,6 +35,7 @@ def perform_for_model(session: Session, tool: str, /, **arguments: Any) -> Resul
     try:
         session.perform(step)
         notes = session.warnings[old_warnings:] + _notes(name, session.pagers.get(name, []))
+        notes = list(map(session.api.client.shown, notes))
         view = views.for_model(tables, name, max(session.limit - len("".join(notes)), 1000), old_rows)
     except ToolError as error:
         tables.sources, session.pagers = old_sources, old_pagers
@@ -32,14 +45,13 @@ def perform_for_model(session: Session, tool: str, /, **arguments: Any) -> Resul
 
     is_new = False
     if tool != SQL:
-        earlier = [page for source in old_sources.values() for page in source.pages]
-        earlier += [_headers(pager).encode() for pagers in old_pagers.values() for pager in pagers]
-        session.copied_ids |= copied_ids(step.request, session.api, earlier)
         source = tables.sources[name]
         step = replace(step, layout=source.layout)
         is_new = name not in old_sources or old_sources[name].pages != source.pages
     session.steps.append(step)
-    return Result("\n".join([*notes, view]), changed=is_new)
+    session.sources.append(old_sources)
+    session.shown.append("\n".join([*notes, view]))
+    return Result(session.shown[-1], changed=is_new)
 
 
 def _make_step(session: Session, tool: str, arguments: dict[str, Any]) -> Step:
@@ -60,11 +72,10 @@ def _notes(table: str, pagers: list[Pager]) -> list[str]:
     if not pagers:
         return []
     latest = pagers[-1]
-    notes = [f"Headers: {_headers(latest)}"] if latest.last.response.headers else []
+    headers = "; ".join(f"{name}: {value}" for name, value in latest.last.response.headers.items())
+    notes = [f"Headers: {headers}"] if headers else []
     if warnings := missing_rows(table, pagers):
-        advice = (
-            "name the paging parameter, or filter more" if latest.paging.all_pages else "set all_pages=true"
-        )
+        advice = "name the paging parameter, or filter" if latest.paging.all_pages else "set all_pages=true"
         return [
             *notes,
             *warnings,
@@ -73,7 +84,3 @@ def _notes(table: str, pagers: list[Pager]) -> list[str]:
     if len(latest.responses) > 1:
         notes.append(f"All {len(latest.responses):,} pages were fetched.")
     return notes
-
-
-def _headers(pager: Pager) -> str:
-    return "; ".join(f"{name}: {value}" for name, value in pager.last.response.headers.items())

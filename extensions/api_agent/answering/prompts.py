@@ -37,8 +37,9 @@ the question becomes a parameter:
 - in SQL or a GraphQL query, write {{name}} for the value, or for part of a quoted string.
 With the parameters' original values, the recipe must give exactly the same steps. It may have no parameters.
 
-A recipe cannot pass one step's result to a later call. If a step uses an id or a cursor that was read from
-an earlier response, or if the steps did not answer the question, call nothing and reply: no recipe."""
+A value that was read from an earlier step's result, such as an id, becomes a parameter too. Give it `sql`:
+a SELECT of one column that finds it in the earlier tables, such as SELECT id FROM customers.
+If that cannot be done, or if the steps did not answer the question, call nothing and reply: no recipe."""
 
 
 def answering(api: Api) -> str:

@@ -5,13 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from extensions.api_agent.answering.steps import (
-    POLL,
-    POLL_ARGUMENTS,
-    SQL,
-    Step,
-    whole_numbers,
-)
+from extensions.api_agent.answering.steps import POLL, POLL_ARGUMENTS, SQL, Step, whole_numbers
 from extensions.api_agent.apis import graphql_api
 from extensions.api_agent.apis.graphql_api import GraphApi
 from extensions.api_agent.apis.rest_api import RestApi
@@ -21,10 +15,12 @@ from extensions.api_agent.paging.graphql_pages import GraphPages
 from extensions.api_agent.paging.page import Page
 from extensions.api_agent.paging.pager import Pager, missing_rows
 from extensions.api_agent.paging.rest_pages import RestPages
-from extensions.api_agent.sql.tables import TEXT_SHAPE, Tables, text_page
+from extensions.api_agent.sql.tables import RESULT, TEXT_SHAPE, Source, Tables, text_page
 from functions.errors import ToolError
+from runtime.settings import hide
 
 Json = dict[str, Any]
+LONGEST_LOOKUP = 1_000_000  # characters
 
 
 @dataclass
@@ -35,7 +31,8 @@ class Session:
     calls: list[Json] = field(default_factory=list)
     sql: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    copied_ids: set[str] = field(default_factory=set)  # ids and cursors that the model took from responses
+    shown: list[str] = field(default_factory=list)  # what the model was told after each of those steps
+    sources: list[dict[str, Source]] = field(default_factory=list)  # the tables before each of those steps
     pagers: dict[str, list[Pager]] = field(default_factory=dict)  # the calls that filled each table
 
     @property
@@ -48,7 +45,11 @@ class Session:
         warnings = list(self.warnings)
         for table, pagers in self.pagers.items():
             warnings += missing_rows(table, pagers)
-        return {"calls": self.calls, "sql": self.sql} | ({"warnings": warnings} if warnings else {})
+        client = self.api.client  # a recipe may pass a credential from a response on to a call
+        done: Json = json.loads(
+            hide(json.dumps({"calls": self.calls, "sql": self.sql}), client.credentials.keys)
+        )
+        return done | ({"warnings": list(map(client.shown, warnings))} if warnings else {})
 
     def clean_arguments(self, arguments: Json) -> Json:
         """Return the arguments as they were meant. Models send 7.0 for 7, and a JSON body as a string."""
@@ -80,6 +81,14 @@ class Session:
         pages = [r.body if r.is_json or is_known_json else text_page(r.body) for r in pager.responses]
         self.tables.add(name, pages, step.layout, bool(step.arguments.get("append")))
         self.pagers[name] = [*earlier, pager]
+
+    def look_up(self, sql: str) -> list[Any]:
+        """Return the different values in a SELECT's one column, with no masks on."""
+        self.tables.query(sql)
+        result = self.tables.preview(RESULT, LONGEST_LOOKUP)
+        if len(result.columns) != 1 or len(result.rows) < result.count:
+            raise ToolError(f"A value's SQL must give one column, and not too many rows: {sql}")
+        return list({repr(v): v for row in result.rows for v in row.values() if v is not None}.values())
 
     def _fetch(self, step: Step, earlier: list[Pager]) -> Pager:
         api, request, rows = self.api, step.request, step.layout.rows

@@ -79,7 +79,7 @@ def errors_in(response: Response) -> str:
 
 def introspect(client: Client) -> Response:
     response = _send(client, _post(client.target.url, graphql.get_introspection_query(), {}))
-    if b'"__schema"' not in response.raw_body or b'"queryType"' not in response.raw_body:
+    if b'"__schema"' not in response.body or b'"queryType"' not in response.body:
         detail = useful_part(response.body)
         raise ToolError(f"It must be a GraphQL endpoint that allows introspection, but it answered: {detail}")
     return response

@@ -28,6 +28,7 @@ class Operation:
     path: str
     parameters: dict[tuple[str, str], Parameter] = field(default_factory=dict)  # by place and name
     bodies: dict[str, Fields] = field(default_factory=dict)  # by each content type that it takes
+    limits: dict[str, list[object]] = field(default_factory=dict)  # each parameter's default and maximum
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,10 @@ def _operation(document: Document, endpoint: Endpoint) -> Operation:
     }
     if document.is_swagger and any(p.place in ("body", "formData") for p in parameters):
         bodies = _swagger_bodies(document, endpoint.node, parameters)
-    return Operation(endpoint.method, endpoint.path, {(p.place, p.name): p for p in parameters}, bodies)
+    schemas = {str(p.get("name")): document.follow(p.get("schema", p)) for p in endpoint.parameters}
+    limits = {name: [schema.get("default"), schema.get("maximum")] for name, schema in schemas.items()}
+    by_name = {(p.place, p.name): p for p in parameters}
+    return Operation(endpoint.method, endpoint.path, by_name, bodies, limits)
 
 
 def _swagger_bodies(document: Document, node: Json, parameters: list[Parameter]) -> dict[str, Fields]:

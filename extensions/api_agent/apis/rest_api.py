@@ -21,7 +21,7 @@ from extensions.api_agent.network.addresses import (
     same_origin,
     without_query,
 )
-from extensions.api_agent.network.client import Call, Client, Response, clip
+from extensions.api_agent.network.client import Call, Client, Response
 from extensions.api_agent.network.credentials import has_credentials
 from extensions.api_agent.network.target import METHODS, TRANSPORT_HEADERS, matches, require_allowed
 from functions.errors import ToolError
@@ -108,10 +108,9 @@ class RestApi:
             if count < options.max_polls:
                 self.client.wait(options.poll_delay if delay is None else min(max(delay, 0), 60))
                 request["body"] = _with_next_poll_count(request.get("body"))
-        last = clip(response.body.decode(), 500)
         raise ToolError(
-            f"{done_field} was still {clip(as_text(state), 100)} after {options.max_polls} polls, "
-            f"not {as_text(done_value)}. The last response was: {last}"
+            f"{done_field} was still {as_text(state)} after {options.max_polls} polls, "
+            f"not {as_text(done_value)}. The last response was: {response.body.decode()}"
         )
 
 

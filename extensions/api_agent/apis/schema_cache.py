@@ -47,7 +47,7 @@ class Schemas:
         with entry.lock:
             if entry.loaded is None or time.monotonic() >= entry.expires:
                 response = _fetch(client)
-                document = hide(response.raw_body.decode(), client.credentials.long).encode()
+                document = hide(response.body.decode(), client.credentials.long).encode()
                 entry.loaded = self._parse(client.target.kind, document), response.url
                 entry.expires = time.monotonic() + client.options.schema_ttl
             schema, document_url = entry.loaded

@@ -21,13 +21,13 @@ from extensions.api_agent.options import Options
 from functions.errors import ToolError
 from runtime import VERSION
 from runtime.models.connection import is_loopback
+from runtime.outcome import AgentError
 
 MAX_REDIRECTS = 5
-LONGEST_ERROR = 2000
-LONGEST_HEADER = 2000
+LONGEST_MESSAGE = 2000
 DEBUG_FIELD = re.compile(r"stack|trace|exception|debug", re.IGNORECASE)
 USEFUL_HEADERS = re.compile(
-    r"^link$|location|total|count$|page|next|cursor|continuation|has-more|content-range|"
+    r"^link$|location|total|count$|page|next|cursor|continu|marker|scroll|has-more|content-range|"
     r"etag|last-modified|retry-after|ratelimit-remaining|deprecation|sunset|^warning$"
 )
 DEFAULT_HEADERS = {
@@ -47,20 +47,20 @@ class Call:
 
 @dataclass(frozen=True)
 class Response:
+    """Any part of it may hold a credential."""
+
     status: int
-    url: URL  # after any redirects
-    body: bytes  # in UTF-8, with any credentials hidden
-    headers: dict[str, str]  # only the USEFUL_HEADERS, with any credentials hidden
+    url: URL = field(repr=False)  # after any redirects
+    body: bytes = field(repr=False)  # in UTF-8
+    headers: dict[str, str] = field(repr=False)  # only the USEFUL_HEADERS
     is_json: bool
-    # These two may hold a credential. They must not be shown or saved.
-    raw_body: bytes = field(repr=False)
     next_link: str = field(repr=False)  # from the Link header
 
 
 class HttpError(ToolError):
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, retry_after: str) -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.retry_after = status, retry_after
 
 
 class Connections:
@@ -68,8 +68,12 @@ class Connections:
 
     def __init__(self) -> None:
         jar = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
-        self._direct = httpx2.Client(cookies=jar, trust_env=False)
-        self._proxied = httpx2.Client(cookies=jar)
+        try:
+            certificates = httpx2.create_ssl_context()  # those of SSL_CERT_FILE, or else the system's
+        except OSError as error:
+            raise AgentError(f"Cannot read the certificates ({error}). Check SSL_CERT_FILE.") from None
+        self._direct = httpx2.Client(cookies=jar, verify=certificates, trust_env=False)
+        self._proxied = httpx2.Client(cookies=jar, verify=certificates)
         self._is_loopback = lru_cache(is_loopback)
 
     def open(self, request: httpx2.Request) -> httpx2.Response:
@@ -103,16 +107,14 @@ class Client:
             if reply.is_success:
                 return self._response(reply, call.url, body)
             if not reply.next_request:
-                raise HttpError(reply.status_code, self._failure(reply, body))
+                raise self._failure(reply, body)
             method, url = reply.next_request.method, reply.next_request.url
             call = replace(call, url=url) if method == call.method else Call(method, url)
             try:
                 check(call)
                 require_allowed(url, self.options)
             except ToolError as error:
-                raise ToolError(
-                    self.credentials.hide_in_text(f"A redirect was not followed. {error}")
-                ) from None
+                raise ToolError(f"A redirect was not followed. {error}") from None
         raise ToolError(f"The API redirected more than {MAX_REDIRECTS} times.")
 
     def _response(self, reply: httpx2.Response, url: URL, body: bytes) -> Response:
@@ -120,14 +122,9 @@ class Client:
         if "location" in headers:  # a relative address would be mistaken for a path under the base URL
             with suppress(httpx2.InvalidURL, ValueError):
                 headers["location"] = str(url.join(headers["location"]))
-        headers = {
-            name: clip(self.credentials.hide_in_text(value), LONGEST_HEADER)
-            for name, value in headers.items()
-        }
         links = [link["url"] for rel, link in reply.links.items() if "next" in str(rel).lower().split()]
         is_json = self.target.kind == "graphql" or _is_json(reply.headers.get("content-type", ""), body)
-        hidden = self.credentials.hide_in_body(body)
-        return Response(reply.status_code, url, hidden, headers, is_json, body, links[0] if links else "")
+        return Response(reply.status_code, url, body, headers, is_json, links[0] if links else "")
 
     def _exchange(self, call: Call) -> tuple[httpx2.Response, bytes]:
         seconds, most = self.options.http_timeout, self.options.max_response_mb
@@ -155,18 +152,22 @@ class Client:
             problem = f"The request to {without_query(call.url)} failed ({error}). Check the address."
         else:
             return reply, _as_utf8(bytes(body), reply.encoding or "utf-8")
-        raise ToolError(self.credentials.hide_in_text(problem))
+        raise ToolError(problem)
 
     def wait(self, seconds: float) -> None:
         if self.cancel.wait(seconds):
             raise ToolError("Cancelled.")
 
-    def _failure(self, reply: httpx2.Response, body: bytes) -> str:
+    def _failure(self, reply: httpx2.Response, body: bytes) -> HttpError:
         problem = f"The API answered {reply.status_code} {reply.reason_phrase}".strip()
-        if wait := reply.headers.get("retry-after"):
+        if wait := reply.headers.get("retry-after", ""):
             problem += f" (Retry-After: {wait})"
-        detail = useful_part(self.credentials.hide_in_body(body))
-        return self.credentials.hide_in_text(f"{problem}: {detail}" if detail else f"{problem}.")
+        detail = useful_part(body)
+        return HttpError(reply.status_code, f"{problem}: {detail}" if detail else f"{problem}.", wait)
+
+    def shown(self, text: str) -> str:
+        """An error, a warning or a header, as the model and the caller get it."""
+        return clip(self.credentials.hide(text), LONGEST_MESSAGE)
 
 
 def _is_json(content_type: str, body: bytes) -> bool:
@@ -197,13 +198,12 @@ def useful_part(body: bytes) -> str:
     try:
         value = json.loads(body, object_hook=without_debug_fields)
         if isinstance(value, dict):  # long fields go last, so that the message survives the cut
-            value = dict(sorted(value.items(), key=lambda item: len(str(item[1])) > LONGEST_ERROR // 2))
-        text = json.dumps(value, ensure_ascii=False).encode(errors="replace").decode()
+            value = dict(sorted(value.items(), key=lambda item: len(str(item[1])) > LONGEST_MESSAGE // 2))
+        return json.dumps(value, ensure_ascii=False).encode(errors="replace").decode()
     except (ValueError, RecursionError):
         page = body[:200_000].decode(errors="replace")
         page = re.sub(r"(?is)<(script|style)\b.*?(</\1>|$)|<[^<>]*>", " ", page)
-        text = " ".join(html.unescape(page).split())
-    return clip(text, LONGEST_ERROR)
+        return " ".join(html.unescape(page).split())
 
 
 def clip(text: str, limit: int) -> str:

@@ -1,7 +1,9 @@
-"""Hides credentials that an API repeats in its responses, which it often does in error messages."""
+"""Masks credentials that an API repeats in its responses, which it often does in error messages.
+
+A mask is put on what the model, the caller or a file gets. Tables, links and cursors keep the real values.
+"""
 
 import base64
-import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,12 +11,11 @@ from typing import Any
 from urllib.parse import quote
 
 from extensions.api_agent.network.target import Target
-from runtime.settings import SHORTEST_SECRET, hide
+from runtime.settings import MASK, SHORTEST_SECRET, hide
 
 HARMLESS_HEADER = re.compile(r"accept.*|content-type|user-agent|prefer|cache-control|.*version")
 SECRET_NAME = re.compile(r"auth|key|token|secret|pass|cookie|session|sig|credential", re.IGNORECASE)
 SHORTEST_WORD = 4
-HIDDEN = "[hidden key]"
 
 
 def has_credentials(target: Target) -> bool:
@@ -26,43 +27,32 @@ class Credentials:
     so it is hidden only in what the API sends back, and only as a whole word."""
 
     def __init__(self, target: Target) -> None:
-        found = {form for secret in _secrets(target) for form in (secret, quote(secret, safe=""))}
-        ordered = sorted((secret for secret in found if len(secret) >= SHORTEST_WORD), key=len, reverse=True)
-        self.long = tuple(secret for secret in ordered if len(secret) >= SHORTEST_SECRET)
-        self._words = [re.compile(rf"(?<!\w){re.escape(word)}(?!\w)") for word in ordered[len(self.long) :]]
-        # JSON may escape any punctuation, so we search for a secret's longest run of letters and digits.
-        self._fragments = {max(re.split(r"[^A-Za-z0-9]", secret), key=len).encode() for secret in ordered}
+        keys = {form for secret in _secrets(target) for form in (secret, quote(secret, safe=""))}
+        # Another header may hold a key too. It may also hold a name that the question has to mention.
+        others = {value for name, value in target.headers.items() if not HARMLESS_HEADER.fullmatch(name)}
+        self.keys = tuple(sorted(keys, key=len, reverse=True))
+        self.long = tuple(sorted(keys | others | set(map(quote, others)), key=len, reverse=True))
+        short = [key for key in self.keys if SHORTEST_WORD <= len(key) < SHORTEST_SECRET]
+        self._words = [re.compile(rf"(?<!\w){re.escape(word)}(?!\w)") for word in short]
 
-    def hide_in_text(self, text: str) -> str:
-        text = hide(text, self.long)
-        for word in self._words:
-            text = word.sub(HIDDEN, text)
-        return text
-
-    def hide_in_body(self, body: bytes) -> bytes:
-        if not any(fragment in body for fragment in self._fragments):
-            return body  # this is the usual case, and it needs no parsing
-        try:
-            return json.dumps(self._hide_in_value(json.loads(body))).encode()
-        except (ValueError, RecursionError):
-            return self.hide_in_text(body.decode(errors="replace")).encode()
-
-    def _hide_in_value(self, value: Any) -> Any:
+    def hide(self, value: Any) -> Any:
+        """Return a text or a JSON value with masks on. Call this before a text is cut."""
         if isinstance(value, dict):
-            return {hide(key, self.long): self._hide_in_value(item) for key, item in value.items()}
+            return {hide(key, self.long): self.hide(item) for key, item in value.items()}
         if isinstance(value, list):
-            return [self._hide_in_value(item) for item in value]
-        if isinstance(value, str):
-            return self.hide_in_text(value)
-        return HIDDEN if str(value) in self.long else value
+            return [self.hide(item) for item in value]
+        if not isinstance(value, str):
+            return MASK if hide(str(value), self.long) == MASK else value
+        value = hide(value, self.long)
+        for word in self._words:
+            value = word.sub(MASK, value)
+        return value
 
 
 def _secrets(target: Target) -> Iterator[str]:
     yield from (value for name, value in target.url.params.multi_items() if SECRET_NAME.search(name))
     for name, value in target.headers.items():
         if not SECRET_NAME.search(name):
-            if len(value) >= SHORTEST_SECRET and not HARMLESS_HEADER.fullmatch(name):
-                yield value
             continue
         scheme, _, token = value.rpartition(" ")
         yield from (value, token)

@@ -5,6 +5,7 @@ field that has one, under an alias of our own, and remove it from the response.
 """
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -15,13 +16,18 @@ from graphql import FieldNode
 from extensions.api_agent.apis.graphql_api import GraphApi, errors_in, parse
 from extensions.api_agent.network.client import Call
 from extensions.api_agent.paging.page import Page
-from extensions.api_agent.paging.parameters import Paging
+from extensions.api_agent.paging.parameters import SIZE, Paging, find
 from functions.errors import ToolError
 
 Json = dict[str, Any]
 ALIAS, VARIABLE = "agentSmithPageInfo", "agentSmithPage"
+ONLY_ONE = "Only a query's one outermost paged field can be followed."
 FORWARD = {"more": "hasNextPage", "cursor": "endCursor"}
 BACKWARD = {"more": "hasPreviousPage", "cursor": "startCursor"}
+# Our field in a response, with one comma. It is cut out of the text, because parsing would round decimals.
+ADDED = re.compile(
+    rb'(,\s*)?"%b"\s*:\s*(?:null|\{(?:[^}"]|"(?:\\.|[^"\\])*")*\})(?(1)|\s*,)' % ALIAS.encode()
+)
 
 
 class GraphPages:
@@ -32,59 +38,75 @@ class GraphPages:
         api.prepare(**request)  # this validates the query as it was written
         self._variables = request.get("variables") or {}
         self._document = parse(request["query"])
-        self.warnings: list[str] = []
 
         finder = FieldFinder(api.schema.types, paging)
         graphql.visit(self._document, graphql.TypeInfoVisitor(finder.types, finder))
         self._page_infos = finder.page_infos
         # With two paged fields in one query, each new page of one would repeat the rows of the other.
-        self._field: FieldNode | None = None
-        self.declared: Json = {}
-        if len(finder.outermost) == 1:
-            self._field, self.declared = finder.outermost[0]
+        self._field: FieldNode | None
+        self._field, self.declared = finder.outermost[0] if len(finder.outermost) == 1 else (None, {})
         self.name = self._field.name.value if self._field else request["query"]
+        self.limits = {name: [_default_of(argument), None] for name, argument in self.declared.items()}
+        self.warnings = [
+            f'The field "{field.name.value}" may have more pages. {ONLY_ONE}'
+            for field, _ in finder.outermost
+            if paging.all_pages and not self._field and id(field) not in self._page_infos
+        ]
+
+        operation = graphql.get_operation_ast(self._document)
+        defined = (operation and operation.variable_definitions) or ()
+        values = {d.variable.name.value: _value_of(d.default_value, {}) for d in defined} | self._variables
         arguments = (self._field and self._field.arguments) or ()
-        values = {a.name.value: graphql.value_from_ast_untyped(a.value, self._variables) for a in arguments}
-        self.given = {name: value for name, value in values.items() if value not in (None, graphql.Undefined)}
-        self._queries: dict[str, tuple[str, str]] = {}  # printing a query for each page would be slow
+        self._arguments = {argument.name.value: _value_of(argument.value, values) for argument in arguments}
+        self.given = dict(_flattened(self._arguments, self.declared))
+        self._queries: dict[str, str] = {}  # printing a query for each page would be slow
         self.first = api.prepare(self._query(), self._variables)
 
     def call_with(self, name: str, value: Any) -> Call:
-        """The first call, with one argument of its paged field changed."""
+        """The first call, with one argument of its paged field changed, or one field of an argument."""
         if name not in self.declared:
             raise ToolError(f'The query has no single paged field with the argument "{name}".')
-        if name not in self._queries:
-            self._queries[name] = self._query_with_variable_for(name)
-        query, variable = self._queries[name]
-        body = json.dumps({"query": query, "variables": self._variables | {variable: value}})
+        argument, _, inner = name.partition("/")
+        if inner:
+            value = (self._arguments.get(argument) or {}) | {inner: value}
+        if argument not in self._queries:
+            self._queries[argument] = self._query(argument)
+        body = json.dumps(
+            {"query": self._queries[argument], "variables": self._variables | {VARIABLE: value}}
+        )
         return replace(self.first, body=body.encode())
 
-    def _query_with_variable_for(self, name: str) -> tuple[str, str]:
-        """Return a query that takes this argument from a variable, and the variable's name."""
-        assert self._field
-        arguments = {argument.name.value: argument for argument in self._field.arguments or ()}
-        if name in arguments and isinstance(variable := arguments[name].value, graphql.VariableNode):
-            return self._query(), variable.name.value
-        sample = _operation(f"query (${VARIABLE}: {self.declared[name].type}) {{ f({name}: ${VARIABLE}) }}")
-        arguments[name] = sample.selection_set.selections[0].arguments[0]
-        return self._query(tuple(arguments.values()), sample.variable_definitions), VARIABLE
-
-    def _query(self, arguments: tuple[Any, ...] = (), variables: tuple[Any, ...] = ()) -> str:
-        """The query with pageInfo added, and perhaps with more variables and other arguments."""
+    def _query(self, argument: str = "") -> str:
+        """The query with pageInfo added. The paged field takes `argument` from a variable of ours."""
         paged_field, page_infos = self._field, self._page_infos
+        kind = self.declared[argument].type if argument else "Int"
+        sample = _operation(f"query (${VARIABLE}: {kind}) {{ f({argument or 'a'}: ${VARIABLE}) }}")
 
         class Editor(graphql.Visitor):
-            def enter_operation_definition(self, node: Any, *_: object) -> Any:
-                return replace(node, variable_definitions=(*(node.variable_definitions or ()), *variables))
-
             def enter_field(self, node: FieldNode, *_: object) -> FieldNode:
-                edited = replace(node, arguments=arguments) if arguments and node is paged_field else node
+                edited = node
+                if argument and node is paged_field:
+                    others = [other for other in node.arguments or () if other.name.value != argument]
+                    edited = replace(node, arguments=(*others, *sample.selection_set.selections[0].arguments))
                 if node.selection_set and (page_info := page_infos.get(id(node))):
                     selections = (*node.selection_set.selections, page_info)
                     return replace(edited, selection_set=graphql.SelectionSetNode(selections=selections))
                 return edited
 
-        return graphql.print_ast(graphql.visit(self._document, Editor()))
+        document = graphql.visit(self._document, Editor())
+        text = graphql.print_ast(document)
+
+        class Definer(graphql.Visitor):
+            """A server refuses a query that defines a variable and does not use it."""
+
+            def enter_operation_definition(self, node: Any, *_: object) -> Any:
+                own = node.variable_definitions or ()
+                used = [d for d in own if len(re.findall(rf"\${d.variable.name.value}\b", text)) > 1]
+                return replace(
+                    node, variable_definitions=(*used, *(sample.variable_definitions if argument else ()))
+                )
+
+        return graphql.print_ast(graphql.visit(document, Definer()))
 
     def send(self, call: Call, rows_path: list[str] | None) -> Page:
         response = self.api.send(call)
@@ -93,16 +115,13 @@ class GraphPages:
             return Page(response, rows_path)
         data = json.loads(response.body)
         infos = list(_take_page_infos(data))
-        page = Page(replace(response, body=json.dumps(data).encode()), rows_path)
+        page = Page(replace(response, body=ADDED.sub(b"", response.body)), rows_path)
         page.data = data
         for name, info, is_in_list in infos:
             if self._field and not is_in_list and name == (self._field.alias or self._field.name).value:
                 page.fields.update(hasmore=info.get("more"), nextcursor=info.get("cursor"))
             elif info.get("more"):
-                self.warnings.append(
-                    f'The field "{name}" has more pages, which were not fetched. '
-                    "Only a query's one outermost paged field can be followed."
-                )
+                self.warnings.append(f'The field "{name}" has more pages, which were not fetched. {ONLY_ONE}')
         return page
 
 
@@ -120,12 +139,16 @@ class FieldFinder(graphql.Visitor):
     def enter_field(self, node: FieldNode, *_: object) -> None:
         definition = self.types.get_field_def()
         assert definition, "the query was validated"
-        is_paged = any(map(self.paging.is_position, definition.args))
+        arguments = dict(definition.args)
+        for name, argument in definition.args.items():  # such as pagination: {offset: 0, limit: 10}
+            fields = {f"{name}/{inner}": field for inner, field in _fields_of(argument.type).items()}
+            if find(SIZE, fields) and any(map(self.paging.is_position, fields)):
+                arguments |= fields
+        is_list = graphql.is_list_type(graphql.get_nullable_type(definition.type))
+        is_paged = any(map(self.paging.is_position, arguments)) or (is_list and bool(find(SIZE, arguments)))
         if is_paged and not any(self._hides_children):
-            self.outermost.append((node, definition.args))
-        self._hides_children.append(
-            is_paged or graphql.is_list_type(graphql.get_nullable_type(definition.type))
-        )
+            self.outermost.append((node, arguments))
+        self._hides_children.append(is_paged or is_list)
 
         if page_info := _fields_of(definition.type).get("pageInfo"):
             is_backward = any(argument.name.value == "last" for argument in node.arguments or ())
@@ -141,8 +164,27 @@ class FieldFinder(graphql.Visitor):
         self._hides_children.pop()
 
 
-def _fields_of(kind: graphql.GraphQLOutputType) -> Json:
+def _fields_of(kind: graphql.GraphQLType) -> Json:
     return getattr(graphql.get_named_type(kind), "fields", {})
+
+
+def _value_of(node: graphql.ValueNode | None, variables: Json) -> Any:
+    value = node and graphql.value_from_ast_untyped(node, variables)
+    if isinstance(value, dict):
+        return {name: item for name, item in value.items() if item not in (None, graphql.Undefined)}
+    return None if value is graphql.Undefined else value
+
+
+def _default_of(argument: Any) -> Any:
+    return argument.default and _value_of(argument.default.literal, {})
+
+
+def _flattened(arguments: Json, declared: Json) -> Iterator[tuple[str, Any]]:
+    for name, value in arguments.items():
+        if isinstance(value, dict) and any(other.startswith(f"{name}/") for other in declared):
+            yield from ((f"{name}/{inner}", item) for inner, item in value.items())
+        elif value is not None:
+            yield name, value
 
 
 def _operation(text: str) -> Any:

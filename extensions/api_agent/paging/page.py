@@ -15,18 +15,25 @@ from extensions.api_agent.network.client import Response
 from extensions.api_agent.sql.shapes import USUAL_LISTS, at
 
 NEXT = re.compile(
-    r"(odata)?next(page|records)?(url|uri|link|href|cursor|token|after|key|marker|offset)?|continuation(token)?"
+    r"(odata)?next(page|records)?(url|uri|link|href|cursor|token|after|key|marker|offset)?|"
+    r"continuation(token)?|continue"
+)
+# A field with such a name is not followed, because we cannot know how. It only causes a warning.
+MAY_BE_TOKEN = re.compile(
+    r"(?!prev|start|before).*(token|cursor|continu|marker|scroll|resume|next|lastevaluated).*"
 )
 NEXT_OR_CURRENT = ("endcursor", "cursor", "after", "bookmark")  # some APIs use these for the current page
 HAS_MORE, IS_LAST = ("hasmore", "hasnext", "hasnextpage", "more"), ("islast", "islastpage", "last")
 TOTAL = re.compile(
-    r"(wp)?total(count|records|results|items|elements|size)?|odatacount|numbermatched|numfound"
+    r"(wp)?total(count|records|results|items|elements|size|rows|entries|hits)?|"
+    r"(odata|items?|rows?|records?|results?)?count|numbermatched|numfound"
 )
 
 
 @lru_cache(1000)
 def plain(name: str) -> str:
-    return re.sub(r"^x-|[^a-z]", "", name.lower())
+    """A field of a GraphQL argument, such as pagination/limit, is known by its own name."""
+    return re.sub(r"^x-|.*/|[^a-z]", "", name.lower())
 
 
 class Page:
@@ -36,10 +43,9 @@ class Page:
 
     @cached_property
     def data(self) -> Any:
-        """This is read from the raw body, because hiding a credential could damage a link or a cursor."""
         with suppress(ValueError, RecursionError):
             if self.response.is_json or self._rows_path is not None:
-                return json.loads(self.response.raw_body)
+                return json.loads(self.response.body)
         return None
 
     @property
@@ -94,7 +100,7 @@ class Page:
     @cached_property
     def has_more(self) -> bool | None:
         """None if the page does not say."""
-        if self.response.next_link:
+        if self.response.next_link or self.fields.get("remainingitemcount"):
             return True
         for name in (*HAS_MORE, *IS_LAST):
             if isinstance(flag := self.fields.get(name), bool):
@@ -116,14 +122,21 @@ class Page:
         values = [*self._next_fields.values(), *map(self.fields.get, NEXT_OR_CURRENT)]
         return next((value for value in values if value and type(value) in (str, int)), None)
 
-    @property
+    @cached_property
+    def keys(self) -> list[str]:
+        """What tells each row from the others: its id, or else all of it."""
+        records = [row.get("node", row) if isinstance(row, dict) else row for row in self.rows or []]
+        return [f"id {row['id']}" if isinstance(row, dict) and "id" in row else repr(row) for row in records]
+
+    @cached_property
     def total(self) -> int:
-        """How many rows the API says that the whole collection has, or 0."""
+        """How many rows the API says that the collection has, if that is more than this page has, or 0."""
         if self.is_record or self.rows is None:
             return 0  # the total of a record, such as an order, is not a number of rows
         totals = [str(value) for name, value in self.fields.items() if TOTAL.fullmatch(name)]
         totals.append(str(self.fields.get("contentrange")).rpartition("/")[2])  # 0-24/319
-        return next((int(total) for total in totals if total.isdecimal()), 0)
+        total = max((int(total) for total in totals if total.isdecimal()), default=0)
+        return total if total > len(self.rows) else 0
 
 
 def _leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:

@@ -1,18 +1,25 @@
 """Fetches the pages of one call, and finds out whether they reach the end of the collection."""
 
 import json
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
 from functools import cached_property
 
 from extensions.api_agent.network.client import Call, HttpError, useful_part
 from extensions.api_agent.paging.graphql_pages import GraphPages
 from extensions.api_agent.paging.numbered import Numbering
-from extensions.api_agent.paging.page import Page
-from extensions.api_agent.paging.parameters import AFTER, CURSOR, OFFSET, PAGE, Paging, find
+from extensions.api_agent.paging.page import MAY_BE_TOKEN, Page, plain
+from extensions.api_agent.paging.parameters import AFTER, CURSOR, OFFSET, PAGE, SIZE, Paging, find
 from extensions.api_agent.paging.rest_pages import RestPages
 from extensions.api_agent.sql.shapes import at
 from functions.errors import ToolError
+
+RETRIES, LONGEST_WAIT = 3, 60  # for one page, and in seconds
+CHANGED = "The collection may have changed while it was fetched, so rows may be missing or counted twice."
+EQUAL_ROWS = f"Equal rows came on two pages. {CHANGED}"
 
 
 @dataclass(frozen=True)
@@ -24,12 +31,16 @@ class NextPage:
 class Pager:
     def __init__(self, source: RestPages | GraphPages, paging: Paging, first: Page) -> None:
         self.source, self.paging = source, paging
-        self.first = self.last = first
-        self.responses = [first.response]
-        self._sent = {(str(source.first.url), source.first.body)}
-        self.row_count = len(first.rows or [])
         self._parameters = [*source.given, *source.declared]
+        self._start_at(first)
+
+    def _start_at(self, first: Page) -> None:
+        self.first = self.last = first
+        self.responses, self.keys = [first.response], list(first.keys)
+        self._seen, self._sent = set(self.keys), {(str(self.source.first.url), self.source.first.body)}
         self._numbering: Numbering | None = None
+        self._saw_the_end = False  # a page after the last one was empty
+        self._change = ""  # a sign that the collection changed between two pages
 
     @cached_property
     def collection(self) -> str:
@@ -43,7 +54,7 @@ class Pager:
     def run(self) -> None:
         """Fetch the later pages, if the call asks for them. A failure keeps the pages before it."""
         if self.paging.all_pages:
-            self.problem = self._explained(self._fetch_all)
+            self.problem = self._explained(self._fetch_unchanged)
 
     @cached_property
     def problem(self) -> str:
@@ -54,9 +65,18 @@ class Pager:
         try:
             return action()
         except ToolError as error:
-            client = self.source.api.client
-            client.wait(0)  # this raises if the caller has cancelled
-            return client.credentials.hide_in_text(f"The next page could not be fetched. {error}")
+            self.source.api.client.wait(0)  # this raises if the caller has cancelled
+            return f"The next page could not be fetched. {error}"
+
+    def _fetch_unchanged(self) -> str:
+        """When rows are added or removed, the others move to another page, and come twice or never."""
+        problem, keys = self._fetch_all(), self.keys
+        if self._change and self.source.is_read_only:
+            self._start_at(self._send(self.source.first))
+            problem = self._fetch_all()
+            if keys == self.keys and self._change == EQUAL_ROWS:
+                return problem  # rows without an id may really be equal
+        return f"{self._change} {problem}".strip()
 
     def _fetch_all(self) -> str:
         options, size = self.source.api.client.options, len(self.first.response.body)
@@ -66,10 +86,14 @@ class Pager:
                 return f"Paging stopped at the limit of {options.max_pages:,} pages (API_AGENT_MAX_PAGES)."
             if size > options.max_response_mb * 1_000_000:
                 return f"Paging stopped at {options.max_response_mb} MB (API_AGENT_MAX_RESPONSE_MB)."
+            if repeated := self._seen.intersection(page.keys):
+                has_id = any(key.startswith("id ") for key in repeated)
+                self._change = f"An id came twice. {CHANGED}" if has_id else self._change or EQUAL_ROWS
             self.last = page
             self.responses.append(page.response)
-            self.row_count += len(page.rows or [])
-        return ""
+            self.keys += page.keys
+            self._seen.update(page.keys)
+        return self._sign_of_more()
 
     def _look_for_more(self) -> str:
         following = self._next_page()
@@ -77,7 +101,36 @@ class Pager:
             return "The API may have more pages."  # we do not repeat a POST only to find out
         if following and (not following.is_guess or self._fetch(following)):
             return "The API has more pages."
-        return ""
+        return self._sign_of_more()
+
+    @property
+    def _has_ended(self) -> bool:
+        """Whether the API has shown that `last` is its last page."""
+        earlier_pages_led_on = len(self.responses) > 1 and not self._numbering
+        is_complete = str(self.last.fields.get("totalcount")) == str(len(self.keys))
+        ended = self._saw_the_end or earlier_pages_led_on or is_complete or not self.last.rows
+        return ended if self.last.has_more is None else not self.last.has_more
+
+    def _sign_of_more(self) -> str:
+        """We know no way to another page. That does not prove that there is none."""
+        page, source = self.last, self.source
+        if self._has_ended or page.rows is None:
+            return ""
+        # A value that is named like a parameter which we did not send is probably meant for it.
+        unsent = (
+            [] if self._cursor_parameter else [plain(n) for n in source.declared if n not in source.given]
+        )
+        for name, value in page.fields.items():
+            if value and isinstance(value, str) and (MAY_BE_TOKEN.fullmatch(name) or name in unsent):
+                return f'The response has "{name}", which may lead to another page.'
+        sizes: list[object] = [len(self.first.keys)] if len(self.responses) > 1 else []
+        sizes += [value for name, value in page.fields.items() if find(SIZE, [name]) and name != "count"]
+        for name in filter(lambda name: find(SIZE, [name]), self._parameters):
+            default, most = source.limits.get(name, (None, None))
+            sizes += [source.given.get(name, default), most]
+        return (
+            "The last page is full, so there may be more." if str(len(page.keys)) in map(str, sizes) else ""
+        )
 
     def _next_page(self) -> NextPage | None:
         """How to get the page after `last`: by a link, a cursor or a number. None means the end."""
@@ -95,15 +148,11 @@ class Pager:
         if cursor and self._cursor_parameter:
             return NextPage(source.call_with(self._cursor_parameter, cursor))
 
-        earlier_pages_led_on = len(self.responses) > 1 and not self._numbering
-        is_complete = str(page.fields.get("totalcount")) == str(self.row_count)
-        if not page.has_more and (
-            earlier_pages_led_on or is_complete or not page.rows or (field and not cursor)
-        ):
+        if self._has_ended or (field and not cursor and not page.has_more):
             return None
         if numbering := self._numbering or self._start_numbering():
             self._numbering = numbering
-            call = source.call_with(numbering.parameter, numbering.advance(self.row_count))
+            call = source.call_with(numbering.parameter, numbering.advance(len(self.keys)))
             return NextPage(call, is_guess=not page.has_more)
         after = find(AFTER, self._parameters)
         if page.has_more and after and page.rows and (last_id := at(page.rows[-1], ["id"])):
@@ -140,39 +189,68 @@ class Pager:
             return None
         self._sent.add(identity)
         try:
-            page = self.source.send(following.call, self.first.rows_path)
+            page = self._send(following.call)
         except HttpError as error:
             last_was_short = len(self.last.rows or []) < len(self.first.rows or [])
-            if following.is_guess and (
-                error.status in (404, 416) or (error.status == 400 and last_was_short)
-            ):
+            is_past_end = error.status in (404, 416) or (error.status == 400 and last_was_short)
+            self._saw_the_end = following.is_guess and is_past_end
+            if self._saw_the_end:
                 return None
             raise
+        if page.total and self.first.total and page.total != self.first.total:
+            self._change = f"The total went from {self.first.total:,} to {page.total:,}. {CHANGED}"
         if page.rows is None and not page.is_empty:
             raise ToolError(f"The response holds no rows: {useful_part(page.response.body)}")
         if not page.rows:
+            self._saw_the_end = not page.has_more
             return page if page.has_more and page.rows is not None else None
 
-        numbering = self._numbering
-        if not numbering or not numbering.is_repeat(page, self.last):
+        # Past the end, some APIs give their last page again. Others ignore the parameter.
+        numbering, rows_are_unique = self._numbering, len(self._seen) == len(self.keys)
+        is_repeat = self._seen.issuperset(page.keys) if rows_are_unique else page.keys == self.last.keys
+        if not numbering or not is_repeat:
             return page
-        if not numbering.rows_are_unique:  # then two different pages can look the same
+        if not rows_are_unique and not page.keys[0].startswith("id "):  # two pages can look the same
             raise ToolError("The API gave the same rows again, and they have no id to tell them apart.")
         if numbering.may_be_at_first_page:
-            second = self.source.call_with(numbering.parameter, numbering.advance(self.row_count))
+            second = self.source.call_with(numbering.parameter, numbering.advance(len(self.keys)))
             return self._fetch(NextPage(second, following.is_guess))
         if following.is_guess:
             return None
         raise ToolError("The API gave the same rows again.")
+
+    def _send(self, call: Call) -> Page:
+        """Wait for as long as the last response's Retry-After says, and try again if it was a refusal."""
+        wait, retries = _seconds(self.last.response.headers.get("retry-after", "")), 0
+        while True:
+            if wait > LONGEST_WAIT:
+                raise ToolError(f"The API asks for a wait of {wait:,.0f} s (Retry-After). Ask again later.")
+            self.source.api.client.wait(wait)
+            try:
+                return self.source.send(call, self.first.rows_path)
+            except HttpError as error:
+                wait, retries = _seconds(error.retry_after), retries + 1
+                if error.status not in (403, 429, 503) or not error.retry_after or retries > RETRIES:
+                    raise
+
+
+def _seconds(retry_after: str) -> float:
+    """The header gives a number of seconds, or a date."""
+    if retry_after:
+        with suppress(ValueError):
+            return max(0, float(retry_after))
+        with suppress(ValueError):
+            return max(0, parsedate_to_datetime(retry_after).timestamp() - time.time())
+    return 0
 
 
 def missing_rows(table: str, pagers: list[Pager]) -> list[str]:
     """Return a warning for each collection in a table that these calls did not read to its end."""
     warnings = []
     for collection, latest in {pager.collection: pager for pager in pagers}.items():
-        count = sum(pager.row_count for pager in pagers if pager.collection == collection)
+        count = sum(len(pager.keys) for pager in pagers if pager.collection == collection)
         problem, total = latest.problem, latest.first.total
-        if total > count and latest.last.has_more is not False:
+        if total > count:
             problem = f"{problem} The API reports a total of {total:,}.".strip()
         if problem:
             warnings.append(f"Table {table} may be incomplete: {count:,} rows were fetched. {problem}")

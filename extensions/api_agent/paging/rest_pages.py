@@ -24,6 +24,7 @@ class RestPages:
 
         operation = api.operation_of(request)
         self.declared = [name for place, name in operation.parameters if place == "query"]
+        self.limits = operation.limits
         is_json = self.first.headers.get("content-type", "").endswith("json")
         self._body = request["body"] if is_json and isinstance(request.get("body"), dict) else None
         self.given: dict[str, Any] = (self._body or {}) | dict(self.first.url.params)

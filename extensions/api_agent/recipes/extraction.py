@@ -14,8 +14,9 @@ from extensions.api_agent.answering.tools import make_tools
 from extensions.api_agent.apis.parameter_styles import as_text
 from extensions.api_agent.apis.schema_cache import Api
 from extensions.api_agent.apis.schema_summary import one_line
-from extensions.api_agent.recipes.store import AS_CSV, Parameter, Recipe, RecipeStore
-from extensions.api_agent.recipes.templates import parameters_in
+from extensions.api_agent.recipes.constants import copied_values, texts_in
+from extensions.api_agent.recipes.store import AS_CSV, FORMAT_VERSION, RECIPE, Parameter, Recipe, RecipeStore
+from extensions.api_agent.recipes.templates import parameters_in, render
 from extensions.api_agent.sql.sql_text import normal_form
 from extensions.common.declarations import Json, argument, declare
 from functions.errors import ToolError
@@ -23,6 +24,7 @@ from main import run_agent
 from runtime.agent import Agent, Turns
 from runtime.arguments import check_arguments
 from runtime.outcome import Outcome
+from runtime.settings import hide
 from runtime.tools import Result, Tool
 
 TURNS = 2  # one turn to propose a recipe, and one to fix it
@@ -30,7 +32,7 @@ PARAMETERS = TypeAdapter(list[Parameter])
 
 
 def _list_of(description: str, /, **properties: Json) -> Json:
-    item = {"type": "object", "properties": properties, "required": list(properties)}
+    item = {"type": "object", "properties": properties, "required": [p for p in properties if p != "sql"]}
     return argument("array", description) | {"items": item}
 
 
@@ -41,11 +43,12 @@ SAVE_RECIPE = declare(
     name=argument("string", "A few words in snake_case, such as top_customers_by_city."),
     description=argument("string", "What it returns, for someone who is choosing a tool."),
     parameters=_list_of(
-        "The values that came from the question.",
+        "The values that came from the question, or from an earlier step's result.",
         name=argument("string", "In snake_case."),
         type={"type": "string", "enum": ["string", "integer", "number", "boolean", "array"]},
         value={"description": "The original value."},
         description=argument("string", "What it means."),
+        sql=argument("string", "Only for a value from an earlier result: the SELECT that finds it."),
     ),
     steps=_list_of(
         "Every step, in order.",
@@ -59,29 +62,23 @@ SAVE_RECIPE = declare(
 class Extraction:
     session: Session
     store: RecipeStore
+    question: str
     recipe: Recipe | None = None
 
-    def run(self, agent: Agent, question: str) -> Recipe | None:
+    def run(self, agent: Agent) -> Recipe | None:
         """We use the model and the listeners of `agent`, with another prompt, tool and turn limit."""
-        if not self._is_repeatable(question):
+        if all(step.tool == SQL for step in self.session.steps):
             return None
         api = self.session.api
         for known in self.store.current(api):
-            if not self._mismatch(known):  # a known recipe fits, so we need not ask the model
+            if known.version == FORMAT_VERSION and not self._mismatch(known):  # so we need not ask the model
                 return self.store.use(known.name, api)
         steps = [{"tool": step.tool, "arguments": step.arguments} for step in self.session.steps]
         agent = replace(
             agent, system_prompt=EXTRACTING, tools=[Tool(SAVE_RECIPE, self.save)], turns=Turns(TURNS)
         )
-        run_agent(agent, [], json.dumps({"question": question, "steps": steps}, ensure_ascii=False))
+        run_agent(agent, [], json.dumps({"question": self.question, "steps": steps}, ensure_ascii=False))
         return self.recipe
-
-    def _is_repeatable(self, question: str) -> bool:
-        def is_asked(value: str) -> bool:
-            return bool(re.search(rf"(?<!\w){re.escape(value)}(?!\w)", question, re.IGNORECASE))
-
-        has_calls = any(step.tool != SQL for step in self.session.steps)
-        return has_calls and all(map(is_asked, self.session.copied_ids))
 
     def save(
         self, name: str, description: str, steps: list[Json], parameters: list[Json] | None = None
@@ -94,13 +91,13 @@ class Extraction:
             self._steps(steps),
             api.schema.fingerprint,
         )
-        check_arguments(recipe.declaration, {p.name: p.value for p in recipe.parameters})
-        declared, used = {parameter.name for parameter in recipe.parameters}, parameters_in(recipe.steps)
+        check_arguments(recipe.declaration, {p.name: p.value for p in recipe.parameters if not p.sql})
+        declared, used = set(recipe.defaults), parameters_in(recipe.templates)
         if declared != used:
             raise ToolError(
                 f"each parameter must be both declared and used: {', '.join(sorted(declared ^ used))}."
             )
-        if mismatch := self._mismatch(recipe):
+        if mismatch := self._mismatch(recipe) or self._kept_value(recipe):
             raise ToolError(f"the recipe was not kept. {mismatch}")
         try:
             self.recipe = self.store.add(recipe, api)
@@ -126,13 +123,37 @@ class Extraction:
         if len(recipe.steps) != len(session.steps):
             return "It has another number of steps."
         try:
-            pairs = zip(recipe.rendered({}, session.api), session.steps, strict=True)
-            for number, (step, real) in enumerate(pairs, 1):
+            for number, (template, real) in enumerate(zip(recipe.steps, session.steps, strict=True), 1):
+                step = render(template, recipe.defaults, session.api)
                 if _effect(session.api, step) != _effect(session.api, real):
                     gives, was = json.dumps(step.arguments), json.dumps(real.arguments)
                     return f"With the original values, step {number} gives {gives}, but it was {was}."
         except ToolError as error:
             return str(error)
+        return ""
+
+    def _kept_value(self, recipe: Recipe) -> str:
+        """Asked about Bob, a recipe that keeps Alice's id would answer with Alice's orders."""
+        session = self.session
+        if hide(text := RECIPE.dump_json(recipe).decode(), session.api.client.credentials.keys) != text:
+            return "It would hold a credential."
+        given = {parameter.name for parameter in recipe.parameters if not parameter.sql}
+        if not parameters_in(recipe.templates[len(recipe.steps) :]) <= given:
+            return "A parameter's sql can use only parameters that come from the question."
+        for index, step in enumerate(recipe.steps):
+            if copied := copied_values(recipe, step, session.shown[:index], self.question, session.api):
+                return (
+                    f"Step {index + 1} keeps {', '.join(copied)}, which may come from an earlier result. "
+                    "Make it a parameter with sql."
+                )
+            for parameter in recipe.first_looked_up_in(step):
+                session.tables.sources = dict(session.sources[index])
+                try:
+                    found = parameter.look_up(session, recipe.defaults)
+                except ToolError as error:
+                    return session.api.client.shown(str(error))
+                if sorted(texts_in(found)) != sorted(texts_in(parameter.value)):
+                    return f"The sql of {parameter.name} does not give its original value."
         return ""
 
 

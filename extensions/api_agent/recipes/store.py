@@ -2,28 +2,30 @@
 
 import json
 import os
-import tempfile
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any, Literal
 
 from google.genai import types
 from pydantic import TypeAdapter
 
-from extensions.api_agent.answering.steps import Step
+from extensions.api_agent.answering.session import Session
+from extensions.api_agent.answering.steps import SQL, Step
 from extensions.api_agent.apis.schema_cache import Api
 from extensions.api_agent.network.target import slug
-from extensions.api_agent.recipes.templates import parameters_in, pattern_of, render
+from extensions.api_agent.recipes.templates import parameters_in, pattern_of
+from extensions.api_agent.sql.sql_text import render_sql
 from extensions.common.declarations import argument, declare
 from functions.errors import ToolError
+from functions.text import write_atomically
 from runtime.runs.files import make_private_folder
 
-FORMAT, FORMAT_VERSION = "agent-smith-recipe", 2  # version 1 has no `paging` in its steps
+FORMAT, FORMAT_VERSION = "agent-smith-recipe", 3  # version 2 added `paging`, and 3 a parameter's `sql`
 LONGEST_NAME = 60
 AS_CSV = "return_directly"
 RESERVED_NAMES = ("r_query", "r_execute")  # the fixed tools of an API that is named "r"
@@ -35,6 +37,13 @@ class Parameter:
     type: Literal["string", "integer", "number", "boolean", "array"]
     value: Any  # the value in the original question, which is also the default
     description: str = ""
+    sql: str = ""  # if this is set, it finds the value in the earlier tables, and the caller gives none
+
+    def look_up(self, session: Session, values: dict[str, Any]) -> Any:
+        found = session.look_up(sql := render_sql(self.sql, values))
+        if not found or (len(found) > 1 and self.type != "array"):
+            raise ToolError(f"The earlier steps found {len(found)} values for {self.name}, with: {sql}")
+        return found if self.type == "array" else found[0]
 
     @property
     def schema(self) -> dict[str, Any]:
@@ -60,13 +69,23 @@ class Recipe:
 
     @property
     def declaration(self) -> types.FunctionDeclaration:
-        arguments = {parameter.name: parameter.schema for parameter in self.parameters}
+        arguments = {parameter.name: parameter.schema for parameter in self.parameters if not parameter.sql}
         arguments[AS_CSV] = argument("boolean", "True returns the rows as CSV instead of JSON.")
         return declare(self.name, self.description, **arguments)
 
-    def rendered(self, values: dict[str, Any], api: Api) -> list[Step]:
-        values = {parameter.name: parameter.value for parameter in self.parameters} | values
-        return [render(step, values, api) for step in self.steps]
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return {parameter.name: parameter.value for parameter in self.parameters}
+
+    @property
+    def templates(self) -> list[Step]:
+        """Everything that can use a parameter."""
+        return [*self.steps, *(Step(SQL, {"sql": p.sql}) for p in self.parameters if p.sql)]
+
+    def first_looked_up_in(self, step: Step) -> list[Parameter]:
+        earlier = takewhile(lambda other: other is not step, self.steps)
+        names = parameters_in([step]) - parameters_in(list(earlier))
+        return [parameter for parameter in self.parameters if parameter.sql and parameter.name in names]
 
 
 RECIPE = TypeAdapter(Recipe)
@@ -108,18 +127,20 @@ class RecipeStore:
     def add(self, recipe: Recipe, api: Api) -> Recipe:
         """Save the recipe under a free name and return it. If an equivalent one exists, return that."""
         with self._lock:
-            for other in self.current(api):
-                if pattern_of(other.steps) == pattern_of(recipe.steps):
-                    return self.use(other.name, api)
+            pattern = pattern_of(recipe.templates)
+            twins = [other for other in self.current(api) if pattern_of(other.templates) == pattern]
+            if twins and twins[0].version == FORMAT_VERSION:
+                return self.use(twins[0].name, api)
             stem = f"r_{slug(recipe.name).removeprefix('r_') or 'recipe'}"
             endings = (f"_{number}" if number > 1 else "" for number in count(1))
             names = (stem[: LONGEST_NAME - len(ending)].rstrip("_") + ending for ending in endings)
-            recipe = replace(recipe, name=next(name for name in names if self._is_free(name, api)))
+            if twins:  # an earlier release saved it. Its callers keep their names, and it is now checked.
+                recipe = replace(twins[0], version=FORMAT_VERSION)
+            else:
+                recipe = replace(recipe, name=next(name for name in names if self._is_free(name, api)))
             path = self._path(recipe.name, api)
             make_private_folder(path.parent)
-            with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-                file.write(RECIPE.dump_json(recipe, indent=2))
-            os.replace(file.name, path)
+            write_atomically(path, RECIPE.dump_json(recipe, indent=2), 0o600)
             _mark_used(path)
             self._evict()
         return recipe
@@ -161,7 +182,7 @@ def _read(path: Path) -> Recipe:
         if record["version"] > FORMAT_VERSION:
             raise ToolError(f"The recipe {path.stem} was saved by a newer Agent Smith. Upgrade to use it.")
         recipe = RECIPE.validate_python(record)
-        if not recipe.steps or not parameters_in(recipe.steps) <= {p.name for p in recipe.parameters}:
+        if not recipe.steps or not parameters_in(recipe.templates) <= recipe.defaults.keys():
             raise ValueError("its steps do not fit its parameters")
         return replace(recipe, name=path.stem)
     except (OSError, ValueError, LookupError, TypeError):

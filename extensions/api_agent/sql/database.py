@@ -13,7 +13,6 @@ from typing import Any
 
 import duckdb
 
-from extensions.api_agent.network.client import LONGEST_ERROR, clip
 from extensions.api_agent.options import Options
 from functions.errors import ToolError
 
@@ -91,8 +90,7 @@ class Database:
             self._ask({"open": str(self._folder)})
         reply = self._ask({"sql": sql, "values": values})
         if "error" in reply:
-            message = reply["error"].partition("\n\nLINE ")[0].replace(f"{self._folder}/", "")
-            raise SqlError(clip(message, LONGEST_ERROR))
+            raise SqlError(reply["error"].partition("\n\nLINE ")[0].replace(f"{self._folder}/", ""))
         return Rows(**reply)
 
     def close(self) -> None:

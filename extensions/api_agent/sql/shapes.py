@@ -3,7 +3,10 @@
 DuckDB detects the shape. These functions correct those of its guesses that would change a value.
 """
 
+import math
+import re
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any
 
 from functions.text import encodable
@@ -11,8 +14,13 @@ from functions.text import encodable
 Shape = Any
 KEPT_TYPES = {"BOOLEAN", "BIGINT", "UBIGINT", "HUGEINT", "DOUBLE", "VARCHAR", "JSON"}
 USUAL_LISTS = ("items", "data", "results", "records", "rows", "features", "nodes", "edges", "value", "hits")
-# This turns each digit into 0, and each character that can come before a number into a space.
-NUMBER_MASK = bytes.maketrans(b"123456789:,[-\t\r\n", b"000000000       ")
+# This turns each digit into 0, and each character that can stand beside a number into a space.
+NUMBER_MASK = bytes.maketrans(b"123456789E:,[]}\t\r\n", b"000000000e        ")
+# Under that mask: five decimal places, an exponent, 16 digits, and what is no number at all.
+UNUSUAL_NUMBERS = [
+    re.compile(text) for text in (rb"\.000000* ", rb"e00* ", b" " + b"0" * 16, b"NaN", b"Infinity")
+]
+MOST_DIGITS, USUAL_PLACES, MOST_EXACT_PLACES = 38, 6, 12
 
 
 def identifier(name: str) -> str:
@@ -47,16 +55,30 @@ def corrected(found: Shape, remembered: Shape = None) -> Shape:
         return corrected(remembered or "VARCHAR")
     if found == "JSON" or found.startswith("MAP("):
         return corrected(remembered) if isinstance(remembered, dict) else "JSON"
+    if found.startswith("DECIMAL"):
+        return "DOUBLE"  # `without_rounding` chooses the places for each load anew
     return found if found in KEPT_TYPES else "VARCHAR"
 
 
-def may_be_rounded(shape: Shape, page: bytes) -> bool:
-    """A quick test for very long integers. Few pages have one, so few need the slow `without_rounding`."""
-    return "DOUBLE" in sql_type(shape) and b" " + b"0" * 16 in page.translate(NUMBER_MASK)
+def exact_number(text: str) -> float | int | str:
+    """For json.loads. A decimal whose digits a float would change stays text."""
+    number = float(text)
+    if Decimal(repr(number)) == Decimal(text):
+        return number
+    text = text if "e" in text.lower() else text.rstrip("0")
+    return int(text[:-1]) if text.endswith(".") else text
+
+
+def has_unusual_numbers(shape: Shape, pages: bytes) -> bool:
+    """A quick test. Few responses have such numbers, so few must be parsed to choose their types."""
+    if not re.search("DOUBLE|JSON", sql_type(shape)):
+        return False
+    masked = pages.translate(NUMBER_MASK, b"+-")
+    return any(pattern.search(masked) for pattern in UNUSUAL_NUMBERS)
 
 
 def without_rounding(shape: Shape, values: list[Any]) -> Shape:
-    """Return the shape with DOUBLE replaced wherever it would round an integer among these values."""
+    """Replace DOUBLE with a type that keeps these values' digits. Usual numbers need no `values`."""
     if isinstance(shape, dict):
         objects = [value for value in values if isinstance(value, dict)]
         return {
@@ -64,15 +86,23 @@ def without_rounding(shape: Shape, values: list[Any]) -> Shape:
             for name, child in shape.items()
         }
     if isinstance(shape, list):
-        return [
-            without_rounding(
-                shape[0], [item for value in values if isinstance(value, list) for item in value]
-            )
-        ]
-    if shape != "DOUBLE" or not any(isinstance(value, int) and abs(value) > 2**53 for value in values):
-        return shape
-    fits = all(value is None or (isinstance(value, int) and abs(value) < 2**127) for value in values)
-    return "HUGEINT" if fits else "JSON"
+        items = [item for value in values if isinstance(value, list) for item in value]
+        return [without_rounding(shape[0], items)]
+    return _number_type([value for value in values if value is not None]) if shape == "DOUBLE" else shape
+
+
+def _number_type(values: list[float | int | str]) -> str:
+    if not all(math.isfinite(value) for value in values if isinstance(value, float)):
+        return "DOUBLE"
+    numbers = [Decimal(str(value)) for value in values]
+    places = max((-int(number.as_tuple().exponent) for number in numbers), default=1)
+    room = MOST_DIGITS - max([1, *(number.adjusted() + 1 for number in numbers)])  # for decimal places
+    fits_double = all(isinstance(exact_number(str(value)), float) for value in values)
+    # So many places come from a double. As a DECIMAL, the product of two of them would overflow.
+    if places > room or room < 0 or (fits_double and places > MOST_EXACT_PLACES):
+        return "DOUBLE" if fits_double else "JSON"
+    # A median needs more places than its values have.
+    return "HUGEINT" if places <= 0 else f"DECIMAL({MOST_DIGITS},{min(max(places + 2, USUAL_PLACES), room)})"
 
 
 def loadable(value: Any, spellings: dict[tuple[str, ...], list[str]], path: tuple[str, ...] = ()) -> Any:

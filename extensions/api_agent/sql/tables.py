@@ -4,11 +4,12 @@ import json
 import re
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from extensions.api_agent.network.client import useful_part
 from extensions.api_agent.sql import shapes
 from extensions.api_agent.sql.database import Database, Processes, SqlError
 from extensions.api_agent.sql.shapes import Shape, identifier, literal, sql_type
@@ -18,6 +19,7 @@ from functions.errors import ToolError
 RESULT = "(result)"  # no table of the model's can have this name
 TEXT_SHAPE = {"text": "VARCHAR"}  # a response that is not JSON becomes one row with this column
 TABLE_FUNCTIONS = ("unnest", "range", "generate_series", "json_each", "json_tree")
+NOT_SPACE = re.compile(r"\S")
 READING_NODES = ("SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE")
 # Look at every row before choosing a type, and keep a rare field as a column too.
 DETECTION = "sample_size = -1, field_appearance_threshold = 0, maximum_depth = 20"
@@ -41,13 +43,16 @@ class Source:
 class Preview:
     columns: dict[str, Shape]
     count: int  # the number of rows in the whole table
-    rows: list[str]  # as many whole rows as fit, each as JSON
+    rows: list[dict[str, Any]]  # as many whole rows as fit
 
 
 class Tables:
     """A table is built only when it is read, so several calls that append to it cost one load."""
 
-    def __init__(self, processes: Processes, cancel: threading.Event) -> None:
+    def __init__(
+        self, processes: Processes, cancel: threading.Event, hide: Callable[[Any], Any] = lambda value: value
+    ) -> None:
+        self.hide = hide  # puts masks on what is shown. The tables themselves hold the real values.
         self._scratch = tempfile.TemporaryDirectory(prefix="agent-smith-api-")
         self._folder = Path(self._scratch.name).resolve()
         self._database = Database(processes, self._folder, cancel)
@@ -99,15 +104,10 @@ class Tables:
             "QUALIFY sum(length(line) + 2) OVER (ROWS UNBOUNDED PRECEDING) <= ?",
             room,
         )
-        return Preview(columns, self.count(name), [line for (line,) in fitting.rows])
+        return Preview(columns, self.count(name), [parse_exactly(line) for (line,) in fitting.rows])
 
-    def start_of_text(self, name: str, room: int, offset: int) -> tuple[str, int]:
-        """Return the beginning of a text that is too long to show, and its whole length."""
-        sql = (
-            f"SELECT left(text, {max(room, 0)}), length(text) FROM {identifier(name)} LIMIT 1 OFFSET {offset}"
-        )
-        start, length = self._database.run(sql).rows[0]
-        return start, length
+    def text_at(self, name: str, offset: int) -> str:
+        return str(self._database.run(f"FROM {identifier(name)} LIMIT 1 OFFSET {offset}").rows[0][0])
 
     def count(self, name: str) -> int:
         self.build()
@@ -116,17 +116,24 @@ class Tables:
     def build(self) -> None:
         if not self._database.is_open:
             self._built.clear()
+        for name in self._built.keys() - self.sources.keys():
+            self._drop(name, f"{name}_rest")
+            del self._built[name]
         for name, source in self.sources.items():
             if self._built.get(name) is not source:
                 self._built.pop(name, None)
                 self.sources[name] = self._built[name] = replace(source, layout=self._load(name, source))
+
+    def _drop(self, *names: str) -> None:
+        self._database.run(";".join(f"DROP TABLE IF EXISTS {identifier(name)}" for name in names))
 
     def _load(self, name: str, source: Source) -> Layout:
         try:
             return self._load_pages(name, source.pages, source.layout)
         except SqlError:
             spellings: dict[tuple[str, ...], list[str]] = {}
-            pages = [json.dumps(shapes.loadable(_parse(page), spellings)).encode() for page in source.pages]
+            values = [value for page in source.pages for value in _parse(page)]
+            pages = [json.dumps(shapes.loadable(value, spellings)).encode() for value in values]
             return self._load_pages(name, pages, source.layout)
         finally:
             for file in self._folder.iterdir():
@@ -136,25 +143,21 @@ class Tables:
         """DuckDB reads the bytes as they came, which is much faster than passing it Python objects."""
         is_array = pages[0].startswith(b"[")  # an array is read row by row, so its shape is that of a row
         file = self._folder / "pages.json"  # DuckDB reads one file much faster than a thousand small ones
-        file.write_bytes(_joined_arrays(pages) if is_array else b"\n".join(pages))
+        file.write_bytes(data := _joined_arrays(pages) if is_array else b"\n".join(pages))
         reading = (
             f"{literal(str(file))}, records = false, "
             f"hive_partitioning = false, format = '{'array' if is_array else 'unstructured'}', "
-            f"maximum_object_size = {max(2**20, *map(len, pages)) + 1}"
+            f"maximum_object_size = {max(2**20, *map(len, pages)) * 4}"
         )
         found = self._database.run(f"FROM read_json({reading}, {DETECTION}) LIMIT 0").columns["json"]
         if isinstance(found, dict) and isinstance(layout.shape, dict) and not found.keys() & layout.shape:
-            raise ToolError(
-                f"The API's answer has none of the expected fields. It begins: {pages[0][:200]!r}"
-            )
-        shape = shapes.corrected(found, layout.shape)
-        if any(shapes.may_be_rounded(shape, page) for page in pages):
-            values = [_parse(page) for page in pages]
-            shape = (
-                shapes.without_rounding([shape], values)[0]
-                if is_array
-                else shapes.without_rounding(shape, values)
-            )
+            raise ToolError(f"The API's answer has none of the expected fields: {useful_part(pages[0])}")
+        shape, values = shapes.corrected(found, layout.shape), []
+        if shapes.has_unusual_numbers(shape, data):
+            values = _parse(data)
+            # In a column of mixed types, DuckDB would round a long decimal. Now it is text.
+            file.write_text("\n".join(map(json.dumps, values)))
+        shape = shapes.without_rounding(shape, values[0] if is_array and values else values)
 
         path = [] if is_array else shapes.find_rows(shape) if layout.rows is None else layout.rows
         if shapes.at(shape, path) is None:
@@ -165,7 +168,7 @@ class Tables:
         if rest := shapes.without(shape, path):
             self._create(f"{name}_rest", reading, rest, [], unnest=False)
         else:
-            self._database.run(f"DROP TABLE IF EXISTS {identifier(f'{name}_rest')}")
+            self._drop(f"{name}_rest")
         return Layout(path, shape)
 
     def _create(self, name: str, reading: str, shape: Shape, path: list[str], unnest: bool) -> None:
@@ -197,11 +200,20 @@ def table_name(given: str) -> str:
     return given.lower()
 
 
-def _parse(page: bytes) -> Any:
+def parse_exactly(text: str) -> Any:
+    return json.loads(text, parse_float=shapes.exact_number, parse_constant=str)
+
+
+def _parse(data: bytes) -> list[Any]:
+    """Return each JSON value in the data. There are several if it holds several pages, or JSON Lines."""
+    decoder, text, values, end = json.JSONDecoder(parse_float=shapes.exact_number), data.decode(), [], 0
     try:
-        return json.loads(page)
+        while start := NOT_SPACE.search(text, end):
+            value, end = decoder.raw_decode(text, start.start())
+            values.append(value)
     except (ValueError, RecursionError) as error:
-        raise ToolError(f"The response is not valid JSON ({error}). It begins: {page[:200]!r}") from None
+        raise ToolError(f"The response is not valid JSON ({error}): {text}") from None
+    return values
 
 
 def _require_reading(tree: dict[str, Any]) -> None:
