@@ -39,7 +39,9 @@ FUNCTIONS: dict[str, Callable[..., str]] = {
 READ_ONLY = {"get_files_info", "get_file_content"}  # these change nothing, so --confirm does not ask
 
 
-def make_tools(folder: Path, sandbox: Sandbox | None = None, timeout: float = config.TIMEOUT) -> list[Tool]:
+def make_tools(
+    folder: Path, sandbox: Sandbox | None = None, timeout: float = config.TIMEOUT, read_only: bool = False
+) -> list[Tool]:
     """Pair each declaration with its function. We fill in the folder here, so the model cannot choose it."""
     tools = []
     for declaration in available_functions.function_declarations or []:
@@ -49,7 +51,7 @@ def make_tools(folder: Path, sandbox: Sandbox | None = None, timeout: float = co
         # bind passes the sandbox and the timeout only to a function that has those parameters.
         function = bind(FUNCTIONS[name], folder, sandbox=sandbox, timeout=timeout)
         tools.append(Tool(declaration, function, read_only=name in READ_ONLY))
-    return tools
+    return [tool for tool in tools if tool.read_only] if read_only else tools
 
 
 def call_function(

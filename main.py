@@ -44,7 +44,7 @@ def answer(prompt: str | types.Content, run: Run, instructions: str) -> Outcome:
     agent = Agent(
         model=run.setup.model,
         system_prompt=instructions,
-        tools=make_tools(run.folder, run.sandbox, run.setup.timeout),
+        tools=make_tools(run.folder, run.sandbox, run.setup.timeout, run.setup.read_only),
         turns=Turns(run.setup.max_iterations),
         guards=run.guards(),  # rules that can refuse a call, or record it for --undo
         emit=run.emit,  # it saves each step, and shows it on the console
@@ -65,8 +65,9 @@ def main(argv: list[str] | None = None) -> int:
         # A Run saves every step, so that it can be resumed or undone.
         with command_line.choose_folder_and_model(options, console) as setup, Run(setup, console.show) as run:
             instructions = system_prompt + describe_project(run)
-            for prompt in command_line.user_prompts(run, options, console):  # only --chat has more than one
-                run.finish(answer(prompt, run, instructions))
+            for prompt in command_line.user_prompts(run, console):  # only --chat has more than one
+                with command_line.one_prompt(run, console):  # in a chat, Ctrl-C stops only this prompt
+                    run.finish(answer(prompt, run, instructions))
     return console.exit_code
 
 

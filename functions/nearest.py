@@ -4,6 +4,7 @@ It is only shown to the model. An edit itself must always match exactly.
 """
 
 import re
+import unicodedata
 from difflib import SequenceMatcher
 
 from functions.text import BOM, with_plain_line_ends
@@ -28,6 +29,11 @@ def nearest_passage(text: str, wanted: str) -> str:
     passage, line = "\n".join(passages[best]), text.count("\n", 0, best) + 1
     only_space_differs = "".join(wanted.split()) in "".join(passage.split())
     difference = " Only its white space differs." if only_space_differs else ""
+    # Two kinds of space or of dash look alike, so it would not help to show the line again.
+    odd = sorted(sign for sign in set(passage) ^ set(wanted) if not (sign.isascii() or sign.isalnum()))
+    for sign in odd[:3]:
+        name = f"U+{ord(sign):04X} {unicodedata.name(sign, '')}".strip()
+        difference += f" {'The file' if sign in passage else 'Your text'} has the character {name}."
     shown = passage[:LONGEST_SHOWN] + ("\n[...Read the file for the rest.]" * (len(passage) > LONGEST_SHOWN))
     return f"Copy the text exactly.{difference} The nearest is at line {line}:\n{shown}"
 

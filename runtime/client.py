@@ -9,6 +9,7 @@ either a usable reply or a StopError, because the client deals with all that can
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import Protocol, Self, cast
 
 from google.genai import types
@@ -22,6 +23,7 @@ from runtime.models.responses import checked_reply, tokens_in
 from runtime.models.shortening import KEPT, longest_new_result, shorten
 from runtime.models.text_calls import retell_calls
 from runtime.outcome import CANCELLED, StopError
+from sandbox.interrupts import interruptibly
 
 LONGEST_WAIT = 300  # seconds; a person would rather resume later than wait longer
 LONGEST_OWN_WAIT = 30  # seconds, where the server names no time
@@ -64,8 +66,10 @@ class Client:
         while not self.agent.cancel.is_set():
             try:
                 sent = [*self._copy_to_send(contents), *correction]
-                response = self.agent.model.generate_content(model=model, contents=sent, config=config)
-                accepted = self._accept(response)
+                request = partial(
+                    self.agent.model.generate_content, model=model, contents=sent, config=config
+                )
+                accepted = self._accept(interruptibly(request))
                 if owes_a_call and not accepted.function_calls:  # a small model then invents the result
                     self.agent.notify(CALL_GIVEN_UP)
                 return accepted
@@ -129,7 +133,7 @@ class Client:
             raise ModelError(f"{error} The server asks for a wait of {wait:.0f} s. {error.advice}")
         next_step = f"Waiting {wait:.0f} s" if wait else "Asking again"
         self.agent.notify(f"{error} {next_step} (try {tries + 1} of {error.tries}).")
-        self.agent.cancel.wait(wait)
+        interruptibly(lambda: self.agent.cancel.wait(wait))
 
 
 def _correction_for(error: base.UnusableReplyError) -> History:

@@ -9,10 +9,12 @@ from pathlib import Path
 
 import config
 from functions.errors import ToolError, explain
+from functions.ignored import ignored_under, repository_of
 from functions.paths import resolve_for_reading
 from functions.text import open_text
 from runtime.runs.run import Run
 from sandbox.folders import Item, is_own_work, walk
+from sandbox.own_files import private_contents
 
 ITEMS_LOOKED_AT = 10_000  # so that a huge project does not delay the start
 
@@ -20,21 +22,30 @@ ITEMS_LOOKED_AT = 10_000  # so that a huge project does not delay the start
 def describe_project(run: Run) -> str:
     """The text to add to the system prompt."""
     sections = [f"A script is stopped after {run.setup.timeout:g} seconds, and gets no input."]
+    if run.setup.read_only:
+        sections = ["In this run you can only list, search and read. Say what you would change."]
     sections.append(list_files(run.folder))
     if run.setup.agents_md:
-        sections.append(read_agents_md(run))
+        top = repository_of(run.folder)
+        above = [each for each in run.folder.parents if top and each.is_relative_to(top)]
+        folders = [each for each in reversed(above) if not private_contents(each)]
+        sections += [read_agents_md(run, folder) for folder in (*folders, run.folder)]
     return run.secrets.hide("\n" + "\n\n".join(filter(None, sections)))
 
 
 def list_files(folder: Path) -> str:
     """A small model guesses paths unless it is told them, and a strong one would spend a turn on asking."""
-    found = list(
-        islice(walk(folder, lambda item: is_own_work(item) and item.name[0] != "."), ITEMS_LOOKED_AT)
-    )
+    ignored = {str(folder / name) for name in ignored_under(folder, folder)}
+
+    def is_listed(item: Item) -> bool:
+        return item.name[0] != "." and item.path not in ignored
+
+    items = walk(folder, lambda item: is_listed(item) and is_own_work(item))
+    found = list(islice(items, ITEMS_LOOKED_AT))
     is_complete, names = len(found) < ITEMS_LOOKED_AT, list[str]()
     for name, item in _fairly(found):
         is_folder = item.is_dir(follow_symlinks=False)
-        if item.name[0] == "." or item.is_symlink() or not name.isprintable():
+        if not is_listed(item) or item.is_symlink() or not name.isprintable():
             continue
         if len("\n".join([*names, name])) >= config.MAX_FILE_LIST_CHARS:
             is_complete = False
@@ -66,20 +77,20 @@ def _is_text(path: Path) -> bool:
     return False
 
 
-def read_agents_md(run: Run) -> str:
-    """AGENTS.md holds a project's instructions for any coding agent."""
-    names = [name for name in sorted(os.listdir(run.folder)) if name.lower() == "agents.md"]
-    if not names:
+def read_agents_md(run: Run, folder: Path) -> str:
+    """AGENTS.md holds the instructions for any coding agent that works in its folder, or below it."""
+    if not (file := next(folder.glob("[Aa][Gg][Ee][Nn][Tt][Ss].[Mm][Dd]"), None)):
         return ""
+    name = Path(os.path.relpath(file, run.folder)).as_posix()
     try:
-        path = resolve_for_reading(run.folder, names[0])
+        path = resolve_for_reading(folder, file.name)
         if path.stat().st_size > config.MAX_AGENTS_MD_BYTES:
             raise ToolError(f"it is over {config.MAX_AGENTS_MD_BYTES:,} bytes. Shorten it.")
-        with open_text(path, names[0]) as file:
-            text = file.read().strip()
+        with open_text(path, name) as opened:
+            text = opened.read().strip()
     except (ToolError, OSError) as error:
-        run.notify(f"{names[0]} was skipped: {explain(error).removeprefix('Error: ')}")
+        run.notify(f"{name} was skipped: {explain(error).removeprefix('Error: ')}")
         return ""
     if text:
-        run.notify(f"The model was given the instructions in {names[0]}. --no-agents-md leaves them out.")
-    return text and f"The project's own instructions, from {names[0]}. Follow them:\n{text}"
+        run.notify(f"The model was given the instructions in {name}. --no-agents-md leaves them out.")
+    return text and f"The project's own instructions, from {name}. Follow them:\n{text}"

@@ -3,7 +3,11 @@
 It judges a write by the file before and after, and never by what a comment's words mean.
 """
 
+import ast
+import json
 import re
+import sys
+import warnings
 from collections import Counter
 from dataclasses import replace
 
@@ -39,7 +43,7 @@ EMPTY_OLD_CONTENT = (
 
 class SlipGuard(Guard):
     def __init__(self) -> None:
-        self.loss = ""  # what the current write takes out of its file
+        self.note = ""  # what the current write takes out of its file, or breaks in it
 
     def before(self, call: Call, action: Action | None) -> None:
         if isinstance(action, Command) and any(MASK in word for word in action.words):
@@ -58,11 +62,11 @@ class SlipGuard(Guard):
                 f'nothing was changed: the line "{placeholder}" would be written as it is, and the text that '
                 "it stands for would be lost. Send all of the text, or edit only the lines that change."
             )
-        self.loss = describe_loss(old_lines, new_lines)
+        self.note = describe_loss(old_lines, new_lines) + describe_syntax_error(action)
 
     def after(self, call: Call, result: Result) -> Result:
-        loss, self.loss = self.loss, ""
-        return result if result.refused or result.failed else replace(result, text=result.text + loss)
+        note, self.note = self.note, ""
+        return result if result.refused or result.failed else replace(result, text=result.text + note)
 
 
 def _lines(text: str) -> list[str]:
@@ -77,6 +81,22 @@ def describe_loss(old: list[str], new: list[str]) -> str:
         return ""  # lines were changed, and none is missing
     definitions = f" These definitions are gone: {short_list(names)}." if names else ""
     return f"\n[{plural(gone.total(), 'line')} removed, {added.total():,} added.{definitions}]"
+
+
+def describe_syntax_error(write: Write) -> str:
+    kind = write.path.suffix.lower()
+    is_escaped = b"\\n" in write.data and b"\n" not in write.data.strip()
+    cause = " It is one line, with \\n in place of its line ends." if is_escaped else ""
+    try:
+        if kind in (".json", ".ipynb"):
+            json.loads(write.data)
+        with warnings.catch_warnings(action="ignore"):  # such as of an unknown escape in a string
+            if kind == ".py" and not ast.parse(write.data).body and cause:
+                return f"\n[Now the whole file is a comment.{cause}]"
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        language = "Python {}.{}".format(*sys.version_info) if kind == ".py" else "JSON"
+        return f"\n[Now the file is not valid {language}: {str(error).replace('<unknown>, ', '')}.{cause}]"
+    return ""
 
 
 def _definitions(lines: Counter[str]) -> Counter[str]:

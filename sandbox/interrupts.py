@@ -1,10 +1,13 @@
 """Ctrl-C can raise an exception between any two lines. Some steps must not be cut in half like that."""
 
+import os
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
+T = TypeVar("T")
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
@@ -24,3 +27,17 @@ def delay_interrupts() -> Iterator[list[int]]:
             signal.signal(number, handler)
         if arrived:
             signal.raise_signal(arrived[0])
+
+
+def interruptibly(work: Callable[[], T]) -> T:
+    """On Windows, Ctrl-C is not heard during a long wait. So another thread waits, and this one listens."""
+    if os.name != "nt":
+        return work()
+    from multiprocessing.pool import ThreadPool
+
+    pool = ThreadPool(1)  # its thread does not keep the program alive
+    result = pool.apply_async(work)
+    pool.close()
+    while not result.ready():
+        result.wait(0.1)
+    return result.get()

@@ -24,16 +24,14 @@ GIT_SETTINGS = ("user.name", "user.email", "init.defaultBranch")  # the others m
 
 def find_user_programs(project: Path, scratch: Path) -> tuple[list[Path], dict[str, str]]:
     """Return the paths to open, and the variables to set."""
-    folders = _path_folders(project)
     environment = {name: os.environ[name] for name in GIT_VARIABLES if name in os.environ}
-    readable = _program_files(folders, project)
+    readable = _program_files(_path_folders(project), project)
     for variable, (default, code_folder) in CODE_UNDER_HOME.items():
         base = Path(os.environ.get(variable) or Path.home() / default)
         if os.path.isdir(base / code_folder):
             environment[variable] = str(base)
             readable.add(base / code_folder)
-    if git := shutil.which("git", path=os.pathsep.join(map(str, folders))):
-        _copy_git_settings(git, project, scratch)
+    _copy_git_settings(project, scratch)
     return sorted(filter(_may_open, readable)), environment
 
 
@@ -88,15 +86,20 @@ def _may_open(path: Path) -> bool:
     return os.path.exists(path) and not path.is_relative_to("/usr") and not private_contents(path)
 
 
-def _copy_git_settings(git: str, project: Path, scratch: Path) -> None:
+def ask_git(project: Path, words: list[str]) -> str:
+    """The output of a git command that only reads, or "" if there is no git. It runs outside the sandbox."""
+    if git := shutil.which("git", path=os.pathsep.join(map(str, _path_folders(project)))):
+        # A script may have changed .git/config, in which core.fsmonitor names a program to run.
+        command = [git, "-c", "core.fsmonitor=", *words]
+        with suppress(OSError, subprocess.TimeoutExpired):
+            return os.fsdecode(subprocess.run(command, cwd=project, capture_output=True, timeout=10).stdout)
+    return ""
+
+
+def _copy_git_settings(project: Path, scratch: Path) -> None:
     """Write a .gitconfig in the sandbox's own HOME. A repository's settings still take priority over it."""
-    lines = []
-    with suppress(OSError, subprocess.TimeoutExpired):
+    with suppress(OSError, UnicodeError), (scratch / ".gitconfig").open("x", encoding="utf-8") as file:
         for name in GIT_SETTINGS:
-            words = [git, "config", "--get", name]
-            answer = subprocess.run(words, cwd=project, capture_output=True, timeout=10)
-            if value := answer.stdout.decode(errors="replace").strip():
+            if value := ask_git(project, ["config", "--get", name]).strip():
                 section, key = name.split(".")
-                lines.append(f"[{section}]\n\t{key} = {json.dumps(value, ensure_ascii=False)}\n")
-        with (scratch / ".gitconfig").open("x", encoding="utf-8") as file:
-            file.writelines(lines)
+                file.write(f"[{section}]\n\t{key} = {json.dumps(value, ensure_ascii=False)}\n")

@@ -23,19 +23,17 @@ def perform_action(options: Options, console: Console) -> int:
     """Do what `options.action` names, and return the exit code."""
     with suppress(AgentError):  # --undo must work even if the agent's .env is broken
         console.secrets = Settings.load().secrets
-    if options.action == "test_model":
-        return test_model(options, console)
-    if options.action == "list_runs":
-        return list_runs(options, console)
-    if options.action == "undo":
-        return undo_run(options, console)
-    if options.action == "diff":
-        return diff_run(options, console)
+    actions = {"test_model": test_model, "list_runs": list_runs, "undo": undo_run, "diff": diff_run}
+    code = actions.get(options.action or "", show_run)(options, console)
+    return code or int(bool(console.lost_output))
+
+
+def show_run(options: Options, console: Console) -> int:
     saved = store.find_run(store.runs_folder(), options.run, named_folder(options))
-    if options.action == "replay":
-        replay(saved, console)
+    if options.report is not None:
+        write_report(saved, options.report, console)
     else:
-        write_report(saved, options.report or "", console)
+        replay(saved, console)
     return 0
 
 

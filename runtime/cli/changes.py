@@ -1,6 +1,5 @@
 """Shows changes, or takes them back: --diff and --undo for a run, /diff and /undo for a chat's prompt."""
 
-import io
 import json
 import sys
 from contextlib import closing
@@ -137,12 +136,10 @@ def _show(files: list[FileDiff], secrets: Secrets, console: Console) -> None:
     elif diff and terminal.is_terminal(sys.stdout):
         console.diff(diff)
     else:  # `git apply` needs each line to end as it does in its file
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(newline="\n")
         *parts, last = diff.split("\r\n")
         for part in parts:
-            terminal.write(sys.stdout, part, end="\r\n")
-        terminal.write(sys.stdout, last, end="")
+            console.to_stdout(part, end="\r\n")
+        console.to_stdout(last, end="")
 
 
 def _undo(journal: Journal, console: Console, last_prompt: bool = False) -> int:

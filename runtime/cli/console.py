@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from functions.report import plural
 from runtime import events
-from runtime.cli import terminal
+from runtime.cli import keyboard, terminal
 from runtime.cli.progress import CallProgress
 from runtime.diffs import short_list
 from runtime.history import calls_in, text_in
@@ -28,22 +28,30 @@ class Console:
         self.finished: events.Finished | None = None
         self.is_chatting = False  # if so, the commands to paste are shown only when the chat ends
         self.has_folder = False
+        self.lost_output = ""  # why stdout could not be saved
         self.call = CallProgress()
         self.spinner = terminal.Spinner()
         self.handlers: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
+        terminal.prepare()
         if threading.current_thread() is threading.main_thread():
             heard = [number for number in STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
-            self.handlers = {number: signal.signal(number, self._interrupt) for number in heard}
+            self.handlers = {number: signal.getsignal(number) for number in heard}
+        self.listen_for_signals()
         return self
 
-    def _interrupt(self, *_: object) -> None:
+    def listen_for_signals(self) -> None:
+        for number in self.handlers:
+            signal.signal(number, self._interrupt)
+
+    def _interrupt(self, number: int, _: object) -> None:
         self._ignore_signals()
+        self.is_chatting &= number == signal.SIGINT  # any other signal ends a chat too
         raise KeyboardInterrupt
 
     def _ignore_signals(self) -> None:
-        """Once we are ending, a Ctrl-C must not cut the tidying short."""
+        """While we are stopping, a second Ctrl-C must not cut the tidying short."""
         for number in self.handlers:
             signal.signal(number, signal.SIG_IGN)
 
@@ -56,13 +64,16 @@ class Console:
         elif outcome and self.finished and outcome.status != self.finished.status:
             self.err(outcome.problem, "red")
             self.finished = events.Finished(outcome.status)
+        if self.lost_output:
+            self.err(f"The output was not saved ({self.lost_output}). Free some space, and try again.", "red")
         for number, handler in self.handlers.items():
             signal.signal(number, handler)
         return outcome is not None
 
     @property
     def exit_code(self) -> int:
-        return EXIT_CODES.get(self.finished.status, 1) if self.finished else 0
+        code = EXIT_CODES.get(self.finished.status, 1) if self.finished else 0
+        return code or int(bool(self.lost_output))
 
     @property
     def can_ask(self) -> bool:
@@ -70,13 +81,17 @@ class Console:
 
     def out(self, text: str, colour: str = "") -> None:
         """Print to stdout. With --json, print to stderr instead, because stdout must hold only JSON."""
-        terminal.write(sys.stderr if self.json else sys.stdout, hide(text, self.secrets), colour)
+        self.err(text, colour) if self.json else self.to_stdout(text, colour)
+
+    def to_stdout(self, text: str, colour: str = "", end: str = "\n") -> None:
+        problem = terminal.write(sys.stdout, hide(text, self.secrets), colour, end)
+        self.lost_output = self.lost_output or problem
 
     def err(self, text: str, colour: str = "") -> None:
         terminal.write(sys.stderr, hide(text, self.secrets), colour)
 
     def json_line(self, line: str) -> None:
-        terminal.write(sys.stdout, hide(line, self.secrets))
+        self.to_stdout(line)
 
     def diff(self, text: str, *, to_stderr: bool = False) -> None:
         for line in text.removesuffix("\n").split("\n"):
@@ -86,9 +101,10 @@ class Console:
         if subject:
             self.diff(subject, to_stderr=True)
         terminal.write(sys.stderr, hide(question, self.secrets), "bold", end="")
-        if not (line := sys.stdin.buffer.readline()):
-            raise KeyboardInterrupt  # Ctrl-D, or the terminal is gone
-        return line.decode(errors="replace").strip()
+        try:
+            return keyboard.read_plain_line().strip()
+        except EOFError:  # Ctrl-D, or the terminal is gone
+            raise KeyboardInterrupt from None
 
     def show(self, event: events.Event) -> None:
         was_waiting = self.spinner.thread is not None
@@ -158,7 +174,7 @@ class Console:
             self.err(f"{plural(end.iterations, 'turn')}, {tokens:,} tokens, {end.seconds:.1f} s", "dim")
         if end.problem and end.status != "limit":
             self.err(end.problem, "red")
-        if not self.is_chatting or end.status == "interrupted":
+        if not self.is_chatting:
             self.show_next_steps(end)
 
     def show_next_steps(self, end: events.Finished) -> None:

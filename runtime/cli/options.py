@@ -33,6 +33,7 @@ class Options:
     confirm: bool = False
     attach: Sequence[str] = ()
     chat: bool = False
+    read_only: bool = False
     no_agents_md: bool = False
     check: str | None = None
     allow_test_changes: bool = False
@@ -70,7 +71,7 @@ def add_options(parser: argparse.ArgumentParser, max_iterations: int = config.MA
     add("--check", metavar="TESTS", help="count an answer only if this path, test or command then passes")
     add("--allow-test-changes", action="store_true", help="let the run change the tests of --check")
     add("--confirm", action="store_true", help="show each write and run, and ask first")
-    add("--attach", metavar="FILE", action="append", default=[], help="add a file to the prompt; - is stdin")
+    add("--attach", metavar="FILE", action="append", default=[], help="add text or an image; - is stdin")
 
     add = parser.add_argument_group("the model").add_argument
     add("--model", metavar="NAME", help=f"default: {config.MODEL}")
@@ -101,7 +102,8 @@ def core_parser() -> Parser:
     parser = Parser(description="A small coding agent that reads, writes and runs code.", allow_abbrev=False)
     add_options(parser)
     add = parser.add_argument
-    add("--chat", action="store_true", help="after each answer, ask for the next prompt, until Ctrl-D")
+    add("--chat", action="store_true", help="after each answer, ask for the next prompt; type /help there")
+    add("--read-only", action="store_true", help="let the model only list, search and read")
     add("--no-agents-md", action="store_true", help="do not give the model the project's AGENTS.md")
     add("--version", action="version", version=f"agent-smith {VERSION}")
     return parser
@@ -121,7 +123,7 @@ def read_options(parsed: argparse.Namespace, console: Console) -> Options:
     given = {field.name: getattr(parsed, field.name) for field in fields(Options) if field.name in parsed}
     given |= {"prompt": " ".join(parsed.prompt).strip(), "action": next(iter(actions), None)}
     options = Options(**given)
-    console.json, console.verbose = options.json, options.verbose
+    console.json, console.verbose, console.is_chatting = options.json, options.verbose, options.chat
 
     modes = [f"--{name}".replace("_", "-") for name in (*actions, "demo", "resume") if getattr(parsed, name)]
     if len(modes) > 1:
@@ -138,6 +140,8 @@ def read_options(parsed: argparse.Namespace, console: Console) -> Options:
         raise UsageError('Give a prompt, such as "Run the tests", or try --demo. See --help for more.')
     if options.run and not (options.resume or options.action):
         raise UsageError("--run names a saved run. Add --resume, --diff, --undo, --replay or --report.")
+    if options.read_only and (options.check or options.demo):
+        raise UsageError("--read-only runs nothing, so it cannot be used with --check or --demo.")
     if options.confirm and not console.can_ask:
         raise UsageError("--confirm needs a terminal to ask on. Run it in one, or leave it out.")
     return options

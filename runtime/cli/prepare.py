@@ -53,17 +53,22 @@ def choose_folder_and_model(
     elif options.allow_network:
         console.err("--allow-network: scripts can reach the network, and send out what they read.", "yellow")
     place = [] if folder == default_folder().resolve() else ["--working-dir", str(folder)]
+    prompt, images = first_prompt(options, console)
+    if images and command != CORE:
+        raise UsageError(f"{command} cannot send an image. Attach only text.")
     yield Setup(
         model,
         name,
         folder,
-        first_prompt(options, console),
+        prompt,
         base_url,
         command,
         saved_in,
         resumed=saved,
         secrets=settings.secrets,
-        check=options.check,
+        images=images,
+        read_only=options.read_only,
+        check=None if options.read_only else options.check,
         allow_test_changes=options.allow_test_changes,
         variables=_variables(options),
         ask=console.ask if options.confirm else None,
@@ -136,7 +141,7 @@ def _variables(options: Options) -> dict[str, str]:
 
 
 def _flags_to_repeat(options: Options, python: Path | None) -> tuple[str, ...]:
-    switches = ("verbose", "json", "confirm", "allow_network", "no_sandbox", "chat", "no_agents_md")
+    switches = ("verbose", "json", "confirm", "allow_network", "no_sandbox", "chat", "read_only")
     flags = [f"--{name}".replace("_", "-") for name in switches if getattr(options, name)]
     flags += ["--python", str(python)] if python else []
     flags += ["--timeout", f"{options.timeout:g}"] if options.timeout else []

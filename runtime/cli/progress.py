@@ -1,6 +1,5 @@
 """One short line for each call, for a person who watches the terminal: what it was about, and how it went."""
 
-import shlex
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,7 +32,7 @@ class CallProgress:
 def _subject(args: dict[str, Any]) -> str:
     words = [str(args[name]) for name in ("file_path", "path", "directory", "command") if args.get(name)]
     words += ["-m", str(args["module"])] if args.get("module") else []
-    words += ["-c", shlex.quote(str(args["code"]))] if args.get("code") else []
+    words += ["-c", str(args["code"])] if args.get("code") else []
     arguments = args.get("arguments") or args.get("args")
     words += map(str, arguments) if isinstance(arguments, list) else []
     words += [f'search for "{args["containing"]}"'] if args.get("containing") else []

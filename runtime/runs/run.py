@@ -11,6 +11,7 @@ from typing import Self
 
 from google.genai import types
 
+from functions.text import encodable
 from runtime import events
 from runtime.events import MAIN, Emit, Event
 from runtime.guards import ConfirmGuard, OverwriteGuard, RepeatGuard
@@ -172,6 +173,11 @@ class Run:
         earlier = self.setup.resumed.events if self.setup.resumed else []
         return self.open_prompt(self.setup.prompt, withdrawn_orders(earlier, self.setup))
 
+    def with_images(self, prompt: str) -> str | types.Content:
+        if not self.setup.images:
+            return prompt
+        return types.Content(role="user", parts=[types.Part(text=encodable(prompt)), *self.setup.images])
+
     def open_prompt(self, prompt: str, news: str = "") -> str:
         """The prompt as the model gets it: masked, and after anything that has changed behind its back."""
         undone = self.recorder.news_for_model() if self.setup.folder else ""
@@ -185,6 +191,8 @@ class Run:
 
     def reopen(self) -> None:
         """Begin the next prompt of a chat. Its turns and tokens are counted from here."""
+        for result in missing_results(self.events):  # Ctrl-C may have left calls open
+            self.emit(result)
         self.finished, self._earlier, self._began = None, len(self.events), time.monotonic()
         self.secrets.look()
 

@@ -1,8 +1,10 @@
 """Everything that a Run needs to start."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from google.genai import types
 
 import config
 from runtime.models.base import Model
@@ -23,6 +25,8 @@ class Setup:
     saved_in: Path = field(default_factory=runs_folder)
     resumed: SavedRun | None = None
     secrets: tuple[str, ...] = field(default=(), repr=False)  # kept out of the transcript
+    images: Sequence[types.Part] = ()  # attached to the prompt
+    read_only: bool = False
     check: str | None = None
     allow_test_changes: bool = False
     ask: Callable[[str, str], str] | None = None  # for --confirm

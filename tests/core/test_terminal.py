@@ -1,7 +1,6 @@
 """The agent on a real pseudo-terminal."""
 
 import os
-import pty
 import signal
 import threading
 from contextlib import contextmanager, suppress
@@ -12,6 +11,9 @@ from extensions.common.scripted_server import ScriptedServer
 from runtime.models.script import say
 
 from helpers import execute, needs_sandbox, put, read, wait_until, write
+
+pty = pytest.importorskip("pty", reason="another platform's test", exc_type=ImportError)
+pytestmark = pytest.mark.slow
 
 
 class Screen:
@@ -138,3 +140,50 @@ def test_a_chat_is_one_run_and_each_prompt_has_its_own_turns(terminal, user):
     assert server.requests[-1]["contents"][4]["parts"] == [{"text": "two"}]
     assert screen.text.count("2 turns") == 2 and screen.text.count("--undo") == 1
     assert [run["prompt"] for run in user.agent("--list-runs", "--json").events] == ["one"]
+
+
+def prompts(server):
+    turns = [turn for turn in server.requests[-1]["contents"] if turn["role"] == "user"]
+    return [part["text"] for turn in turns for part in turn["parts"] if "text" in part]
+
+
+@pytest.mark.parametrize("flags", [(), ("--json",)], ids=["line editing", "plain"])
+def test_a_paste_is_one_prompt_and_no_command_is_sent(terminal, flags):
+    pasted = "Why?\n\n\tFile a.py\n" + "a long line of a traceback\n" * 40 + "KeyError"
+    with terminal("--chat", *flags, script=[say("Because.")]) as (screen, server):
+        screen.answer("> ", "/nothing\n")
+        screen.expect("/undo  takes")
+        screen.answer("> ", pasted.replace("\n", "\r"))
+        screen.answer("KeyError", "\r")
+        screen.expect("Because.")
+        screen.answer("> ", "Quit\n")
+        assert screen.end() == 0
+    assert prompts(server) == [pasted]
+
+
+@needs_sandbox
+def test_ctrl_c_stops_a_script_a_reply_or_a_line_and_the_chat_goes_on(terminal, user):
+    put(user.work, "s.py", "import time; open('began', 'w'); time.sleep(600)")
+    released = threading.Event()
+    script = [execute("s.py"), lambda _: (released.wait(60), say("Late."))[1], say("Third.")]
+    with terminal("one", "--chat", script=script) as (screen, server):
+        wait_until((user.work / "began").exists)
+        screen.process.send_signal(signal.SIGINT)
+        screen.expect("Interrupted.")
+        screen.answer("> ", "/undo\n")
+        screen.expect("began")
+        screen.answer("> ", "two\n")
+        wait_until(lambda: len(server.requests) == 2)
+        screen.process.send_signal(signal.SIGINT)
+        screen.expect("Interrupted.")
+        released.set()
+        screen.answer("> ", "half")
+        screen.expect("half")
+        screen.process.send_signal(signal.SIGINT)
+        screen.expect("To leave")
+        screen.answer("> ", "three\n")
+        screen.expect("Third.")
+        screen.expect("> ")
+        screen.process.send_signal(signal.SIGTERM)
+        assert screen.end() == 130
+    assert prompts(server)[-1] == "three" and not (user.work / "began").exists()
