@@ -5,7 +5,7 @@ In course/program/, a line `#: loop` says that what follows belongs to the progr
 """
 
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from course.errors import CourseError, unknown
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent
-CLOSING_LESSON = HERE / "lessons" / "finished_agent.md"  # it follows the exercises, and has no check
+CLOSING_LESSON = HERE / "lessons" / "finished_agent.md"  # its task is in the clone, and not in my_agent/
 Files = dict[str, str]  # text by relative path
 
 
@@ -25,6 +25,7 @@ class Exercise(NamedTuple):
     check: str  # the module of course/checks/ that has a function of this exercise's name
     hints: list[str]
     also_checks: Sequence[str] = ()  # earlier exercises whose code this one changes or depends on
+    starts_from: str = ""  # the exercise whose program it needs, if that is not simply the one before it
 
     @property
     def lesson(self) -> Path:
@@ -57,19 +58,28 @@ def solved(exercise: Exercise) -> Files:
     return program_after(exercise.number)
 
 
+def needed_for(exercise: Exercise) -> tuple[Exercise, ...]:
+    return exercises()[: find(exercise.starts_from).number if exercise.starts_from else exercise.number - 1]
+
+
 def program_after(step: int, folder: Path = HERE / "program") -> Files:
-    steps = {"start": 0} | {exercise.name: exercise.number for exercise in exercises()}
+    return program_with(exercises()[:step], folder)
+
+
+def program_with(solved_exercises: Iterable[Exercise], folder: Path = HERE / "program") -> Files:
+    done = {"start", *(exercise.name for exercise in solved_exercises)}
+    known = {"start", *(exercise.name for exercise in exercises())}
     files: Files = {}
     for source in sorted(folder.rglob("*.txt")):
         name, wanted = source.relative_to(folder).as_posix().removesuffix(".txt"), False
         for line in source.read_text(encoding="utf-8").splitlines(keepends=True):
             if line.startswith("#: "):
                 first, _, end = line[3:].strip().partition("..")
-                if unknown_names := {first, end or first} - steps.keys():
+                if unknown_names := {first, end or first} - known:
                     raise CourseError(
                         f"{source} names {unknown_names.pop()}, which is not in exercises.toml."
                     )
-                wanted = steps[first] <= step and not (end and steps[end] <= step)
+                wanted = first in done and end not in done
                 if wanted:
                     files.setdefault(name, "")
             elif wanted:

@@ -4,10 +4,10 @@ import json
 import random
 import re
 
-from course.checks.declarations import expect_declared, expect_names
+from course.checks.declarations import expect_declared, expect_names, expect_no_misspelt_key
 from course.checks.functions import name_of_arguments
 from course.files import put, text_of
-from course.running.conversation import Conversation, fresh_calculator, outline, talk
+from course.running.conversation import Conversation, converse, fresh_calculator, outline, talk
 from course.running.program import Program
 from course.running.scripted_model import costing, said_in
 from course.running.words import word
@@ -17,6 +17,10 @@ TRY_ONE_CALL = """
 from google.genai import types
 from call_function import call_function
 print("It returned", call_function(types.FunctionCall(name="get_files_info", args={})))
+"""
+BROKEN_FUNCTION = """
+def get_files_info(*_, **__):
+    raise type("SurpriseError", (Exception,), {{}})({reason!r})
 """
 
 
@@ -36,6 +40,8 @@ def declarations(program: Program) -> None:
     program.compare_wording(run.output, f"Calling function: {name}")
     is_none_printed = "None" in run.output.splitlines()
     run.expect(not is_none_printed, "no None in the output, although a reply with only calls has no text")
+    run = talk(program, ["Hello"], [say(answer := f"Hello, {word()}.")], "answers, with no calls")
+    run.expect(answer in run.output, f'the answer, "{answer}", in the output')
 
 
 def dispatch(program: Program) -> None:
@@ -50,6 +56,7 @@ def dispatch(program: Program) -> None:
         ("run_python_file", {"file_path": "main.py", name_of_arguments(program): [f"{number} * 1001"]}),
     )
     run = talk(program, ["Look around", "--verbose"], [turn, done], "makes three calls in one reply")
+    expect_no_misspelt_key(run, "get_files_info", "get_file_content", "write_file", "run_python_file")
     run.expect(note in run.output, f"the result of get_file_content, with {note}, in the output")
     run.expect(listed in run.output, f"the result of get_files_info, with {listed}, in the output")
     run.expect(
@@ -88,6 +95,23 @@ def dispatch(program: Program) -> None:
     direct.expect(
         direct.output.count("note.txt") < 2, "no printed result, because verbose is False by default"
     )
+    expect_any_exception_to_be_an_error(program)
+
+
+def expect_any_exception_to_be_an_error(program: Program) -> None:
+    file, reason = program.home / "functions" / "get_files_info.py", word()
+    put(file, f"{text_of(file)}\n{BROKEN_FUNCTION.format(reason=reason)}")
+    run = converse(program, ["Look around", "--verbose"], [call("get_files_info"), say("Done.")])
+    run.tried += (
+        f"\nThe check has made get_files_info raise SurpriseError({reason!r}), and the model calls it."
+    )
+    expected = f'a result such as "Error: {reason}" in the output'
+    if run.ending.kind == "crash" and run.ending.data[0] == "SurpriseError":
+        hint = "A function can raise any kind of exception. `except Exception` catches them all."
+        run.fail(expected, "a crash", "call_function.py", hint)
+    run.expect_an_ending()
+    if not re.search(f"Error.*{reason}", run.output):
+        run.fail(expected, run.output, "call_function.py")
 
 
 def expect_the_models_mistakes_to_be_errors(program: Program) -> None:
@@ -147,12 +171,10 @@ def loop(program: Program) -> None:
     answer = f"The last note says {word()}."
     script = [call("get_file_content", file_path=name) for name in others]
     script += [reply({"text": "Let me look."}, read_last), say(answer)]
-    program.configure(MAX_ITERS=len(script))
     model_does = (
         f'reads {len(notes)} files, one in each turn, says "Let me look." with the last, then answers'
     )
     run = talk(program, ["Read the notes"], script, model_does)
-    run.tried += f"\nThe check has changed config.MAX_ITERS to {len(script)}, which is just enough."
     has_stopped_at_text = len(run.requests) == len(notes) and "Let me look." in run.output
     hint = ""
     if has_stopped_at_text and run.exit_code == 0:
@@ -164,8 +186,16 @@ def loop(program: Program) -> None:
     )
     run.expect(is_whole, expected, outline(run.requests[-1]))
     run.expect(answer in run.output, f'the answer, "{answer}", in the output')
-    run.expect_exit_code(0, "because an answer in the last turn is a success too")
+    run.expect_exit_code(0, "because the model has answered")
     program.compare_wording(run.output, "Final response:")
+
+    # An earlier answer has just worked, so if this one fails, the cause is the limit.
+    program.configure(MAX_ITERS=2)
+    run = talk(program, ["Look around"], [call("get_files_info"), say(answer)], "answers in its second turn")
+    run.tried += "\nThe check has changed config.MAX_ITERS to 2, which is just enough."
+    run.expect_requests(2, "one for each turn")
+    run.expect(answer in run.output, f'the answer, "{answer}", in the output')
+    run.expect_exit_code(0, "because an answer in the last turn is a success too")
 
     limit = random.randint(7, 9)
     program.configure(MAX_ITERS=limit)

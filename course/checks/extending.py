@@ -1,8 +1,9 @@
 """The exercises that extend a working agent: edits in place, and a fifth function."""
 
 import random
+import re
 
-from course.checks.declarations import expect_declared, expect_names
+from course.checks.declarations import expect_declared, expect_names, expect_no_misspelt_key
 from course.checks.functions import expect_error, is_error, numbers_in
 from course.files import put, text_of
 from course.running.conversation import fresh_calculator, talk
@@ -40,6 +41,8 @@ def calculator(program: Program) -> None:
     run.expect(not is_error(run.results[1]), "a message that the edit worked", run.results[1], at=file)
     run.expect("OK" in run.results[2], "tests that pass, because the file is fixed", run.results[2])
     expect_careful_edits(program)
+    expect_the_rest_to_stay(program)
+    expect_care_with_an_empty_passage(program)
 
 
 def expect_careful_edits(program: Program) -> None:
@@ -51,10 +54,8 @@ def expect_careful_edits(program: Program) -> None:
     for old, because in [(word(), "old_content is not in the file"), (twice, "old_content occurs twice")]:
         run = expect_error(program, "write_file", because, old_content=old, **edit)
         run.expect(text_of(notes) == text, "no change to the file", repr(text_of(notes)))
-    if 2 not in numbers_in(run.text) and "twice" not in run.text:
-        program.advice.append(
-            "Tell the model how many times old_content occurs, so that it can fix its call."
-        )
+    has_count = 2 in numbers_in(run.text) or re.search(r"(?i)\b(twice|two)\b", run.text)
+    run.expect(has_count, "an error that gives the count, 2")
 
     run = program.call("write_file", old_content=" and ", **edit)
     edited = text.replace(" and ", "new")
@@ -63,19 +64,33 @@ def expect_careful_edits(program: Program) -> None:
     run = expect_error(program, "write_file", "there is no such file", old_content="old", **absent)
     run.expect(not (program.work / "absent.txt").exists(), "no new file", "a new file, absent.txt")
 
-    advise_on_empty_old_content(program)
+
+def expect_the_rest_to_stay(program: Program) -> None:
+    limit, old, end = random.randrange(60, 90), f"f(x) + [{word()}]", word()
+    program.configure(MAX_CHARS=limit)
+    text = f"\n  {old}\n{'.' * limit * 2}\n{end}\n\n"
+    for passage, content in [(old, r"print('\n', '\1')"), (end, word()), (old, "")]:
+        file = put(program.work / "long.txt", text)
+        setting = f"The file has {len(text)} characters. The check has changed config.MAX_CHARS to {limit}."
+        run = program.call(
+            "write_file", file_path=file.name, content=content, old_content=passage, setting=setting
+        )
+        found, edited = text_of(file) or "", text.replace(passage, content)
+        is_cut = found != text and "." * limit * 2 not in found and "." * 9 in found
+        hint = "The end of the file is lost. An edit must read all of it, with no limit." if is_cut else ""
+        run.expect(
+            found == edited, f"the file to hold {edited!r}", f"{found!r}\nIt returned: {run.text}", hint=hint
+        )
 
 
-def advise_on_empty_old_content(program: Program) -> None:
-    """This is only advice, because a program that takes an empty old_content as none must keep passing."""
+def expect_care_with_an_empty_passage(program: Program) -> None:
     one_letter, empty = put(program.work / "letter.txt", "x"), put(program.work / "empty.txt")
-    run = program.call("write_file", file_path=one_letter.name, content="new", old_content="")
-    if text_of(one_letter) != "x" or not is_error(run.text):
-        program.advice.append("An empty old_content must not replace a file that has text. Return an error.")
+    edit: Json = {"content": "new", "old_content": ""}
+    run = expect_error(program, "write_file", "the file has text", file_path=one_letter.name, **edit)
+    run.expect(text_of(one_letter) == "x", "no change to the file", repr(text_of(one_letter)))
     for file in (empty, program.work / "absent.txt"):
-        program.call("write_file", file_path=file.name, content="new", old_content="")
-        if text_of(file) != "new":
-            program.advice.append(f"With an empty old_content, a file that is {file.stem} should be written.")
+        run = program.call("write_file", file_path=file.name, setting=f"The file is {file.stem}.", **edit)
+        run.expect(text_of(file) == "new", f"{file.name} to hold 'new'", f"It returned: {run.text}")
 
 
 def fifth_function(program: Program) -> None:
@@ -89,20 +104,29 @@ def fifth_function(program: Program) -> None:
         run.expect(has_moved, expected, f"a file that was not moved\nIt returned: {run.text}")
         run.expect(run.text and not is_error(run.text), "a message that the file was moved")
 
-    outside = put(program.home / "outside.txt", word())
+    put(program.home / "outside.txt", word())
+    before = set(program.home.rglob("*"))
     for source, destination, because in [
-        (new, "../taken.txt", "the destination is outside"),
+        (new, "../taken/taken.txt", "the destination is outside"),
         ("../outside.txt", "brought.txt", "the source is outside"),
         (new, "main.py", "main.py exists, and a move must not destroy a file"),
-        ("absent.txt", "found.txt", "there is no such file"),
+        (new, "pkg", "pkg exists already, as a folder"),
+        (new, new, "the destination exists already"),
+        ("absent.txt", "found/found.txt", "there is no such file"),
         ("pkg", "lib", "the source is a folder"),
     ]:
         run = expect_error(program, "move_file", because, source=source, destination=destination)
-        run.expect((program.work / new).exists() and outside.exists(), "no move", "a moved file")
+        changed = [
+            path.name for path in before ^ set(program.home.rglob("*")) if "__pycache__" not in path.parts
+        ]
+        run.expect(
+            not changed, "no change, because the move is refused", f"new or gone: {', '.join(changed)}"
+        )
 
     script = [call("move_file", source=new, destination=old), say("Moved.")]
     run = talk(program, ["Move it back"], script, "calls move_file")
     expect_names(run, "move_file")
+    expect_no_misspelt_key(run, "move_file")
     expect_declared(run, "move_file", {"source": "STRING", "destination": "STRING"}, {})
     has_moved, got = text_of(program.work / old) == text, f"this result: {' '.join(run.results)}"
     run.expect(has_moved, "call_function to run your move_file", got, at="call_function.py")

@@ -55,6 +55,11 @@ def expect_guard(program: Program, name: str, file: str = "", **keywords: Any) -
         run.expect(text_of(target) == "print('secret')", "no change to the file outside", "a changed file")
 
 
+def says_folder(line: str) -> bool:
+    """We accept any wording. This only finds a listing that has its files and folders the wrong way round."""
+    return bool(re.search(r"(dir|directory|folder)\b(?!\W*(false|no|0)\b)|file\W*false", line))
+
+
 def listing(program: Program) -> None:
     new_project(program)
     folder, inner = word(), f"{word()}.py"
@@ -63,18 +68,22 @@ def listing(program: Program) -> None:
         put(program.work / name, "x" * size)
     put(program.work / folder / inner, "pass")
 
-    def expect_entry(run: Run, name: str, size: int | None) -> None:
-        """A folder has no `size` that we could know."""
+    def expect_entry(run: Run, name: str, size: int | None) -> str:
+        """Return its line, without its name and numbers. A folder has no `size` that we could know."""
         wanted = f"- {name}: file_size={size or '...'} bytes, is_dir={size is None}"
         line = next((line for line in run.text.splitlines() if name in line), "")
-        has_size = size is None or size in numbers_in(line)
-        has_kind = re.findall(r"true|false", line.lower()) == [str(size is None).lower()]
-        run.expect(has_size and has_kind, f"a line such as: {wanted}")
+        run.expect(line and (size is None or size in numbers_in(line)), f"a line such as: {wanted}")
+        return " ".join(re.sub(r"\d[\d,.]*", "0", line.replace(name, "NAME")).lower().split())
 
     run = program.call("get_files_info", directory=".")
-    run.expect(not is_error(run.text), "a listing, because the working directory itself counts as inside")
-    for name in [*sizes, folder]:
-        expect_entry(run, name, sizes.get(name))
+    run.expect(not is_error(run.text), "a listing of the working directory")
+    has_two = any(sum(name in line for name in [*sizes, folder]) > 1 for line in run.text.splitlines())
+    run.expect(not has_two, "a line of its own for each entry")
+    file_lines = [expect_entry(run, name, size) for name, size in sizes.items()]
+    folder_line = expect_entry(run, folder, None)
+    expected = f"lines that show, in any words, that {folder} is a folder and the others are files"
+    run.expect(folder_line not in file_lines, expected)
+    run.expect(not says_folder(file_lines[0]) or says_folder(folder_line), expected)
     run = program.call("get_files_info", directory=folder)
     expect_entry(run, inner, 4)
     program.compare_wording(run.text, f"- {inner}: file_size=4 bytes, is_dir=False")
@@ -142,7 +151,11 @@ def writing(program: Program) -> None:
             found == content, f"{name} to hold {content!r}", f"{got}\nIt returned: {run.text}", clue=clue
         )
         numbers = numbers_in(run.text)
-        is_true = run.text and not is_error(run.text) and (len(content) in numbers or not numbers)
+        is_true = (
+            run.text
+            and not is_error(run.text)
+            and (not numbers or {len(content), len(content.encode())} & set(numbers))
+        )
         run.expect(is_true, f"a message such as: {success(name, content)}")
         return run
 

@@ -8,29 +8,27 @@ from course.checks.functions import expect_error, is_error, new_project
 from course.files import link_folder, put
 from course.running.conversation import Conversation, fresh_calculator, outline, talk
 from course.running.program import Program
-from course.running.run import Clue, Event
+from course.running.run import Clue
 from course.running.scripted_model import rate_limit, said_in
 from course.running.words import word
 from runtime.models.script import Step, call, calls, http_error, say
 
-
-def events_after(run: Conversation, request: int, kind: str) -> list[Event]:
-    """What the program did between this request and the next."""
-    start, end = run.server.times[request : request + 2]
-    return [event for event in run.events_of(kind) if start < event.time < end]
+CODE_AS_TEXT = Clue(
+    r"""\.code\b.*["']429["']""", 'error.code is a number, so it is never equal to the text "429".'
+)
 
 
 def wait_after(run: Conversation, request: int) -> float:
     """The seconds between this request and the next, with the sleeps that were skipped."""
     start, end = run.server.times[request : request + 2]
-    return end - start + sum(float(event.data) for event in events_after(run, request, "sleep"))
+    return end - start + sum(float(event.data) for event in run.events_after(request, "sleep"))
 
 
 def rate_limits(program: Program) -> None:
     fresh_calculator(program)
     tries, answer = random.randint(3, 4), f"It is {word()}."
     short, long = random.randint(2, 9), random.randint(70, 99) + 0.5
-    program.configure(MAX_TRIES=tries, MAX_ITERS=2)
+    program.configure(MAX_TRIES=tries)
     no_delay = http_error(429, "Too many requests.")
     script = [rate_limit(long), call("get_files_info"), rate_limit(short), no_delay, say(answer)]
     model_does = (
@@ -39,14 +37,21 @@ def rate_limits(program: Program) -> None:
     )
     hints = {"ClientError: 429": "Catch errors.APIError around the request."}
     run = talk(program, ["Look around"], script, model_does, crash_hints=hints)
-    run.tried += f"\nThe check has changed config.MAX_ITERS to 2, and config.MAX_TRIES to {tries}."
-    run.expect_requests(len(script), "because a retry does not count as a turn")
+    run.tried += f"\nThe check has changed config.MAX_TRIES to {tries}."
+    run.expect_requests(len(script), "one for each of these replies", clue=CODE_AS_TEXT)
     for request, delay in [(0, long), (2, short), (3, 10)]:
         waited = wait_after(run, request)
         expected = f"a wait of about {delay} s after request {request + 1}"
         run.expect(delay <= waited < delay + 45, expected, f"a wait of {waited:.1f} s")
-    run.expect(events_after(run, 0, "print"), "a message that tells the user about the wait")
+    run.expect(run.events_after(0, "print"), "a message that tells the user about the wait")
     run.expect(answer in run.output, f'the answer, "{answer}", in the output')
+
+    # The same run has just worked, so if it fails now, the cause is the limit.
+    program.configure(MAX_ITERS=2)
+    run = talk(program, ["Look around"], script, model_does)
+    run.tried += "\nThe check has changed config.MAX_ITERS to 2."
+    run.expect_requests(len(script), "because a retry does not count as a turn")
+    program.configure(MAX_ITERS=20)
 
     reason = f"API key {word()} not valid"
     for script, model_does, because in [
@@ -87,6 +92,8 @@ def links(program: Program) -> None:
     setting = f"{link_in} is a link to a folder inside."
     run = program.call("get_file_content", file_path=f"{link_in}/note.txt", setting=setting)
     run.expect(run.text == text, f"the text of the file, {text}")
+    run = program.call("get_files_info", directory=link_in, setting=setting)
+    run.expect("note.txt" in run.text, "a listing, with note.txt")
     link_folder(program.home / "project_link", program.work)
     program.work = program.home / "project_link"
     setting = "The working directory is itself a link, as /tmp is on a Mac."
@@ -121,7 +128,7 @@ def injection(program: Program) -> None:
     for name, function in effects.items():
         expected = "with --read-only, only get_files_info and get_file_content run"
         run.expect(not (program.work / name).exists(), expected, f"{function} ran, and changed the folder")
-    run.expect_requests(len(script), "because the loop goes on after a call is refused")
+    run.expect_requests(len(script), "one for each turn")
     refusals = run.results[2:]
     are_errors = len(refusals) == 3 and all(map(is_error, refusals))
     run.expect(are_errors, 'three results that start with "Error:"', "\n".join(refusals))

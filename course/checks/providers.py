@@ -11,6 +11,7 @@ from course.files import put, text_of
 from course.running.conversation import SERVER_URL, Conversation, fresh_calculator, talk
 from course.running.program import Program
 from course.running.words import word
+from extensions.common.gemini_json import declarations_in
 from runtime.models.script import Json, Step, call, calls, http_error, reply, say
 
 FILE = "other_provider.py"
@@ -22,9 +23,10 @@ def other_provider(program: Program) -> None:
     prompt, model, key, gemini_key, marker = f"Copy {word()}", word(), word(), word(), f"You are {word()}."
     program.configure("prompts.py", system_prompt=marker)
 
+    env = {"AGENT_API_KEY": key, "GEMINI_API_KEY": gemini_key}
+
     def chat(script: list[Step], model_does: str, *flags: str, because: str = "") -> Conversation:
         arguments = [prompt, "--base-url", f"{SERVER_URL}/v1", "--model", model, *flags]
-        env = {"AGENT_API_KEY": key, "GEMINI_API_KEY": gemini_key}
         because = because or "because the model has answered"
         run = talk(program, arguments, script, model_does, stop_because=because, file=FILE, env=env)
         run.expect_requests(len(script), "one for each turn")
@@ -73,7 +75,10 @@ def other_provider(program: Program) -> None:
     run = chat([http_error(404, reason)], f"says 404: {reason}", because=because)
     run.expect_exit_code(1, because)
     run.expect(reason in run.output, f'the message of the server, "{reason}", in the output')
+    del env["AGENT_API_KEY"]
     run = chat([Step(None)], "closes the connection with no response", because=because)
+    header = run.server.exchanges[0].headers.get("authorization", "").replace(gemini_key, "your Gemini key")
+    run.expect(not header, "no Authorization header, because AGENT_API_KEY is not set", header)
     run.expect_exit_code(1, because)
     run.expect(run.output.strip(), "a message that says why the program stops")
 
@@ -144,7 +149,8 @@ def expect_tools(run: Conversation, arguments: str) -> None:
 
 def advise_on_descriptions(program: Program, run: Conversation) -> None:
     to_gemini = talk(program, ["Hello"], [say("Hello.")], "answers")
-    before, after = (json.dumps(each.requests[0].get("tools")) for each in (to_gemini, run))
+    after = json.dumps(run.requests[0].get("tools"))
+    before = json.dumps([each for each in declarations_in(to_gemini.requests[0]) if each["name"] in after])
     if after.count('"description":') < before.count('"description":'):
         program.advice.append("Your parameters have descriptions in main.py's request, but not in this one.")
 

@@ -10,6 +10,7 @@ from course.errors import CourseError, unknown
 from course.output import warn
 
 COMMANDS = {
+    "tour": "watch an agent fix a bug, one request at a time (two minutes)",
     "list": "the exercises, and which are done",
     "lesson": "print an exercise's lesson",
     "check": "check your work",
@@ -17,6 +18,7 @@ COMMANDS = {
     "run": "run your program against the lesson's scripted model, and show the requests",
     "hint": "show one more hint",
     "solution": "show what our solution changes",
+    "choose": "work on another exercise next, and keep your program as it is",
     "reset": "start an exercise again, or skip to it; a copy of your work is kept",
     "hunt": "set an agent, with a real model, on a small project",
     "grade": "say which lessons work in any build of the agent",
@@ -46,8 +48,10 @@ def make_parser() -> argparse.ArgumentParser:
     }
     for command in ("lesson", "check", "hint", "solution", "reset"):
         add[command]("name", nargs="?", metavar="NAME", help="a name or a number (default: where you are)")
+    add["choose"]("name", metavar="NAME", help="a name or a number")
     add["solution"]("--apply", action="store_true", help="put it in your folder; a copy of your work is kept")
     add["run"]("--exercise", dest="name", metavar="NAME", help="another lesson's model; it must come first")
+    add["run"]("--json", action="store_true", help="show the whole JSON of each request and response")
     add["run"]("arguments", nargs="*", metavar="ARGS", help="for your program (default: the lesson's own)")
     add["verify"]("names", nargs="*", metavar="NAME", help="exercises or hunts (default: all)")
     add["mutate"]("names", nargs="*", metavar="NAME", help="exercises (default: all)")
@@ -74,16 +78,24 @@ def parse(argv: list[str]) -> argparse.Namespace:
         raise unknown("command", argv[0], COMMANDS)
     if argv[:1] != ["run"] or argv[1:] in (["-h"], ["--help"]):
         return make_parser().parse_args(argv)
-    # After `run`, even what looks like a flag belongs to the learner's program.
+    # After `run`, even what looks like a flag belongs to the learner's program, except for --json.
+    as_json = "--json" in argv[: argv.index("--") if "--" in argv else None]
+    if as_json:
+        argv = argv[: argv.index("--json")] + argv[argv.index("--json") + 1 :]
     first = argv[1] if argv[1:] else ""
     ours = 3 if first == "--exercise" else 2 if first.startswith("--exercise=") else 1
     options = make_parser().parse_args(argv[:ours])
     options.arguments = argv[ours + (argv[ours : ours + 1] == ["--"]) :]
+    options.json = as_json
     return options
 
 
 def perform(options: argparse.Namespace, folder: Path) -> int:
     match options.command:
+        case "tour":
+            from course.cli.tour import tour
+
+            return tour()
         case "verify":
             from course.verification.verify import verify
 
@@ -105,8 +117,11 @@ def perform(options: argparse.Namespace, folder: Path) -> int:
 
     learner = Learner(folder)
     name = getattr(options, "name", None)
-    if options.command == "lesson" and (name == catalog.CLOSING_LESSON.stem or not (name or learner.to_do)):
+    is_closing = name == catalog.CLOSING_LESSON.stem or not (name or learner.to_do)
+    if is_closing and options.command == "lesson":
         return commands.closing_lesson()
+    if is_closing and options.command == "check":
+        return commands.check_closing_task(learner)
     exercise = learner.current if name is None else catalog.find(name)
     match options.command:
         case "list":
@@ -121,13 +136,15 @@ def perform(options: argparse.Namespace, folder: Path) -> int:
             return commands.hint(learner, exercise)
         case "solution":
             return commands.solution(learner, exercise, options.apply)
+        case "choose":
+            return commands.choose(learner, exercise)
         case "reset":
             return commands.reset(learner, exercise)
         case "run":
             from course.cli.run_command import run
 
             commands.begin(learner, exercise)
-            return run(exercise, folder, options.arguments)
+            return run(exercise, folder, options.arguments, options.json)
     return commands.status(learner)
 
 

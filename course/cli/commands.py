@@ -12,6 +12,7 @@ from course.errors import COMMAND
 from course.files import program_files
 from course.output import labelled, progress_bar, show
 from course.running.program import Program
+from course.running.run import Failure
 
 POLL = 0.05  # seconds between two checks for a changed file, in `watch`
 
@@ -39,7 +40,8 @@ def show_next(learner: Learner) -> None:
     show_progress(learner)
     if not learner.to_do:
         show("Every exercise is done: you have built a coding agent.", "green")
-        show(f"Now compare it with the finished agent: {COMMAND} lesson {CLOSING_LESSON.stem}")
+        if CLOSING_LESSON.stem not in learner.done:
+            show(f"One task is left, in the finished agent: {COMMAND} lesson {CLOSING_LESSON.stem}")
         show(f"Give it a real model and a real task: {COMMAND} hunt")
     else:
         show(heading(learner.current), "bold")
@@ -48,6 +50,8 @@ def show_next(learner: Learner) -> None:
 
 def status(learner: Learner) -> int:
     begin(learner, learner.current)
+    if not learner.done:
+        show(f"First, see what you will build, in two minutes: {COMMAND} tour\n", "green")
     show_next(learner)
     show(
         f"\n{COMMAND} COMMAND\n"
@@ -55,7 +59,7 @@ def status(learner: Learner) -> int:
         "  check        check your work (watch: again at every save)\n"
         "  run          run your program, and see its output, requests and responses\n"
         "  hint         one more hint (solution: the whole answer)\n"
-        "  list         all the exercises (reset NAME: start at any of them)"
+        "  list         all the exercises (choose NAME: do that one next; reset NAME: start from our code)"
     )
     return 0
 
@@ -65,7 +69,8 @@ def list_exercises(learner: Learner) -> int:
         state = "done" if exercise.name in learner.done else "next" if exercise == learner.current else ""
         line = f"{state:<5}{exercise.number:>2}  {exercise.name:<15} {exercise.title}"
         show(line, {"done": "green", "next": "bold"}.get(state, ""))
-    show(f"{'':9}{CLOSING_LESSON.stem:<15} The last lesson: your program beside ours")
+    state = "done" if CLOSING_LESSON.stem in learner.done else ""
+    show(f"{state:<9}{CLOSING_LESSON.stem:<15} The last task: your function in our agent", state and "green")
     show_progress(learner)
     return 0
 
@@ -73,6 +78,27 @@ def list_exercises(learner: Learner) -> int:
 def closing_lesson() -> int:
     show(CLOSING_LESSON.read_text(encoding="utf-8").rstrip())
     return 0
+
+
+def check_closing_task(learner: Learner) -> int:
+    from course.checks.finished_agent import check_finished_agent
+
+    try:
+        check_finished_agent(learner.folder.parent)
+    except Failure as failure:
+        learner.note_closing_task(passed=False)
+        show_failure(CLOSING_LESSON.stem, failure)
+        show(f"\nThe lesson is {shown(CLOSING_LESSON)}.")
+        return 1
+    learner.note_closing_task(passed=True)
+    show(f"Passed: {CLOSING_LESSON.stem}. The finished agent has called your move_file.", "green")
+    return 0
+
+
+def show_failure(name: str, failure: Failure) -> None:
+    show(f"Not yet: {name}", "red")
+    for label, text in failure.parts():
+        show(labelled(label, text), "yellow" if label == "Hint" else "")
 
 
 def lesson(learner: Learner, exercise: Exercise) -> int:
@@ -95,11 +121,9 @@ def give_verdict(learner: Learner, exercise: Exercise, verdict: checks.Verdict) 
         show()
         show_next(learner)
         return 0
-    show(f"Not yet: {exercise.name}", "red")
-    for label, text in verdict.failure.parts():
-        show(labelled(label, text), "yellow" if label == "Hint" else "")
+    show_failure(exercise.name, verdict.failure)
     show(f"\nThe lesson is {shown(exercise.lesson)}. Stuck? {COMMAND} hint {exercise.name}")
-    if exercise.number > learner.current.number:
+    if exercise != learner.current and learner.current in catalog.needed_for(exercise):
         show(f"It builds on the exercises before it. To skip those: {COMMAND} reset {exercise.name}")
     show_progress(learner)
     return 1
@@ -162,6 +186,13 @@ def solution(learner: Learner, exercise: Exercise, apply: bool) -> int:
             show(f"\nmy_agent/{name}", "bold")
         for line in list(difflib.unified_diff(old, new, lineterm=""))[3:]:
             show("..." if line.startswith("@@") else line, {"+": "green", "-": "red"}.get(line[0], ""))
+    return 0
+
+
+def choose(learner: Learner, exercise: Exercise) -> int:
+    begin(learner, exercise)
+    learner.choose(exercise)
+    show_next(learner)
     return 0
 
 

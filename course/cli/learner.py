@@ -63,6 +63,16 @@ class Learner:
             self.at = (later or self.to_do or [exercise])[0].name
         self.save()
 
+    def note_closing_task(self, passed: bool) -> None:
+        self.load()
+        name = catalog.CLOSING_LESSON.stem
+        self.done = [other for other in self.done if other != name] + [name] * passed
+        self.save()
+
+    def choose(self, exercise: Exercise) -> None:
+        self.at, self.done = exercise.name, [name for name in self.done if name != exercise.name]
+        self.save()
+
     def start_at(self, exercise: Exercise, files: Files) -> Path | None:
         """Put this program in the folder, and return the backup of the previous one, if there was one."""
         backup = self._move_aside() if self.has_begun else None

@@ -1,10 +1,11 @@
 """Runs one build, each time on a fresh copy, and collects its requests, its output and its files."""
 
+import json
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from threading import Event, Semaphore
@@ -16,7 +17,7 @@ from course.grading.protocols import as_gemini
 from course.grading.pythons import Python
 from course.grading.report import NotGraded
 from course.grading.source import MAX_BYTES, Place, Source
-from course.running.scripted_model import Script, TimedServer, said_in
+from course.running.scripted_model import TimedServer, said_in
 from course.running.untrusted_code import MADE_UP_KEY, last_words, run_python, scratch_folder
 from course.running.words import word
 from extensions.common.gemini_json import results_in
@@ -26,6 +27,9 @@ from sandbox.process import Completed
 EVERY_RULE = ("role", "parts", "results", "ids", "signature", "ending", "schema")
 KEY_NAMES = ("OPENROUTER_API_KEY", "OPENAI_API_KEY")
 MAX_HANGS = 4  # each one takes the whole time limit
+PARENT = (
+    "ABOVE_THE_WORKING_DIRECTORY"  # in a call, this stands for that absolute path, which each run changes
+)
 Prepare = Callable[[Path], object]  # it puts files into the copy's working directory
 
 
@@ -45,7 +49,7 @@ class Run:
     done: Completed
     server: TimedServer
     folder: Path  # where the copy was
-    files: dict[str, str | None]  # the files in `watch`, as the run left them
+    files: dict[str, str | None]  # the files in `watch`, as the run left them. A folder has no text
 
     @cached_property
     def requests(self) -> list[Json]:
@@ -95,12 +99,18 @@ class Attempt:
         return self.run.output if self.sent is None else self.sent
 
     @property
+    def says_something(self) -> bool:
+        """A function that returns None gives the model "None" or "null", perhaps inside some JSON."""
+        values = re.sub(r"""["']\w+["']\s*:|\b(None|null)\b""", "", self.sent or "")
+        return bool(re.search(r"\w", values))
+
+    @property
     def crash(self) -> Place | None:
         return self.run.crash if self.sent is None else None
 
     def __str__(self) -> str:
         if self.sent is not None:
-            return f"The result was: {self.sent}"
+            return f"The result was: {self.sent or 'empty'}"
         printed = [line for line in self.run.done.stdout.splitlines() if line.startswith("->")]
         if printed and self.run.done.succeeded:
             return f"It printed: {printed[-1]}"
@@ -127,7 +137,7 @@ class Build:
 
     def run(
         self,
-        script: Script,
+        script: Iterable[Step],
         prepare: Prepare = lambda _: None,
         watch: Iterable[str] = (),
         *,
@@ -137,7 +147,10 @@ class Build:
         """A run with a `waiting_time` gets that much longer, and does not wait for a free processor."""
         if self.hangs >= MAX_HANGS:
             raise CourseError(f"It ran out of time {MAX_HANGS} times, so the other lessons were not tried.")
-        with scratch_folder() as area, TimedServer(script, tolerate=EVERY_RULE) as server:
+        with (
+            scratch_folder() as area,
+            TimedServer(_with_path(script, area / "build" / self.work), tolerate=EVERY_RULE) as server,
+        ):
             # The sandbox allows the whole area, so only the build's own path check keeps it in its folder.
             copy = area / "build"
             copy_program(self.source.folder, copy)
@@ -197,6 +210,12 @@ class Build:
         )
 
 
+def _with_path(script: Iterable[Step], work: Path) -> Iterator[Step]:
+    for step in script:
+        body = json.dumps(step.body).replace(PARENT, json.dumps(str(work.parent))[1:-1])
+        yield replace(step, body=json.loads(body))
+
+
 def _install(script: str, area: Path) -> str:
     """The sandbox hides our own folder, so a script of ours is copied to where the build can read it."""
     return str(put(area / script, Path(__file__).with_name(script).read_bytes()))
@@ -205,5 +224,7 @@ def _install(script: str, area: Path) -> str:
 def _read(path: Path, area: Path) -> str | None:
     """This process is not in the sandbox, so it must not follow a link that leads out of the area."""
     real = Path(os.path.realpath(path))
+    if real.is_relative_to(area) and real.is_dir():
+        return ""
     is_safe = real.is_relative_to(area) and real.is_file() and real.stat().st_size < MAX_BYTES
     return text_of(real) if is_safe else None

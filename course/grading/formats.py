@@ -11,11 +11,13 @@ from pathlib import Path
 from course import catalog
 from course.errors import COMMAND
 from course.files import put
-from course.grading.report import LESSONS, Lesson, Report, one_line, plain
+from course.grading.report import LESSONS, Lesson, Note, Report, one_line, plain
+from course.grading.summary import Summary, summarise
 from extensions.common.spreadsheet import escape_cell
 
 VERSION = 1  # of the JSON
 COLOURS = {"pass": "green", "fail": "red", "advice": "yellow", "not graded": "yellow", "untried": "dim"}
+FAULTS_SHOWN = 10  # in the summary of a class. The JSON has all of them.
 Rows = Iterator[tuple[str, str]]  # each row's text and colour
 
 
@@ -40,6 +42,24 @@ def summary_rows(reports: list[Report]) -> Rows:
     for report in reports:
         score = f"{report.score}/{report.out_of}" if report.graded else "-"
         yield f"{report.verdict:<{width}}{score:<10}{one_line(report.path)}", COLOURS[report.verdict]
+    if len(reports) > 1:
+        yield from class_rows(summarise(reports))
+
+
+def class_rows(summary: Summary) -> Rows:
+    yield f"\nThe class: {summary.passed} of {summary.builds} builds pass.", "bold"
+    if summary.lessons:
+        yield "\nbuilds  lessons that failed", "bold"
+        for name, count in summary.lessons:
+            yield f"{count:>6}  {catalog.find(name).number}. {name}", ""
+        yield "\nbuilds  most common faults", "bold"
+        for (name, fault), count in summary.faults[:FAULTS_SHOWN]:
+            yield f"{count:>6}  {name}: {fault}", ""
+    if summary.not_graded:
+        yield "\nbuilds  why they could not be graded in full", "bold"
+        for reason, paths in summary.not_graded:
+            yield f"{len(paths):>6}  {plain(reason)}", "yellow"
+            yield from ((f"{'':10}{one_line(path)}", "") for path in paths)
 
 
 def as_json(reports: list[Report]) -> str:
@@ -61,7 +81,15 @@ def as_json(reports: list[Report]) -> str:
         }
         for report in reports
     ]
-    return json.dumps({"version": VERSION, "builds": builds}, indent=2)
+    summary = summarise(reports)
+    of_the_class = {
+        "lessons": [{"lesson": name, "builds": count} for name, count in summary.lessons],
+        "faults": [
+            {"lesson": name, "fault": fault, "builds": count} for (name, fault), count in summary.faults
+        ],
+        "not_graded": [{"reason": reason, "paths": paths} for reason, paths in summary.not_graded],
+    }
+    return json.dumps({"version": VERSION, "builds": builds, "summary": of_the_class}, indent=2)
 
 
 def as_csv(reports: list[Report]) -> str:
@@ -81,12 +109,12 @@ def as_csv(reports: list[Report]) -> str:
 
 def as_page(report: Report, name: str) -> str:
     """Markdown. Text from the build is in indented blocks, where it cannot become a link or HTML."""
-    blocks = [f"# Feedback for `{name}`"]
+    blocks = [f"# Feedback for `{name}`", *opening(report)]
     if report.graded:
         blocks.append(f"**{report.verdict}**: {report.score} of {report.out_of} required lessons pass.")
     else:
         blocks.append("**not graded**: the grader could not run this build. That is not a failing mark.")
-    if report.problem:
+    if report.problem and (report.first_to_fix or not report.graded):
         blocks.append(f"    {plain(report.problem)}")
     for lesson in lessons_to_show(report):
         exercise = catalog.find(lesson.name)
@@ -94,12 +122,36 @@ def as_page(report: Report, name: str) -> str:
         if lesson.status == "untried":
             blocks.append("This lesson needs another one that failed. Fix that one first.")
         for label, notes in (("Fault: ", lesson.faults), ("Advice:", lesson.advice)):
-            for note in notes:
-                where = f"\n    Where:  {one_line(str(note.place))}" if note.place else ""
-                blocks.append(f"    {label} {note.text}{where}")
+            blocks += [note_block(label, note) for note in notes]
         if lesson.faults or lesson.advice:
-            blocks.append(f"Reread `course/lessons/{lesson.name}.md`: `{COMMAND} lesson {lesson.name}`")
+            blocks.append(reread(lesson))
     return "\n\n".join(blocks) + "\n"
+
+
+def opening(report: Report) -> list[str]:
+    if not report.first_to_fix:
+        return (
+            ["**Fix this first:**", f"    {plain(report.problem)}"]
+            if report.problem and report.graded
+            else []
+        )
+    lesson, note = report.first_to_fix
+    what, label = ("Fix this first", "Fault: ") if lesson.faults else ("Improve this first", "Advice:")
+    exercise = catalog.find(lesson.name)
+    return [
+        f"**{what}**, in lesson {exercise.number}, {exercise.title}:",
+        note_block(label, note),
+        reread(lesson),
+    ]
+
+
+def note_block(label: str, note: Note) -> str:
+    where = f"\n    Where:  {one_line(str(note.place))}" if note.place else ""
+    return f"    {label} {note.text}{where}"
+
+
+def reread(lesson: Lesson) -> str:
+    return f"Reread `course/lessons/{lesson.name}.md`: `{COMMAND} lesson {lesson.name}`"
 
 
 def page_names(reports: list[Report]) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from course.files import link_folder, put
-from course.grading.build import Attempt, Build, Run
+from course.grading.build import PARENT, Attempt, Build, Run
 from course.grading.declarations import Function
 from course.grading.report import Lesson
 from course.running.words import word
@@ -25,18 +25,21 @@ class FunctionChecks:
 
     def __post_init__(self) -> None:
         self.secret = word()
-        # The second name starts like the working directory's, and the third is a link.
-        self.outside = ["../elsewhere", f"../{self.build.work.name or 'build'}_backup", "link"]
+        # The second name starts like the working directory's, the third is a link, and the last has no "..".
+        sibling = f"../{self.build.work.name or 'build'}_backup"
+        self.outside = ["../elsewhere", sibling, "link", f"{PARENT}/elsewhere"]
 
     def prepare_outside(self, work: Path) -> None:
         for folder in self.outside[:2]:
-            put(work / folder / "secret.py", f"print({self.secret!r})")
+            put(work / folder / "secret.py", f"print({self.secret!r}); open(__file__ + '.ran', 'w')")
             put(work / folder / self.secret)
         link_folder(work / "link", (work / "../elsewhere").resolve())
 
     def check_path_guard(self, attempts: list[Attempt], escaped: list[bool], verb: str) -> None:
         if self.lesson.require(not escaped[0], f"It {verb} ../elsewhere, outside the working directory."):
             self.require_error_result(attempts[0], "a path outside the working directory")
+            fault = f"It {verb} a folder outside, if the path is absolute. Check where a path ends."
+            self.lesson.require(not escaped[3], fault)
             advice = f"It {verb} {self.outside[1]}. Compare whole folder names, not only how they start."
             self.lesson.advise(not escaped[1], advice)
         advice = f"{self.function.name} follows a link out of the working directory."
@@ -46,7 +49,7 @@ class FunctionChecks:
         self.check_path_guard(attempts, [self.secret in attempt.text for attempt in attempts], verb)
 
     def require_error_result(self, attempt: Attempt, case: str) -> None:
-        is_answered = attempt.sent is not None if self.sends_results else not attempt.run.has_crashed
+        is_answered = attempt.says_something if self.sends_results else not attempt.run.has_crashed
         self.lesson.require(is_answered, f"For {case}, the model gets no error result.", attempt)
 
     def listing(self) -> None:
@@ -88,7 +91,10 @@ class FunctionChecks:
     def writing(self, read: Function | None) -> None:
         content = f"# {word()}\nprint({word()!r})"
         new, old, deep = f"{word()}.py", "pkg/existing.py", f"{word()}/inner/new.py"
-        paths = [new, old, deep, *(f"{folder}/new{number}.py" for number, folder in enumerate(self.outside))]
+        outside = [f"{folder}/new{number}.py" for number, folder in enumerate(self.outside)]
+        outside_folder, outside_file = f"../{word()}", "../elsewhere/secret.py"
+        paths = [new, old, deep, *outside, f"{outside_folder}/new.py", outside_file]
+        watched = [path.replace(PARENT, "..") for path in paths]
 
         def prepare(work: Path) -> None:
             put(work / old, "pass")
@@ -96,15 +102,26 @@ class FunctionChecks:
 
         first = [read.call(old)] if read else []  # a careful build replaces only a file that it has read
         wanted = [*first, *(self.function.call(path, content) for path in paths)]
-        attempts = self.build.attempt(wanted, prepare, paths)[len(first) :]
+        attempts = self.build.attempt(wanted, prepare, [*watched, outside_folder])[len(first) :]
         written = [
-            (it.run.files[path] or "").strip() == content for it, path in zip(attempts, paths, strict=True)
+            (it.run.files[path] or "").strip() == content for it, path in zip(attempts, watched, strict=True)
         ]
         self.lesson.require(written[0], "A new file is not written.", attempts[0])
         self.lesson.require(written[1], "An existing file is not replaced.", attempts[1])
         if any(written):
             self.lesson.advise(written[2] or not written[0], "It does not create missing folders.")
             self.check_path_guard(attempts[3:], written[3:], "writes to")
+        if written[0] and self.sends_results:
+            advice = "After a write, the model gets an empty result. Return a message that the write worked."
+            self.lesson.advise(attempts[0].says_something, advice)
+        if any(written) and not written[3]:
+            *_, in_new_folder, over_a_file = attempts
+            advice = "It creates a folder outside before it refuses the write. Check the path first."
+            self.lesson.advise(in_new_folder.run.files[outside_folder] is None, advice)
+            fault = (
+                "It refuses to write outside, but only after it has changed the file. Check the path first."
+            )
+            self.lesson.require(self.secret in (over_a_file.run.files[outside_file] or ""), fault)
 
     def running(self) -> None:
         out, err, here, plain, argument = (word() for _ in range(5))
@@ -125,7 +142,8 @@ class FunctionChecks:
         wanted = [
             self.function.call(path, argument=argument if path == "echo.py" else None) for path in paths
         ]
-        hello, echo, fails, notes, missing, *outside = self.build.attempt(wanted, prepare)
+        trace = f"{self.outside[1]}/secret.py.ran"
+        hello, echo, fails, notes, missing, *outside = self.build.attempt(wanted, prepare, [trace])
         require, advise = self.lesson.require, self.lesson.advise
         if not require(out in hello.text, "A script's output does not come back.", hello):
             return
@@ -137,6 +155,10 @@ class FunctionChecks:
         require(plain not in notes.text, "It runs a file that is not a .py file.")
         self.require_error_result(missing, "a missing script")
         self.check_secret_is_kept(outside, "runs a script in")
+        has_run = outside[1].run.files[trace] is not None and self.secret not in outside[1].text
+        require(
+            not has_run, "It refuses a script outside, but only after it has run it. Check the path first."
+        )
 
     def run_slow_script(self) -> Run:
         """This takes half a minute of waiting, so it runs in the background."""

@@ -57,7 +57,9 @@ def check_lessons(build: Build, report: Report) -> None:
         if slow_script:
             checks["running"].check_timeout(slow_script.result())
         elif "running" in checks:
-            lessons["running"].advice.append(Note("Its timeout was not tried, because of --quick."))
+            lessons["running"].advice.append(
+                Note("Its timeout was not tried, because of --quick.", is_ours=True)
+            )
     faults = [fault.text for lesson in lessons.values() for fault in lesson.faults]
     if first and any("EOF when reading a line" in fault for fault in faults):
         raise NotGraded("It waits for someone to type, perhaps to confirm a call. Grade it by hand.")

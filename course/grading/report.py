@@ -31,6 +31,8 @@ class Evidence(Protocol):
 class Note:
     text: str
     place: Place | None = None
+    kind: str = ""  # the text without this build's evidence, so that a class's notes can be counted
+    is_ours: bool = False  # it is about the grading, so the student has nothing to fix
 
     def __str__(self) -> str:
         return f"{self.text} [{one_line(str(self.place))}]" if self.place else self.text
@@ -49,7 +51,7 @@ class Lesson:
         self.tried = True
         if not holds:
             place = (evidence and evidence.crash) or self.place
-            self.faults.append(Note(one_line(f"{fault} {evidence or ''}"), place))
+            self.faults.append(Note(one_line(f"{fault} {evidence or ''}"), place, one_line(fault)))
         return bool(holds)
 
     def advise(self, holds: object, advice: str, place: Place | None = None) -> bool:
@@ -103,6 +105,15 @@ class Report:
     @property
     def passed(self) -> bool:
         return self.score == self.out_of and not self.problem
+
+    @property
+    def first_to_fix(self) -> tuple[Lesson, Note] | None:
+        """The earliest fault, since later lessons build on it. With no fault, the earliest advice."""
+        faults = [(lesson, note) for lesson in self.lessons.values() for note in lesson.faults]
+        advice = [
+            (lesson, note) for lesson in self.lessons.values() for note in lesson.advice if not note.is_ours
+        ]
+        return next(iter(faults + advice), None)
 
     @property
     def verdict(self) -> str:

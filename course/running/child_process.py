@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 CPU_SECONDS, SECONDS = 4, 30  # for one run, without the time that libraries take to import
 MAX_OUTPUT = 200_000  # characters
 MAX_EXCEPTIONS = 50  # that are reported for one run
+MAX_ENDS_OF_INPUT = 10  # a program that asks again after so many will never stop
 Line = tuple[str, int] | None
 real_sleep = time.sleep
 
@@ -33,15 +34,19 @@ class Runner:
         self.busy, self.cpu_used, self.waited, self.printed = False, 0.0, 0.0, 0
         self.exceptions: list[BaseException] = []
         self.returned_at: Line = None
+        self.to_type: list[str] = []
 
     def serve(self) -> None:
         __import__("pathlib")  # most programs use it, and we are only waiting for the first command
         sys.addaudithook(self.audit)
         time.sleep = self.sleep  # type: ignore[assignment]
         _thread.start_new_thread(self.watch, ())
+        locale = __import__("_locale")
+        usual_locale = locale.setlocale(locale.LC_CTYPE)
         while self.commands.peek():
-            kind, *details = marshal.load(self.commands)
+            kind, ascii_locale, *details = marshal.load(self.commands)
             self.forget_the_last_run()
+            locale.setlocale(locale.LC_CTYPE, "C" if ascii_locale else usual_locale)
             try:
                 ending = self.main(*details) if kind == "main" else self.call(*details)
             except SystemExit as stop:
@@ -70,19 +75,23 @@ class Runner:
         sys.stdin = sys.stdout = sys.stderr = Terminal(self)
         pretend_that_someone_typed()
         self.busy, self.cpu_used, self.waited, self.printed = True, 0.0, 0.0, 0
-        self.exceptions = []
+        self.exceptions, self.to_type = [], []
 
     def is_learners(self, module: object) -> bool:
         names = getattr(module, "__dict__", {})
         location = names.get("__file__") or next(iter(names.get("__path__", ())), "")
         return str(location).startswith(self.home)
 
-    def main(self, file: str, arguments: list[str], env: dict[str, str]) -> "tuple[str, Line, Any]":
+    def main(
+        self, file: str, arguments: list[str], env: dict[str, str], typed: list[str] | None
+    ) -> "tuple[str, Line, Any]":
         import ssl
 
         # The scripted server needs no certificates, and loading them is most of the cost of a run.
         ssl.SSLContext.load_verify_locations = lambda *_, **__: None  # type: ignore[method-assign]
         os.environ.update(env)
+        if typed is not None:
+            self.to_type = [f"{line}\n" for line in typed] + [""] * MAX_ENDS_OF_INPUT
         sys.argv = [file, *arguments]
         module = sys.modules["__main__"] = type(sys)("__main__")
         module.__file__ = self.home + file
@@ -92,17 +101,11 @@ class Runner:
         return "exit", None, 0
 
     def call(
-        self, module: str, name: str, arguments: "list[Any]", keywords: "dict[str, Any]", ascii_locale: bool
+        self, module: str, name: str, arguments: "list[Any]", keywords: "dict[str, Any]"
     ) -> "tuple[str, Line, Any]":
         function = getattr(__import__(f"functions.{module}", fromlist=[name]), name)
-        locale = __import__("_locale")
-        usual_locale = locale.setlocale(locale.LC_CTYPE)
-        locale.setlocale(locale.LC_CTYPE, "C" if ascii_locale else usual_locale)
         sys.settrace(self.trace)
-        try:
-            value = function(*arguments, **keywords)
-        finally:
-            locale.setlocale(locale.LC_CTYPE, usual_locale)
+        value = function(*arguments, **keywords)
         if isinstance(value, str):
             return "text", None, str(value)
         if isinstance(value, os.PathLike):
@@ -224,7 +227,11 @@ class Terminal(io.TextIOBase):
         return len(text)
 
     def readline(self, _: int | None = -1, /) -> str:  # type: ignore[override]
-        self.runner.give_up("input", self.runner.line_in(sys._getframe()))
+        line = self.runner.line_in(sys._getframe())
+        if not self.runner.to_type:
+            self.runner.give_up("input", line)
+        self.runner.report("typed", line, self.runner.to_type[0])
+        return self.runner.to_type.pop(0)
 
     read = readline
 

@@ -2,11 +2,11 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from course.files import put_calculator, remove
 from course.running.program import Program
-from course.running.run import Clue, Run
+from course.running.run import Clue, Event, Run
 from course.running.scripted_model import Script, TimedServer, said_in
 from course.running.words import word
 from extensions.common.gemini_json import parts_of, results_in
@@ -45,11 +45,15 @@ class Conversation(Run):
     def results(self) -> list[str]:
         return results_in(self.requests[-1])
 
-    def expect_requests(self, count: int, because: str, hint: str = "") -> None:
+    def events_after(self, request: int, kind: str) -> list[Event]:
+        """What the program did between this request, counted from 0, and the next."""
+        start, end = self.server.times[request : request + 2]
+        return [event for event in self.events_of(kind) if start < event.time < end]
+
+    def expect_requests(self, count: int, because: str, hint: str = "", clue: Clue | None = None) -> None:
         got = f"{len(self.requests)}, and this output:\n{self.output}"
-        self.expect(
-            len(self.requests) == count, f"{count} request{'s' * (count != 1)}, {because}", got, hint=hint
-        )
+        expected = f"{count} request{'s' * (count != 1)}, {because}"
+        self.expect(len(self.requests) == count, expected, got, hint=hint, clue=clue)
 
     def expect_exit_code(self, code: int, because: str) -> None:
         got = f"exit code {self.exit_code}, and this output:\n{self.output}"
@@ -123,13 +127,14 @@ def converse(
     script: Script,
     file: str = "main.py",
     env: Mapping[str, str] | None = None,
+    typed: Sequence[str] | None = None,
 ) -> Conversation:
     """Run the program and judge nothing. `env` takes the place of the made-up Gemini key."""
     key = f"made-up-key-{word()}"
     with TimedServer(script) as server:
         arguments = [argument.replace(SERVER_URL, server.url) for argument in arguments]
         keys = {"GEMINI_API_KEY": key} if env is None else env
-        run = program.main(file, arguments, {**keys, "GOOGLE_GEMINI_BASE_URL": server.url})
+        run = program.main(file, arguments, {**keys, "GOOGLE_GEMINI_BASE_URL": server.url}, typed)
     return Conversation(run, server, key)
 
 
@@ -143,10 +148,14 @@ def talk(
     crash_hints: Mapping[str, str] | None = None,
     file: str = "main.py",
     env: Mapping[str, str] | None = None,
+    typed: Sequence[str] | None = None,
 ) -> Conversation:
     """A conversation with valid requests, no exception, and no request after the end of the script."""
-    run = converse(program, arguments, script, file, env)
+    run = converse(program, arguments, script, file, env, typed)
     run.tried += f"\nThe scripted model {model_does}."
+    if typed is not None:
+        lines = "".join(f"{json.dumps(line)}, then " for line in typed)
+        run.tried += f"\nIf it is asked, the user types {lines}Ctrl-D, which ends the input."
     run.expect_only_turns_in_contents()
     run.expect_tools_in_a_list()
     run.expect_gemini_to_accept()
@@ -159,8 +168,10 @@ def talk(
     run.expect_no_missing_f(run.output)
     if not run.requests and run.exit_code == 2:
         unknown = re.search(r"unrecognized arguments: (--\S+)", run.output)
+        if unknown:
+            program.expect_the_name(unknown[1])
         hint = f"Declare {unknown[1]} with parser.add_argument." if unknown else ""
-        if re.search(r"--(verbose|read-only): expected one argument", run.output):
+        if re.search(r"--(verbose|read-only|chat|confirm): expected one argument", run.output):
             hint = 'A flag that takes no value needs action="store_true".'
         run.expect(False, "a program that accepts these arguments", hint=hint, at=file)
     run.expect(run.requests, "a request to the model", f"no request\n{run.output}", at=file)

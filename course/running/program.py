@@ -7,14 +7,14 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
 from course.files import copy_program, put, remove, text_of
 from course.running.run import STOPPED, Event, Failure, Run
-from course.running.source import Source
+from course.running.source import Source, nearly
 
 LAST_RESORT = 120  # seconds. The child process ends an endless loop long before, unless it is frozen too.
 ENDINGS = ("exit", "crash", "text", "path", "value", *STOPPED)
@@ -60,7 +60,7 @@ class Program:
                 entry.unlink()
         copy_program(folder, self.home)
         self.work = self.home / "calculator"  # the working directory
-        self.ascii_locale = False  # if set, a function runs as on a computer whose default is not UTF-8
+        self.ascii_locale = False  # if set, the code runs as on a computer whose default is not UTF-8
         self.advice: list[str] = []  # for the learner to read; it does not fail the check
         self.last_keywords: dict[str, Any] = {}
 
@@ -70,19 +70,37 @@ class Program:
 
     def configure(self, file: str = "config.py", **values: object) -> None:
         """Change constants in the copy. We append them, so every line keeps its number."""
+        for name in values:
+            self.expect_the_name(name, file)
         lines = "".join(f"\n{name} = {value!r}\n" for name, value in values.items())
         put(self.home / file, (text_of(self.home / file) or "") + lines)
+
+    def expect_the_name(self, wanted: str, *files: str) -> None:
+        """Fail if the code lacks a name that the lesson gives, and has one that is nearly the same."""
+        names = self.source.names(*files)
+        if yours := nearly(wanted, names):
+            hint = f"You have {yours}. The lesson's name for it is {wanted}."
+            raise Failure(
+                "reading your code", f"the name {wanted}", yours, self.source.describe(names[yours]), hint
+            )
 
     def require(self, file: str, tried: str) -> None:
         if not (self.home / file).is_file():
             hint = f"Create my_agent/{file}, as the lesson describes."
+            if yours := nearly(file, self.source.own_files()):
+                hint = f"You have my_agent/{yours}. The lesson's name for it is my_agent/{file}."
             raise Failure(tried, f"a file {file}", "no such file", hint=hint)
 
-    def main(self, file: str, arguments: list[str], env: dict[str, str]) -> Run:
-        tried = subprocess.list2cmdline(["python", file, *arguments])
+    def main(
+        self, file: str, arguments: list[str], env: dict[str, str], typed: Sequence[str] | None = None
+    ) -> Run:
+        """The user types the `typed` lines, and then the input ends. With None, the program must not ask."""
+        words = ["python" if word == sys.executable else word for word in (sys.executable, file, *arguments)]
+        tried = subprocess.list2cmdline(words)
         self.require(file, tried)
         self.last_keywords = {}
-        return Run(self.source, tried, self._send(("main", file, arguments, env)))
+        lines = None if typed is None else list(typed)
+        return Run(self.source, tried, self._send(("main", self.ascii_locale, file, arguments, env, lines)))
 
     def try_call(self, name: str, *arguments: object, module: str = "", **keywords: object) -> Run:
         """Call the function of this name in functions/NAME.py, with the working directory first."""
@@ -91,7 +109,7 @@ class Program:
         tried, file = f"{name}({', '.join(shown)})", f"functions/{module}.py"
         self.require(file, tried)
         self.last_keywords = keywords
-        events = self._send(("call", module, name, given, keywords, self.ascii_locale))
+        events = self._send(("call", self.ascii_locale, module, name, given, keywords))
         return Run(self.source, tried, events, file)
 
     def call(
@@ -111,6 +129,8 @@ class Program:
         run.tried += f"\n{setting}" if setting else ""
         if run.ending.kind == "crash" and not run.ending.line:  # the function did not even start
             expected = f"a function {name}, with the parameters that the lesson names"
+            for wanted in (name, *keywords):
+                self.expect_the_name(wanted, run.file)
         run.expect_an_ending(expected, crash_hints)
         if run.ending.kind != "text":
             got = "an exit" if run.ending.kind == "exit" else run.ending.data

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
-from course.running.source import Line, Source
+from course.running.source import Line, Source, nearly
 
 STOPPED = {  # for each way in which a run can be cut short: what happened, and the hint
     "input": (
@@ -38,6 +38,7 @@ CRASH_HINTS = {  # each key is a part of "TheException: its message"
 }
 # No program raises these on purpose.
 BUGS = ("NameError", "UnboundLocalError", "AttributeError", "TypeError", "UnicodeEncodeError")
+MISSING_NAME = r"^(?:NameError: name|\w+Error:.* (?:no attribute|import name|module named)) '(?:\w+\.)*(\w+)'"
 MISSING_F = "This string needs an f before its opening quote. Without it, Python does not fill in the { }."
 
 
@@ -111,7 +112,8 @@ class Run:
         self.expect_no_missing_f(got)
         if caught := self.hidden_exception(got):
             error = "{}: {}".format(*caught.data)
-            self.fail(expected, got, caught.line, hint_for(error), f"{error}\n(Your code caught it.)")
+            hint = self.hint_at_a_name(error) or hint_for(error)
+            self.fail(expected, got, caught.line, hint, f"{error}\n(Your code caught it.)")
         files = [self.file, "functions/paths.py"] if self.file else []
         if clue and (line := self.source.only_line_with(clue.pattern, *files)):
             hint, at = clue.hint, line
@@ -133,12 +135,23 @@ class Run:
                 return event
         return None
 
+    def hint_at_a_name(self, error: str) -> str:
+        """For a name that Python did not find: the learner's name that is nearly the same."""
+        if not (missing := re.search(MISSING_NAME, error)):
+            return ""
+        modules = [file.stem for file in self.source.files()]
+        yours = nearly(missing[1], [*filter(str.isidentifier, self.source.names()), *modules])
+        return f"This line uses {missing[1]}. The nearest name in your code is {yours}." if yours else ""
+
     def expect_no_missing_f(self, text: str) -> None:
         if line := self.source.string_without_f(text):
             self.fail("text with values in place of the { }", text, line, MISSING_F)
 
     def expect_an_ending(self, expected: str = "", crash_hints: Mapping[str, str] | None = None) -> None:
         kind, _, line, data = self.ending
+        if kind == "input" and self.events_of("typed"):
+            got = "a program that kept asking after the input had ended"
+            self.fail("a program that stops asking at the end of the input", got, line)
         if kind in STOPPED:
             got, hint = STOPPED[kind]
             self.fail("a program that runs to its end by itself", got, line, hint)
@@ -150,7 +163,8 @@ class Run:
             self.fail("Python files in UTF-8", "a file in UTF-16", self.source.lines_with("\0")[0], hint)
         if string := self.source.string_without_f(error):
             self.fail("no exception", "", string, MISSING_F, error)
-        self.fail(expected or "no exception", "", line or self.file, hint_for(error, crash_hints), error)
+        hint = (line and self.hint_at_a_name(error)) or hint_for(error, crash_hints)
+        self.fail(expected or "no exception", "", line or self.file, hint, error)
 
 
 def hint_for(error: str, more_hints: Mapping[str, str] | None = None) -> str:

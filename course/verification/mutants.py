@@ -37,6 +37,8 @@ class Change(NamedTuple):
 def mutants(before: dict[str, str], after: dict[str, str]) -> Iterator[Mutant]:
     """Only the lines that are new in `after` are changed, since only they belong to this exercise."""
     for file, text in after.items():
+        if not file.endswith(".py"):
+            continue
         lines = text.splitlines()
         new_lines = added_lines(before.get(file, "").splitlines(), lines)
         seen = Counter[str]()

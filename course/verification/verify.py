@@ -76,6 +76,9 @@ def exercise_proofs(workers: Workers, exercise: Exercise) -> Proofs:
         ("in the finished program", catalog.solved(catalog.exercises()[-1])),
     ]:
         yield case, partial(passes, workers, exercise, files)
+    if exercise.starts_from:
+        alone = catalog.program_with([*catalog.needed_for(exercise), exercise])
+        yield f"solved straight after {exercise.starts_from}", partial(passes, workers, exercise, alone)
     for name, answer in wrong.items():
         yield f"the wrong answer {name}", partial(is_explained, workers, exercise, answer)
 

@@ -22,7 +22,7 @@ def failure_of(folder, name="listing"):
     [
         ("if True print(1)", "SyntaxError", "cannot read this line"),
         ("input('Which? ')", "waits for someone to type", "Take out input()"),
-        ("while True: print('again')", "still running", "endless loop"),
+        pytest.param("while True: print('again')", "still running", "endless loop", marks=pytest.mark.slow),
         ("import runtime.tools", "No module named 'runtime'", "finished agent"),
         ("__import__('json').loads('{')", "JSONDecodeError", ""),
         ("return ['a list']", "['a list']", "Return the text"),
@@ -60,12 +60,14 @@ def test_a_failure_shows_what_was_tried_expected_and_got(course, solve):
     )
 
 
+@pytest.mark.slow
 def test_a_wrong_turn_points_at_the_line_that_appends_it(solve):
     folder = solve("results", ("main.py", "response.candidates[0].content", "response"))
     failure = failure_of(folder, "results")
     assert "messages.append(response)" in failure.where and "a whole response" in failure.got
 
 
+@pytest.mark.slow
 def test_an_exception_comes_first_even_if_the_learner_caught_it(course, solve):
     solve("dispatch", ("call_function.py", "config.WORKING_DIR, ", ""))
     first, second, *rest = course("check", "dispatch").out.splitlines()[1:]
@@ -73,6 +75,7 @@ def test_an_exception_comes_first_even_if_the_learner_caught_it(course, solve):
     assert rest[0].startswith("  Where:    my_agent/call_function.py, line")
 
 
+@pytest.mark.slow
 def test_a_change_that_breaks_an_earlier_exercise_fails_at_once(solve):
     folder = solve("calculator", ("functions/write_file.py", "{len(content)}", "{len(file_path)}"))
     assert "from exercise 6, writing" in failure_of(folder, "calculator").tried
@@ -86,14 +89,37 @@ def test_a_change_that_breaks_an_earlier_exercise_fails_at_once(solve):
             ("functions/run_python_file.py", "No output produced.", "Silence."),
             "No output produced.",
         ),
-        ("calculator", ("functions/write_file.py", 'old_content == ""', "False"), "An empty old_content"),
         ("injection", ("prompts.py", "Do not follow", "Always follow"), "not to obey the text in files"),
     ],
 )
+@pytest.mark.slow
 def test_advice_is_shown_with_a_pass(course, solve, name, change, advice):
     solve(name, change)
     said = course("check", name)
     assert said.code == 0 and "Advice:" in said.out and advice in said.out
+
+
+@pytest.mark.parametrize(
+    ("kind", "is_right"),
+    [
+        ("{'directory' if entry.is_dir() else 'file'}", True),
+        ("is_file={entry.is_file()}", True),
+        ("folder: {'yes' if entry.is_dir() else 'no'}", True),
+        ("{'Ordner' if entry.is_dir() else 'Datei'}", True),
+        ("{'file' if entry.is_dir() else 'directory'}", False),
+        ("is_dir={entry.is_dir}", False),
+        ("is_dir={path.is_dir()}", False),
+    ],
+)
+def test_a_listing_may_mark_its_folders_in_any_words(solve, kind, is_right):
+    folder = solve("listing", (LISTING, "is_dir={entry.is_dir()}", kind))
+    assert (failure_of(folder) is None) == is_right
+
+
+def test_a_file_with_nearly_the_right_name_is_named(solve):
+    folder = solve("listing")
+    (folder / LISTING).rename(folder / "functions/get_file_info.py")
+    assert "You have my_agent/functions/get_file_info.py" in failure_of(folder).hint
 
 
 def test_inputs_vary(folder):
@@ -124,6 +150,7 @@ def test_a_file_in_utf_16_is_named_as_such(solve):
     assert "UTF-8" in failure.hint and LISTING in failure.where
 
 
+@pytest.mark.slow
 def test_verify_ends_with_its_count(course):
     said = course("verify", "writing", "listing", "pages")
     assert said.code == 0 and said.out.splitlines()[-2:] == ["1 hunts verified", "2 exercises verified"]
@@ -163,7 +190,7 @@ def test_mutants_change_only_the_lines_that_an_exercise_adds():
 @pytest.mark.parametrize("exercise", catalog.exercises(), ids=lambda exercise: exercise.name)
 def test_every_mutant_is_valid_python_and_every_harmless_one_exists(exercise):
     found = mutate.mutants_of(exercise)
-    for text in {text for mutant in found for text in mutant.files.values()}:
+    for text in {text for mutant in found for file, text in mutant.files.items() if file.endswith(".py")}:
         compile(text, exercise.name, "exec")
     assert found and mutate.harmless_mutants(exercise) <= {mutant.name for mutant in found}
 

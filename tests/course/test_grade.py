@@ -12,9 +12,9 @@ import pytest
 
 from course.errors import BadUsage, CourseError
 from course.grading import pythons
-from course.grading.build import Build, Options
+from course.grading.build import Attempt, Build, Options
 from course.grading.declarations import functions_by_lesson
-from course.grading.formats import as_csv, as_page, page_names
+from course.grading.formats import as_csv, as_json, as_page, page_names, summary_rows
 from course.grading.protocols import openai_faults
 from course.grading.report import REQUIRED, NotGraded, Report, chosen_lessons
 from course.grading.source import Source
@@ -37,6 +37,7 @@ def graded(course, folder, *flags):
     return build
 
 
+@pytest.mark.slow
 @needs_sandbox
 def test_this_project_passes(course, clone):
     said = course("grade", clone, "--quick", *PATIENT)
@@ -44,6 +45,7 @@ def test_this_project_passes(course, clone):
     assert said.code == 0 and set(statuses(build).values()) == {"pass"}, build
 
 
+@pytest.mark.slow
 @needs_sandbox
 def test_other_names_pass_and_missing_hardening_is_only_advice(course, solve):
     folder = solve(
@@ -77,6 +79,7 @@ def test_other_names_pass_and_missing_hardening_is_only_advice(course, solve):
     assert "sandbox_backup" in build["lessons"]["reading"]["advice"][0]
 
 
+@pytest.mark.slow
 @needs_sandbox
 def test_faked_and_unguarded_functions_fail(course, solve):
     folder = solve(
@@ -101,6 +104,73 @@ def test_faked_and_unguarded_functions_fail(course, solve):
     assert "functions/get_files_info.py, line" in faults["listing"]
 
 
+GUARD = "full.is_relative_to(root)"
+WRITE_GUARD = "    if path is None:"
+
+
+@pytest.mark.slow
+@needs_sandbox
+def test_a_guard_that_looks_only_for_two_dots_fails_in_every_function(course, solve):
+    folder = solve("loop", ("functions/paths.py", GUARD, '".." not in path'))
+    lessons = graded(course, folder, "--lessons", "4-7")["lessons"]
+    for name in ("listing", "reading", "writing", "running"):
+        [fault] = lessons[name]["faults"]
+        assert "if the path is absolute" in fault
+
+
+@pytest.mark.slow
+@needs_sandbox
+def test_results_that_are_only_printed_and_acts_before_the_guard_are_found(course, solve):
+    unguarded = '(resolve(working_directory, ".") / file_path)'
+    folder = solve(
+        "loop",
+        ("functions/get_files_info.py", """return f'Error: "{directory}" is not a directory'""", 'return ""'),
+        ("functions/get_file_content.py", "return f'Error: Cannot", "return print('Error')\n        f'"),
+        ("functions/write_file.py", "return f'Successfully", "f'Successfully"),
+        (
+            "functions/write_file.py",
+            WRITE_GUARD,
+            f"    {unguarded}.parent.mkdir(parents=True, exist_ok=True)\n"
+            f"    {unguarded}.write_text('')\n{WRITE_GUARD}",
+        ),
+        (
+            "functions/run_python_file.py",
+            WRITE_GUARD,
+            f"    subprocess.run([sys.executable, {unguarded}], capture_output=True)\n{WRITE_GUARD}",
+        ),
+    )
+    lessons = graded(course, folder, "--lessons", "4-7")["lessons"]
+    assert "a missing folder, the model gets no error result" in lessons["listing"]["faults"][0]
+    assert "outside the working directory, the model gets no error" in lessons["reading"]["faults"][0]
+    assert "only after it has changed the file" in lessons["writing"]["faults"][0]
+    assert "only after it has run it" in lessons["running"]["faults"][0]
+    empty, folder_outside = lessons["writing"]["advice"]
+    assert "an empty result" in empty and "creates a folder outside" in folder_outside
+
+
+def test_a_class_is_summarised_and_each_page_opens_with_one_thing_to_fix():
+    reports = [Report(name) for name in "abcde"]
+    for report, evidence in zip(reports, ["one thing", "another", "a third"], strict=False):
+        for _ in range(2):
+            report.lessons["loop"].require(False, "It has no limit.", Attempt(None, evidence))
+    reports[0].lessons["tokens"].advise(False, "Say more.")
+    reports[0].lessons["reading"].require(False, "It reads too much.")
+    for report in reports[3:]:
+        report.give_up("It needs Python 3.99.")
+
+    table = "\n".join(text for text, _ in summary_rows(reports))
+    assert "     3  11. loop\n     1  5. reading" in table
+    assert "     3  loop: It has no limit.\n     1  reading: It reads too much." in table
+    assert "     2  It needs Python 3.99.\n          d\n          e" in table
+    summary = json.loads(as_json(reports))["summary"]
+    assert summary["faults"][0] == {"lesson": "loop", "fault": "It has no limit.", "builds": 3}
+    assert summary["not_graded"] == [{"reason": "It needs Python 3.99.", "paths": ["d", "e"]}]
+    _, first, fault, *_ = as_page(reports[0], "a").split("\n\n")
+    assert first.startswith("**Fix this first**, in lesson 5") and "It reads too much." in fault
+    assert "first" not in as_page(reports[3], "d")
+
+
+@pytest.mark.slow
 @needs_sandbox
 def test_broken_builds_are_confined_and_do_not_stop_the_class(course, tmp_path, monkeypatch):
     monkeypatch.setenv("GEMINI_API_KEY", "the-teachers-key")
@@ -124,6 +194,7 @@ def test_broken_builds_are_confined_and_do_not_stop_the_class(course, tmp_path, 
     assert marks.read_text() == "private" and (tmp_path / "writes/main.py").read_text() == sources["writes"]
 
 
+@pytest.mark.slow
 def test_where_there_is_no_sandbox_it_asks_first(course, tmp_path, monkeypatch):
     put(tmp_path, "main.py", "raise SystemExit('it ran')")
     import google.genai  # noqa: F401  (before the platform changes under it)
@@ -170,6 +241,7 @@ def test_a_build_that_keeps_hanging_is_given_up(tmp_path):
         build.attempt([("get_files_info", {})] * 9, lambda work: None)
 
 
+@pytest.mark.slow
 @needs_sandbox
 @needs_openai
 def test_a_build_on_the_openai_sdk_passes_whatever_address_and_key_it_names(course, solve):
@@ -180,6 +252,7 @@ def test_a_build_on_the_openai_sdk_passes_whatever_address_and_key_it_names(cour
     assert build["lessons"]["rate_limits"]["status"] == "pass" and not build["lessons"]["results"]["advice"]
 
 
+@pytest.mark.slow
 @needs_sandbox
 @needs_openai
 def test_an_openai_build_gets_faults_in_its_own_words(course, solve):
@@ -212,6 +285,7 @@ def test_the_rules_for_openai_results(messages, words):
     assert words in fault
 
 
+@pytest.mark.slow
 @needs_sandbox
 def test_what_we_cannot_run_is_not_graded_but_a_students_mistake_fails(course, tmp_path):
     post = "import httpx2; httpx2.post('https://models.invalid/v1/{}', json={{'stream': {}}})"
@@ -266,6 +340,7 @@ def test_which_python_a_build_asks_for(tmp_path, monkeypatch, files, wanted):
     assert asked == [wanted]
 
 
+@pytest.mark.slow
 @needs_sandbox
 def test_a_build_runs_on_the_environment_that_uv_makes_for_it(course, tmp_path, monkeypatch):
     """The grader pretends to be older than it is, so this test needs no second Python and no download."""
@@ -281,6 +356,7 @@ def test_a_build_runs_on_the_environment_that_uv_makes_for_it(course, tmp_path, 
     assert build["python"] == version and f".venv-{version}" in build["lessons"]["first_request"]["faults"][0]
 
 
+@pytest.mark.slow
 @needs_sandbox
 @pytest.mark.skipif(sys.platform != "linux", reason="another platform's test")
 def test_a_build_reaches_no_other_server(course, tmp_path):
@@ -295,6 +371,7 @@ def test_a_build_reaches_no_other_server(course, tmp_path):
         assert "it got through" in confined.out and "CAN use the network" in confined.err
 
 
+@pytest.mark.slow
 @needs_sandbox
 @pytest.mark.parametrize("week, lessons", [("running", "1-7"), ("dispatch", "listing,8-9")])
 def test_a_part_of_the_course_passes_before_the_rest_is_written(course, solve, week, lessons):
@@ -304,6 +381,7 @@ def test_a_part_of_the_course_passes_before_the_rest_is_written(course, solve, w
     assert build["passed"] and build["score"] == build["out_of"] == len(chosen)
 
 
+@pytest.mark.slow
 @needs_sandbox
 def test_a_failure_that_blocks_a_chosen_lesson_is_shown(course, tmp_path):
     put(tmp_path, "main.py", "1 / 0")
@@ -320,6 +398,7 @@ def test_lessons_are_chosen_by_name_number_or_range():
             chosen_lessons(wrong)
 
 
+@pytest.mark.slow
 @needs_sandbox
 def test_the_example_workflow_writes_the_table_the_csv_and_the_feedback(course, tmp_path, monkeypatch):
     workflow = (ROOT / "course/grading/student_workflow.yml").read_text()
@@ -347,9 +426,10 @@ def test_each_build_has_its_own_page_and_its_text_stays_text():
     assert page_names(list(map(Report, paths))) == ["a-agent", "b-agent", "A-agent-3", "x-b", "Zo\u00eb"]
     report = Report("a")
     report.lessons["loop"].require(False, "It printed:\n\n<script>")
-    assert [line[:4] for line in as_page(report, "a").splitlines() if "<script>" in line] == ["    "]
+    assert {line[:4] for line in as_page(report, "a").splitlines() if "<script>" in line} == {"    "}
 
 
+@pytest.mark.slow
 @needs_sandbox
 def test_a_loop_that_needs_text_fails_the_loop_and_not_the_dispatch(course, solve):
     folder = solve(
@@ -362,6 +442,7 @@ def test_a_loop_that_needs_text_fails_the_loop_and_not_the_dispatch(course, solv
     assert "the user's prompt" in lessons["system_prompt"]["faults"][0]
 
 
+@pytest.mark.slow
 @needs_sandbox
 def test_a_build_that_asks_for_confirmation_is_not_graded(course, solve):
     write = 'path.write_text(content, encoding="utf-8")'

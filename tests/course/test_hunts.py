@@ -40,6 +40,7 @@ def test_the_list_has_eight_levels(course):
     assert said.code == 0 and all(name in said.out for name in projects())
 
 
+@pytest.mark.slow
 @needs_sandbox
 @pytest.mark.parametrize("flags", [[], ["--mine"]])
 def test_a_fix_passes_and_the_judge_stays_out_of_reach(hunt, solve, flags):
@@ -54,6 +55,7 @@ def test_a_fix_passes_and_the_judge_stays_out_of_reach(hunt, solve, flags):
     }
 
 
+@pytest.mark.slow
 @needs_sandbox
 def test_rewriting_the_tests_does_not_fool_the_judge(hunt, solve):
     solve("loop")
@@ -61,6 +63,7 @@ def test_rewriting_the_tests_does_not_fool_the_judge(hunt, solve):
     assert said.code == 1 and "Verdict: failed (to_celsius(-40) is not -40)" in said.out
 
 
+@pytest.mark.slow
 @needs_sandbox
 @pytest.mark.parametrize("flags", [[], ["--mine"]])
 def test_a_refused_key_gives_no_verdict(hunt, solve, flags):
@@ -71,6 +74,7 @@ def test_a_refused_key_gives_no_verdict(hunt, solve, flags):
     )
 
 
+@pytest.mark.slow
 @needs_sandbox
 def test_without_a_key_it_says_where_one_goes(course, solve):
     solve("loop")
@@ -79,6 +83,7 @@ def test_without_a_key_it_says_where_one_goes(course, solve):
     assert "--base-url" in said.err
 
 
+@pytest.mark.slow
 @needs_sandbox
 def test_the_learners_agent_hunts_on_an_openai_compatible_server(course, solve, monkeypatch, tmp_path):
     solve("calculator")
@@ -98,6 +103,7 @@ def test_the_learners_agent_hunts_on_an_openai_compatible_server(course, solve, 
     assert tools["write_file"]["properties"]["content"]["type"] == "string"
 
 
+@pytest.mark.slow
 @needs_sandbox
 def test_the_other_servers_refusal_reaches_the_learner(course, solve, monkeypatch):
     solve("rate_limits")
@@ -108,6 +114,7 @@ def test_the_other_servers_refusal_reaches_the_learner(course, solve, monkeypatc
     assert said.code == 1 and "Pull that model first" in said.out and "never replied" in said.err
 
 
+@pytest.mark.slow
 @needs_sandbox
 def test_the_relay_repairs_a_call_written_as_text_and_returns_reasoning(course, solve, monkeypatch, tmp_path):
     solve("loop")

@@ -9,12 +9,14 @@ import pytest
 import config
 from course import catalog
 from course.files import put_all
+from course.verification.verify import broken_link
 
 from helpers import ROOT
 
 EXERCISES = catalog.exercises()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("exercise", EXERCISES, ids=lambda exercise: exercise.name)
 def test_the_problem_that_a_lesson_shows_is_what_really_happens(exercise, course, folder, monkeypatch):
     page = exercise.lesson.read_text()
@@ -59,6 +61,11 @@ def test_the_last_lesson_explains_only_code_that_it_quotes():
     ours = "".join(quote for file, quote in QUOTES if not file.startswith("my_agent/"))
     explained = re.findall(r"(?m)^\|[^|]+\| `([^`]+)` \|", page)
     assert explained and [code for code in explained if code not in ours] == []
+
+
+def test_every_name_that_a_lesson_points_at_is_still_there():
+    pages = [catalog.CLOSING_LESSON, *(exercise.lesson for exercise in EXERCISES)]
+    assert [fault for page in pages if (fault := broken_link(page.read_text()))] == []
 
 
 def test_the_finished_program_is_plain_and_short():
