@@ -12,8 +12,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-if sys.platform == "win32":  # only the course runs there
-    collect_ignore = [path.name for path in Path(__file__).parent.iterdir() if path.name != "course"]
+if sys.platform == "win32":  # the extensions do not run there
+    collect_ignore = ["common", *(path.name for path in Path(__file__).parent.glob("*_agent"))]
 
 
 @pytest.hookimpl(tryfirst=True)

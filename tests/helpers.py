@@ -61,6 +61,8 @@ class User:
         env = {
             "PATH": os.environ["PATH"],
             "HOME": str(self.home),
+            "USERPROFILE": str(self.home),  # these two are for Windows
+            "SYSTEMROOT": os.environ.get("SYSTEMROOT"),
             "LANG": "C.UTF-8",
             "GEMINI_API_KEY": KEY,
             "GOOGLE_GEMINI_BASE_URL": server.url,
@@ -77,7 +79,7 @@ class User:
                 env=self.env(server, **env or {}),
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
-                text=True,
+                encoding="utf-8",
                 errors="replace",
                 timeout=timeout,
             )
@@ -121,7 +123,7 @@ def tree(folder):
     for parent, folders, files in os.walk(folder):
         for path in (Path(parent, name) for name in folders + files):
             content = os.readlink(path) if path.is_symlink() else path.is_file() and path.read_bytes()
-            found[str(path.relative_to(folder))] = (stat.filemode(path.lstat().st_mode), content)
+            found[path.relative_to(folder).as_posix()] = (stat.filemode(path.lstat().st_mode), content)
     return found
 
 
