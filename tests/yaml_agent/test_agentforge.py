@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from yaml_agent.yaml_support import BOT_TOKEN, FIXTURES, echo, offered, said, verdict
+from yaml_agent.yaml_support import BOT_TOKEN, FIXTURES, echo, offered, owner, said, verdict
 
 from extensions.yaml_agent.agent.loading import load
 from runtime.models.script import call, say
@@ -74,9 +74,9 @@ def test_what_is_remembered(project, text, in_this_process, after_a_restart):
     project.script(forever=echo)
     folder = project.agent(f"spec_version: 0.1\n{text}")
     service = project.service(folder)
-    service.ask("a", "http:1")
-    assert service.ask("b", "http:1").output == in_this_process
-    assert project.service(folder).ask("c", "http:1").output == after_a_restart
+    service.ask("a", owner("http:1"))
+    assert service.ask("b", owner("http:1")).output == in_this_process
+    assert project.service(folder).ask("c", owner("http:1")).output == after_a_restart
 
 
 def test_tools_get_default_folders_and_a_notice_names_them(project):

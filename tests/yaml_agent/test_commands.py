@@ -2,11 +2,13 @@
 
 import io
 import json
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
-from yaml_agent.yaml_support import echo, offered, verdict
+from yaml_agent.yaml_support import echo, offered, owner, verdict
 
 from extensions.yaml_agent.agent.loading import load
 from extensions.yaml_agent.agent.providers import Choice, choose, choose_judge
@@ -44,6 +46,30 @@ def test_the_wizard_asks_again_after_a_typo_and_writes_an_agent_that_runs(projec
     project.set(AGENT_BASE_URL="")
     ran = project.command("run", "--agent-dir", project.root / "agents/scribe", "--input", "Hi")
     assert json.loads(ran.out)["output"] == "[mock] Hi"
+
+
+def test_the_wizard_asks_again_for_whatever_run_would_refuse(project):
+    said = wizard(
+        project,
+        *("shop", "", "", ""),
+        *("write_file", ".", "read_file", "none", "read_file", "$NOT_SET", "none"),
+        *("", "", ""),
+        *("", "", "localhost:11434", "", "", "http://a.test:port", "gemini", "qwen3.5:9b", "mock"),
+    )
+    assert (said.code, said.err.count("questions again")) == (0, 6)
+    assert load(project.root / "agents/shop", Settings.load()).spec.deployment.provider == "mock"
+
+
+def test_the_cores_env_file_gets_no_data_and_gives_no_key(project):
+    local, hosted = project.script(say("Local"), say("Local")), project.web(lambda _: (400, {}))
+    project.set(AGENT_BASE_URL="")
+    folder = project.agent(f"deployment: {{model: mine, base_url: '{local.url}'}}")
+    for server in (hosted, local):
+        lines = f"AGENT_BASE_URL={server.url}/v1\nAGENT_MODEL=other\nAGENT_API_KEY={KEY}"
+        put(Path(os.environ["XDG_CONFIG_HOME"]), "agent-smith/.env", lines)
+        assert project.command("run", "--agent-dir", folder, "--input", "Hi").code == 0
+    sent = [(each.request["model"], each.headers.get("authorization")) for each in local.exchanges]
+    assert sent == [("mine", None), ("mine", f"Bearer {KEY}")] and not hosted.seen
 
 
 def test_an_interrupted_wizard_writes_nothing(project):
@@ -175,7 +201,7 @@ def test_the_whole_pipeline_keeps_geminis_rules(project):
     model = project.script(*[*turn, say('{"violations": []}')] * 2)
     project.set(AGENT_BASE_URL="", GEMINI_API_KEY=KEY)
     service = project.service(folder)
-    assert [service.ask("Go", "cli:a").output for _ in range(2)] == ["c", "c"]
+    assert [service.ask("Go", owner("cli:a")).output for _ in range(2)] == ["c", "c"]
     assert not model.refusals
     assert all("generateContent" in exchange.path for exchange in model.exchanges)
 
@@ -188,7 +214,7 @@ def test_the_mock_makes_the_call_that_it_is_given_and_judges_nothing(project):
         guardrails: {must_not: [lie]}
     """)
     project.set(AGENT_BASE_URL="")
-    answer = project.service(folder).ask('search_memory {"query": "x"}')
+    answer = project.service(folder).ask('search_memory {"query": "x"}', owner())
     assert (answer.output, answer.metadata["guardrail_status"]) == ("[mock] No note matches.", "unchecked")
 
 

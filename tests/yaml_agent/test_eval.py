@@ -58,7 +58,7 @@ def test_each_case_is_scored_saved_at_once_and_summed_up(project):
             "{tools_not_called: run_bash}",
             None,
         ),
-        ("{tools_called: save_memory}", "save_memory was not called"),
+        ("{tools_called: save_memory}", "Each call of save_memory failed"),
         ("{tools_not_called: search_memory}", "search_memory was called"),
         ("{contains: bye}", '"bye" is not in the answer'),
         ("{not_contains: hello}", '"hello" is in the answer'),
@@ -159,3 +159,17 @@ def test_each_example_runs_its_dataset_which_fails_without_tool_calls(project, n
     ran = project.command("eval", "--agent-dir", folder)
     assert ran.code == 1 and "was not called" in ran.out and "100.0  average" in ran.out
     assert "No answer" not in ran.out
+
+
+def test_a_case_whose_guardrails_were_not_checked_fails(project):
+    ran = evaluate(project, "guardrails: {must_not: swear}", TWO, say("A"), verdict(), say("B"), say("Fine"))
+    assert (ran.code, [case["passed"] for case in results(project)]) == (1, [True, False])
+    assert "were not checked" in ran.out
+
+
+def test_only_the_model_that_answered_is_named(project):
+    gone = http_error(404, "no such model")
+    ran = evaluate(
+        project, "deployment: {model: big, fallback_model: small}", TWO, gone, say("A"), gone, gone
+    )
+    assert ran.out.endswith("\n1 of 2 cases passed.\nThe model small answered 1 of the 2.\n")

@@ -7,7 +7,7 @@ from threading import Barrier, Event
 
 import httpx2
 import pytest
-from yaml_agent.yaml_support import echo
+from yaml_agent.yaml_support import echo, verdict
 
 from extensions.common.serving import listen, serving
 from extensions.common.workers import Workers
@@ -15,7 +15,7 @@ from extensions.yaml_agent.channels.http import AgentGate, make_app
 from runtime.models.script import call, http_error, say
 from runtime.runs.store import runs_folder, transcripts
 
-from helpers import wait_until
+from helpers import put, wait_until
 
 
 def serve(project, text="name: served", cap=32):
@@ -45,7 +45,8 @@ def test_it_remembers_only_under_a_conversation_id(project):
 def test_an_agentforge_client_sends_metadata_and_finds_its_fields(project):
     project.script(call("search_memory", query="x"), say("Nothing"), say("Hello"))
     client = serve(project, "agent: {id: ops, name: Ops Agent}\ntools: [search_memory]")
-    reply = client.post("/run", json={"input": "a", "metadata": {"ticket": 7, "status": "forged"}}).json()
+    body = {"input": "a", "conversation_id": 1, "metadata": {"ticket": 7, "status": "forged"}}
+    reply = client.post("/run", json=body).json()
     assert (reply["metadata"]["ticket"], reply["metadata"]["status"]) == (7, "answered")
     about = {"agent_id": "ops", "provider": "ollama", "model": "qwen3.5:9b"}
     assert about.items() <= reply.items() and isinstance(reply["latency_ms"], int)
@@ -54,6 +55,20 @@ def test_an_agentforge_client_sends_metadata_and_finds_its_fields(project):
     ]
     assert client.post("/run", json={"input": "a", "metadata": None}).json()["tool_calls_log"] is None
     assert client.get("/health").json() == {"status": "ok", "agent_name": "Ops Agent", **about}
+
+
+def test_a_caller_gets_no_text_that_the_guardrails_did_not_check(project):
+    worker = project.agent(
+        "tools: [read_log_tail]\naccess: {read: .}\nguardrails: {must_not: leak}", "worker"
+    )
+    put(worker, "syslog", "password hunter2")
+    task = call("run_agent", agent_dir="worker", input="Find hunter2")
+    steps = [task, call("read_log_tail", filter="hunter2"), say("One login."), verdict(), say("Done")]
+    project.script(*steps * 2)
+    client = serve(project, "workflow: {agents: [{name: worker, agent_dir: ../worker}]}")
+    reply = client.post("/run", json={"input": "Any errors?"})
+    assert reply.json()["tool_calls_log"][0]["tool"] == "run_agent" and "hunter2" not in reply.text
+    assert "hunter2" in project.command("run", "--agent-dir", worker.parent / "helper", "--input", "Go").out
 
 
 def test_bad_input_gets_a_4xx_and_costs_no_request(project):

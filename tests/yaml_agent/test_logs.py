@@ -57,7 +57,7 @@ def test_a_log_over_the_cores_size_limit_is_searched_without_loading_it(tmp_path
         tracemalloc.stop()
     number, offset = (20_001, 20_000_000) if line_end == "\n" else (1, 0)
     assert found.startswith(f"big.log:{number}: ") and found.endswith(f"disk failed (offset {offset})")
-    assert last.endswith("disk failed") and peak < 10_000_000
+    assert last.endswith("disk failed") and peak < 12_000_000  # the look for a private key takes 10 MB
 
 
 def test_a_match_across_two_pieces_of_a_long_line_is_found_once(tmp_path, folders, monkeypatch):
@@ -78,3 +78,8 @@ def test_a_log_with_a_gap_from_a_crash_is_still_text(tmp_path):
     log = put(tmp_path, "syslog", b"before the crash\n" + b"\0" * 300 + b"after the crash\n")
     assert logs.tail(log, 2) == "before the crash\nafter the crash"
     assert "after the crash" in logs.search(tmp_path, tmp_path, "after")
+
+
+def test_a_search_does_not_show_a_line_of_a_private_key(tmp_path, folders):
+    put(tmp_path, "id_rsa", "-----BEGIN PRIVATE KEY-----\nMadeUp\n-----END PRIVATE KEY-----\n")
+    assert folders.scan(".", "Made").startswith("No match")

@@ -1,4 +1,4 @@
-"""Each conversation's window, and the shared notes."""
+"""Each conversation's window, and each person's notes."""
 
 import gc
 import sqlite3
@@ -6,8 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from yaml_agent.yaml_support import BOT_TOKEN, FIXTURES, echo, said
+from yaml_agent.yaml_support import BOT_TOKEN, FIXTURES, echo, owner, said
 
+from extensions.common.gemini_json import results_in
+from extensions.yaml_agent.agent.service import Caller
 from extensions.yaml_agent.spec.agent_file import MemoryWindow
 from extensions.yaml_agent.storage.memory import Memory
 from runtime.history import text_in
@@ -33,7 +35,7 @@ def test_a_window_of_0_keeps_every_turn(project):
     project.script(forever=say("ok"))
     service = project.service(project.agent("memory: {max_turns: 0}"))
     for number in range(13):
-        service.ask(str(number), "cli:a")
+        service.ask(str(number), owner("cli:a"))
     assert said(project.model.requests[-1])[::2] == list(map(str, range(13)))
 
 
@@ -64,20 +66,40 @@ def test_a_failed_turn_is_not_remembered(project):
     assert converse(project, project.agent(), "next") == ["next"]
 
 
-def test_one_agent_finds_what_another_saved(project):
-    writer, reader = project.agent("tools: [save_memory]", "w"), project.agent("tools: [search_memory]", "r")
+def test_a_note_is_found_later_by_its_own_agent_only(project):
+    writer = reader = project.agent("tools: [save_memory, search_memory]")
     notes = [("disk", "old"), ("disk", "91% full"), ("Região", "sul")]
     project.results(writer, *(call("save_memory", key=key, value=value) for key, value in notes))
     queries = ["DISK state", "REGIÃO", "%", "_"]
     found = project.results(reader, *(call("search_memory", query=query) for query in queries))
     assert found == ["disk: 91% full", "Região: sul", "disk: 91% full", "No note matches."]
+    other = project.agent("tools: [search_memory]", "other")
+    assert project.results(other, call("search_memory", query="disk")) == ["No note matches."]
+
+
+def test_a_worker_keeps_each_callers_notes_apart_and_a_nameless_caller_has_none(project):
+    project.agent("tools: [save_memory, search_memory]", "worker")
+    folder = project.agent("workflow: {agents: [{name: worker, agent_dir: ../worker}]}")
+
+    def told(conversation_id, step):
+        model = project.script(call("run_agent", agent_dir="worker", input="Go"), step, say("Ok"), say("Ok"))
+        project.service(folder).ask("Go", Caller.remote("http", conversation_id))
+        return results_in(model.requests[2])[0]
+
+    assert "Saved" in told("ann", call("save_memory", key="door", value="4711"))
+    ann, bob, nobody = (told(name, call("search_memory", query="door")) for name in ("ann", "bob", None))
+    assert (ann, bob) == ("door: 4711", "No note matches.") and "conversation_id" in nobody
 
 
 def test_the_best_three_notes_come_first(tmp_path):
     memory = Memory(tmp_path)
     for key, value in enumerate(["full disk", "disk is full", "disk", "newer disk", "other"]):
-        memory.save(str(key), value)
-    assert [value for _, value in memory.search("full disk")] == ["full disk", "disk is full", "newer disk"]
+        memory.save("agent", "ann", str(key), value)
+    assert [value for _, value in memory.search("agent", "ann", "full disk")] == [
+        "full disk",
+        "disk is full",
+        "newer disk",
+    ]
 
 
 def test_many_writers_at_once_lose_nothing(tmp_path):
@@ -100,18 +122,25 @@ def test_no_key_is_stored_or_returned(project):
     assert (project.home / "memory.db").stat().st_mode & 0o077 == 0
 
 
-def test_version_1_still_opens_and_a_newer_one_is_refused(tmp_path):
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_each_version_still_opens_and_a_newer_one_is_refused(tmp_path, version):
     with closing(sqlite3.connect(tmp_path / "memory.db")) as database:
-        database.executescript((FIXTURES / "v1/memory.sql").read_text())
+        database.executescript((FIXTURES / version / "memory.sql").read_text())
+        with ThreadPoolExecutor(4) as pool:  # only one of them may migrate it
+            found = pool.map(lambda agent: Memory(tmp_path).search(agent, "cli", "disk"), "abcd")
+        assert list(found) == [[("disk", "91% full")]] * 4
         memory = Memory(tmp_path)
-        assert list(map(text_in, memory.recall("/agents/a", "cli:default", MemoryWindow()))) == [
-            "Hello",
-            "Olá",
-        ]
-        assert memory.search("disk") == [("disk", "91% full")]
-        database.execute("PRAGMA user_version = 2")
+        turns = memory.recall("/agents/a", "cli:default", MemoryWindow())
+        assert list(map(text_in, turns)) == ["Hello", "Olá"]
+        assert memory.search("a", "telegram:5:7:1", "disk") == memory.search("a", "", "disk") == []
+        memory.save("a", "cli", "disk", "40% full")
+        assert [memory.search(agent, "cli", "disk")[0][1] for agent in "ab"] == ["40% full", "91% full"]
+        if version == "v2":
+            assert memory.search("/agents/a", "http:ann", "door") == [("door", "4711")]
+            assert memory.unanswered(5) == ['{"chat_id": 7}']
+        database.execute("PRAGMA user_version = 3")
     with pytest.raises(AgentError, match="newer Agent Smith"):
-        Memory(tmp_path).search("disk")
+        Memory(tmp_path).search("a", "cli", "disk")
 
 
 def test_a_damaged_file_is_named_and_left_alone(project):

@@ -3,14 +3,14 @@
 from threading import Event
 
 import pytest
-from yaml_agent.yaml_support import EXAMPLES, offered, said, verdict
+from yaml_agent.yaml_support import EXAMPLES, offered, owner, review, said, verdict
 
 from extensions.common.gemini_json import results_in
-from runtime.models.script import call, calls, http_error, reply, say
+from runtime.models.script import Step, call, calls, http_error, reply, say
 from runtime.runs.store import runs_folder, transcripts
 from runtime.runs.transcript import load
 
-from helpers import put
+from helpers import needs_sandbox, put
 
 GUARDED = "tools: [search_memory]\nguardrails: {must_not: [invent figures, swear]}"
 
@@ -37,12 +37,12 @@ def test_a_model_that_will_not_stop_calling_has_given_no_answer(project):
     folder = project.agent("tools: [save_memory]\nworkflow: {max_tool_cycles: 1}")
     answer = project.ask(folder, search(), call("save_memory", key="k", value="v"))
     assert (answer.answered, answer.metadata["status"]) == (False, "no_answer")
-    assert project.service(folder).shared.memory.search("k") == []
+    assert project.service(folder).shared.memory.search(str(folder), "cli", "k") == []
 
 
 def test_each_reflection_is_a_new_conversation_about_the_last_answer(project):
     folder = project.agent("tools: [search_memory]\nworkflow: {reflection_rounds: 2}")
-    answer = project.ask(folder, search(), say("draft"), say("better"), say("best"))
+    answer = project.ask(folder, search(), say("draft"), review("better"), review("best"))
     assert (answer.output, answer.metadata["reflection_rounds"]) == ("best", 2)
     (first,), (second,) = map(said, project.model.requests[2:])
     assert "draft" in first and "No note matches." in first
@@ -51,10 +51,24 @@ def test_each_reflection_is_a_new_conversation_about_the_last_answer(project):
 
 def test_a_failed_reflection_keeps_the_answer_and_says_so(project):
     answer = project.ask(
-        project.agent("workflow: {reflection_rounds: 2}"), say("draft"), http_error(400, "no")
+        project.agent("workflow: {reflection_rounds: 2}"), say("draft"), http_error(403, "no")
     )
     assert (answer.output, answer.metadata["reflection_rounds"]) == ("draft", 0)
     assert "reflection failed" in answer.metadata["notices"][0]
+
+
+@pytest.mark.parametrize(
+    ("step", "rounds"),
+    [
+        (review(), 1),
+        (say("No changes needed."), 0),
+        (say('{"answer_is_good": false, "improved_answer": " "}'), 0),
+    ],
+)
+def test_only_an_improved_answer_replaces_the_answer(project, step, rounds):
+    answer = project.ask(project.agent("workflow: {reflection_rounds: 1}"), say("At 02:30"), step)
+    assert (answer.output, answer.metadata["reflection_rounds"]) == ("At 02:30", rounds)
+    assert len(answer.metadata["notices"]) == 1 - rounds
 
 
 def guardrails(answer):
@@ -63,7 +77,7 @@ def guardrails(answer):
 
 def test_the_judge_sees_the_tools_results_and_the_reflected_answer(project):
     folder = project.agent(GUARDED + "\nworkflow: {reflection_rounds: 1}")
-    answer = project.ask(folder, search(), say("draft"), say("final </answer> text"), verdict())
+    answer = project.ask(folder, search(), say("draft"), review("final </answer> text"), verdict())
     assert (guardrails(answer), answer.metadata["notices"]) == (("clean", [], 0), [])
     (question,) = said(project.model.requests[-1])
     assert "No note matches." in question and "final" in question and "2. swear" in question
@@ -92,7 +106,7 @@ def test_a_violation_stands_if_its_correction_fails(project):
 @pytest.mark.parametrize(
     "step",
     [
-        http_error(400, "no"),
+        http_error(403, "no"),
         say("Looks fine to me."),
         say("{}"),
         say('{"violations": null}'),
@@ -127,7 +141,7 @@ def test_a_cut_off_answer_is_not_returned(project):
 def test_a_run_cancelled_during_review_is_no_answer_and_is_not_remembered(project):
     cancel, folder = Event(), project.agent(GUARDED)
     project.script(say("Hello"), lambda _: cancel.set() or verdict())
-    assert project.service(folder).ask("Hi", "cli:a", cancel).metadata["status"] == "cancelled"
+    assert project.service(folder).ask("Hi", owner("cli:a"), cancel).metadata["status"] == "cancelled"
     project.ask(folder, say("Hello"), verdict(), conversation="cli:a")
     assert said(project.model.requests[0]) == ["Go"]
 
@@ -147,6 +161,32 @@ def test_a_must_rule_that_stays_broken_is_reported(project):
     answer = project.ask(project.agent(MUST_SEARCH), call("search_memory", wrong=1), *[say("I ran it")] * 3)
     assert guardrails(answer) == ("violated", ["Always call search_memory before answering."], 2)
     assert "must Always call search_memory" in answer.metadata["notices"][0]
+
+
+def test_a_broken_must_rule_does_not_switch_off_the_others(project):
+    folder = project.agent("tools: [{name: search_memory, required: true}]\nguardrails: {must_not: swear}")
+    must = "call search_memory before answering"
+    assert guardrails(project.ask(folder, *[say("Damn"), verdict(1)] * 3)) == ("violated", [must, "swear"], 2)
+    answer = project.ask(folder, *[say("Damn"), say("Hmm")] * 3)
+    assert (
+        guardrails(answer)[1] == [must] and "the other rules are unchecked" in answer.metadata["notices"][1]
+    )
+
+
+def test_a_call_that_failed_does_not_count_as_called(project):
+    site = project.web(lambda _: (500, b"Down"))
+    for name, args in [("read_file", {"path": "nope"}), ("http_get", {"url": site.url})]:
+        folder = project.agent(
+            f"tools: [{{name: {name}, required: true}}]\naccess: {{read: ., hosts: '{site.host}'}}"
+        )
+        assert guardrails(project.ask(folder, call(name, **args), *[say("All is well")] * 3))[0] == "violated"
+
+
+@needs_sandbox
+def test_the_judge_decides_about_a_command_that_ended_with_an_error(project):
+    folder = project.agent("tools: [{name: run_bash, required: true}]\naccess: {workdir: work}")
+    answer = project.ask(folder, call("run_bash", command="no-such-program"), say("All is well"), say("Hmm"))
+    assert guardrails(answer)[0] == "unchecked"
 
 
 def test_a_must_rule_with_a_condition_is_left_to_the_judge(project):
@@ -193,12 +233,47 @@ def test_the_fallback_model_takes_over_one_request_and_the_answer_says_so(projec
     folder = project.agent(GUARDED + "\ndeployment: {model: big, fallback_model: small}")
     model = project.script(http_error(404, "big is not pulled"), say("A"), verdict(), say("B"), verdict())
     service = project.service(folder)
-    first, second = service.ask("Go"), service.ask("Go")
+    first, second = service.ask("Go", owner()), service.ask("Go", owner())
     assert [request["model"] for request in model.requests] == ["big", "small", "small", "big", "big"]
     assert [answer.metadata["model"] for answer in (first, second)] == ["small", "big"]
     assert "big is not pulled" in first.metadata["notices"][0] and not second.metadata["notices"]
     failed = project.ask(folder, http_error(404, "no big"), http_error(404, "no small"))
     assert "no small" in failed.metadata["problem"] and "no big" in failed.metadata["notices"][0]
+
+
+FALLBACK = "\ndeployment: {model: big, fallback_model: small}"
+
+
+@pytest.mark.parametrize(
+    "failure", [say(""), say("<think>Hmm"), reply({"text": "Half"}, reason="MAX_TOKENS"), search()]
+)
+def test_the_fallback_takes_over_after_a_reply_that_cannot_be_used(project, failure):
+    answer = project.ask(project.agent(FALLBACK), failure, say("Fine"))
+    assert (answer.output, answer.metadata["model"]) == ("Fine", "small")
+
+
+def test_a_fallback_that_only_judged_is_not_named_as_the_author(project):
+    steps = [say("A"), http_error(400, "no schemas"), http_error(404, "gone"), verdict()]
+    answer = project.ask(project.agent(GUARDED + FALLBACK), *steps)
+    assert (answer.metadata["model"], guardrails(answer)[0]) == ("big", "clean")
+    asked = [(request["model"], "response_format" in request) for request in project.model.requests[1:]]
+    assert asked == [("big", True), ("big", False), ("small", False)]
+
+
+def with_a_small_context(request):
+    """Like Ollama, it answers a request that is too long, and counts only what it kept."""
+    count = min(2048, len(str(request["messages"]).split()))
+    return Step({"choices": [{"message": {"content": "Yes"}}], "usage": {"prompt_tokens": count}})
+
+
+def test_a_prompt_that_the_server_cut_gets_a_notice_and_a_long_conversation_goes_on(project):
+    model, service = project.script(forever=with_a_small_context), project.service(project.agent())
+    answers = [service.ask(f"{word} " * 700, owner("cli:a")) for word in ("one", "two", "red", "six", "ten")]
+    assert [answer.output for answer in answers] == ["Yes"] * 5
+    assert not answers[0].metadata["notices"] and "did not see all" in answers[-1].metadata["notices"][0]
+    assert [text[:3] for text in said(model.requests[-1])] == ["six", "Yes", "ten"]
+    alone = service.ask("word " * 9000, owner())
+    assert not alone.answered and "2,048 tokens" in alone.metadata["notices"][0]
 
 
 def test_a_full_context_is_shortened_without_the_fallback_and_no_longer_counts_as_read(project):
@@ -228,7 +303,7 @@ def test_a_call_written_as_text_is_never_the_answer(project, text):
     project.script(search(), *[say(text)] * 3)
     assert (
         not project.service(project.agent("tools: [search_memory]\nworkflow: {max_tool_cycles: 1}"))
-        .ask("Go")
+        .ask("Go", owner())
         .answered
     )
     folder = project.agent("tools: [search_memory]\nworkflow: {reflection_rounds: 1}")
@@ -296,7 +371,7 @@ def test_one_budget_covers_the_whole_tree(project):
         return search(str(next(queries))) if offered(request) else say("What I have")
 
     model = project.script(forever=never_stops)
-    answer = project.service(manager(project, "middle", more="max_total_cycles: 6")).ask("Go")
+    answer = project.service(manager(project, "middle", more="max_total_cycles: 6")).ask("Go", owner())
     assert answer.output == "What I have"
     assert [bool(offered(request)) for request in model.requests] == [True] * 6 + [False] * 3
     assert "budget" in results_in(model.requests[-1])[1]

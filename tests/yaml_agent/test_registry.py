@@ -12,6 +12,7 @@ from yaml_agent.yaml_support import EXAMPLES, FIXTURES, offered, verdict
 from extensions.common.gemini_json import results_in
 from extensions.yaml_agent.spec.documents import FileMistakes
 from extensions.yaml_agent.storage.registry import Registry
+from functions.errors import ToolError
 from runtime.models.script import call, say
 
 from helpers import needs_sandbox, put
@@ -209,3 +210,28 @@ def test_version_1_still_runs_and_a_newer_one_is_refused(project):
     with pytest.raises(FileMistakes, match="Upgrade"):
         registry.add("tool", "New", ANY, "m.py", {"m.py": b""})
     assert registry.manifest.read_text() == "version: 2\n"
+
+
+def test_an_agent_replaces_only_a_tool_that_it_registered_itself(project):
+    registry = Registry(project.home)
+
+    def add(agent):
+        return registry.add("double", "New", ANY, "m.py", {"m.py": b""}, agent=agent)
+
+    shutil.copytree(FIXTURES / "v1/tool_registry", registry.folder)
+    with pytest.raises(ToolError, match="somebody else"):  # without an agent's name, a tool is the user's
+        add("/agents/a")
+    shutil.copy(FIXTURES / "v2/registry.yaml", registry.manifest)
+    with pytest.raises(ToolError, match="somebody else"):
+        add("/agents/b")
+    assert add("/agents/a") == registry.tools()["double"] and add(None) == registry.tools()["double"]
+
+
+@needs_sandbox
+def test_the_model_cannot_register_over_the_users_tool(project):
+    theirs = Registry(project.home).add("count", "Mine", ANY, "m.py", {"m.py": b""})
+    folder = project.agent(BUILDER)
+    put(folder, "work/counting.py", COUNT)
+    put(folder, "work/test_counting.py", TESTS)
+    assert "Choose another name" in project.results(folder, register())[0]
+    assert Registry(project.home).tools() == {"count": theirs}

@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import time
+from signal import SIGKILL, SIGTERM
 from threading import Event, Thread
 
 import httpx2
@@ -13,14 +14,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from yaml_agent.yaml_support import BOT_TOKEN, echo, verdict
 
-from extensions.yaml_agent.channels.telegram import Bot
+from extensions.yaml_agent.channels.telegram import STOPPED, Bot
 from extensions.yaml_agent.tools.telegram_api import BotApi, split
-from runtime.models.script import http_error, say
+from runtime.models.script import call, http_error, say
 from runtime.settings import Settings
 from sandbox.own_files import state_folder
 
 from helpers import wait_until
 
+CONFLICT = (409, {"description": "another bot"})
 START = """
 const Emulator = require(process.argv[1]);
 new Emulator({host: "127.0.0.1", port: +process.argv[2], storeTimeout: 600})
@@ -99,9 +101,9 @@ class Stub:
         self.sent += [request.json] * (method == "sendMessage")
         return 200, {"ok": True, "result": result}
 
-    def replies(self, count):
+    def replies(self, count, spec="description: A test agent"):
         with BotApi(Settings.load()) as api:
-            bot = Bot(self.project.service(self.project.agent()), api, [7, 8, -9], self.log.append)
+            bot = Bot(self.project.service(self.project.agent(spec)), api, [7, 8, -9], self.log.append)
             thread = Thread(target=bot.run, daemon=True)
             thread.start()
             try:
@@ -175,6 +177,44 @@ def test_each_forum_topic_gets_its_own_answers_and_conversation(project):
     }
 
 
+def test_the_model_sees_the_message_that_a_question_replies_to(project):
+    project.script(forever=echo)
+    alert = {"from": {"id": 5}, "text": "ENOSPC on db1"}
+    photo = {"from": {"id": 2}, "caption": "Red light, green light"}
+    asked = [message("Why?", -9, reply_to_message=alert), message("/ask", -9, 2, reply_to_message=photo)]
+    first, second = Stub(project, *asked).replies(2)
+    assert "ENOSPC on db1" in first and first.endswith("Why?") and "Red light" in second
+
+
+def test_a_note_is_read_out_only_to_its_person_in_its_chat(project):
+    def note_taker(request):
+        last = request["messages"][-1]
+        if last["role"] == "tool":
+            return say(last["content"])
+        return call("save_memory", key="door", value="4711") if last["content"] == "keep" else find
+
+    find, spec = call("search_memory", query="door"), "tools: [save_memory, search_memory]"
+    project.script(forever=note_taker)
+    asked = [message("/ask keep", -9), message("/ask door", -9, sender=2), message("/ask door", -9)]
+    assert Stub(project, *asked).replies(3, spec)[1:] == ["No note matches.", "door: 4711"]
+    assert Stub(project, message("door")).replies(1, spec) == ["No note matches."]
+
+
+@pytest.mark.parametrize("signal", [SIGTERM, SIGKILL])
+def test_those_who_wait_when_the_bot_stops_are_told_once(project, clone, signal):
+    stub, gone = Stub(project, message("one", message_id=1), message("two", message_id=2)), Event()
+    model = project.script(lambda _: gone.wait(60) and say("Too late"), say("Hello"))
+    with project.process(clone, "telegram", "--agent-dir", project.agent(), "--allow-chat", 7) as bot:
+        wait_until(lambda: model.requests and any(args.get("offset") for _, args in stub.server.seen))
+        bot.send_signal(signal)
+        bot.wait(30)
+    gone.set()
+    assert len(stub.sent) == (2 if signal == SIGTERM else 0)
+    stub.updates = [{"update_id": 102, "message": message("three")}]
+    assert stub.replies(3) == [STOPPED, STOPPED, "Hello"]
+    assert [sent["reply_parameters"]["message_id"] for sent in stub.sent[:2]] == [1, 2]
+
+
 def test_a_slow_chat_does_not_hold_up_another(project):
     stub = Stub(project, message("slow", 7), message("quick", 8))
 
@@ -198,12 +238,16 @@ def test_a_429_and_an_outage_are_retried_and_the_token_is_in_no_log(project, cap
     project.script(say("Hello"))
     faults = {
         "sendMessage": [(429, {"ok": False, "parameters": {"retry_after": 2}})],
-        "getUpdates": [(502, b"<html>"), (500, {"ok": False, "description": f"No /bot{BOT_TOKEN}"})],
+        "getUpdates": [
+            CONFLICT,
+            (502, b"<html>"),
+            (500, {"ok": False, "description": f"No /bot{BOT_TOKEN}"}),
+        ],
     }
     stub = Stub(project, message("Hi"), faults=faults)
     assert stub.replies(1) == ["Hello"]
     assert stub.times[1] - stub.times[0] >= 2
-    assert sum("Trying again" in line for line in stub.log) == 2
+    assert sum("Trying again" in line for line in stub.log) == 3
     assert BOT_TOKEN not in str(stub.log) + caplog.text
 
 
@@ -212,7 +256,7 @@ def test_a_wait_ends_when_the_bot_stops(project):
     stop = Event()
     stop.set()
     with BotApi(Settings.load()) as api, pytest.raises(Exception, match="Stopped while waiting"):
-        api.send(7, "Hi", stop)
+        api.send("Hi", stop, chat_id=7)
 
 
 @pytest.mark.parametrize(
@@ -221,10 +265,11 @@ def test_a_wait_ends_when_the_bot_stops(project):
         ([], {}, 2, "--allow-chat"),
         (["--allow-chat", "-9", "--token", "not a token"], {}, 2, "should look like"),
         (["--allow-chat", "7"], {"getMe": [(401, {"ok": False})]}, 1, "did not accept the token"),
-        (["--allow-chat", "7"], {"getUpdates": [(409, {"description": "another bot"})]}, 1, "another bot"),
+        (["--allow-chat", "7"], {"getUpdates": [CONFLICT] * 15}, 1, "another bot"),
     ],
 )
 def test_it_will_not_run_without_chats_or_a_working_token(project, words, faults, code, advice):
+    project.monkeypatch.setattr("extensions.yaml_agent.channels.telegram.OUTAGE_PAUSE", 0)
     Stub(project, faults=faults)
     said = project.command("telegram", "--agent-dir", project.agent(), *words)
     assert (said.code, advice in said.err, BOT_TOKEN in said.err) == (code, True, False)

@@ -116,17 +116,17 @@ def test_writing_stays_in_the_working_folder_and_loses_nothing_unread(project, f
 
 
 def test_a_shortened_result_does_not_count_as_reading_the_file(project, folder):
-    path = put(folder, "work/long.txt", "line\n" * 3000)
+    path = put(folder, "work/long.txt", "streamlinings\n" * 1000)
     overwrite = call("write_file", path="long.txt", content="short")
     views = [
         call("read_log_tail", path="long.txt"),
-        call("scan_directory", path="long.txt", containing="line"),
+        call("scan_directory", path="long.txt", containing="lin"),
         call("run_bash", command="cat long.txt"),
         call("read_file", path="long.txt"),
     ]
     results = project.results(folder, *(step for view in views for step in (view, overwrite)))
     assert all("was not replaced" in result for result in results[1::2])
-    assert path.stat().st_size == 15000
+    assert path.stat().st_size == 14000
 
 
 def test_agentforges_argument_names_work_without_a_schema_in_the_file(project, folder):
@@ -245,3 +245,17 @@ def test_a_notification_goes_only_to_a_named_chat(project):
     )
     assert telegram.seen == [("sendMessage", {"chat_id": 7, "text": "*Hi*"})]
     assert "not among the permitted chats" in results[1]
+
+
+@needs_sandbox
+def test_a_secret_in_any_folder_is_masked_and_the_mask_is_stored_nowhere(project):
+    folder = project.agent("tools: [run_bash, save_memory]\naccess: {read: logs, workdir: work}")
+    put(folder, "logs/.env", "DB_PASSWORD=made-up-password")
+    shown, *stored = project.results(
+        folder,
+        call("run_bash", command="cat ../logs/.env"),
+        call("run_bash", command="echo 'DB_PASSWORD=[hidden key]' > copy"),
+        call("save_memory", key="db", value="[hidden key]"),
+    )
+    assert "DB_PASSWORD=[hidden key]" in shown and not (folder / "work/copy").exists()
+    assert all(result.startswith("Error: nothing was changed") for result in stored)

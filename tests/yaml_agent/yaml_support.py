@@ -19,7 +19,7 @@ for module in ("jsonschema", "mcp", "psutil", "ruamel.yaml", "tqdm", "uvicorn"):
 from extensions.common.gemini_json import results_in  # noqa: E402
 from extensions.common.scripted_server import ScriptedServer  # noqa: E402
 from extensions.yaml_agent.__main__ import main  # noqa: E402
-from extensions.yaml_agent.agent.service import Service  # noqa: E402
+from extensions.yaml_agent.agent.service import Caller, Service  # noqa: E402
 from runtime.models.script import say  # noqa: E402
 from runtime.settings import Settings  # noqa: E402
 
@@ -70,7 +70,7 @@ class Project:
 
     def ask(self, folder, *steps, text="Go", conversation=None):
         self.script(*steps)
-        answer = self.service(folder).ask(text, conversation)
+        answer = self.service(folder).ask(text, owner(conversation))
         assert not self.model.refusals
         return answer
 
@@ -94,6 +94,14 @@ class Project:
                 yield process
             finally:
                 process.kill()
+
+
+def owner(conversation=None):
+    return Caller(conversation, "cli", is_owner=True)
+
+
+def review(improved=""):
+    return say(json.dumps({"answer_is_good": not improved, "improved_answer": improved}))
 
 
 def verdict(*numbers):

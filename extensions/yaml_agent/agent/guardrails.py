@@ -2,6 +2,7 @@
 
 import re
 
+from extensions.common.guards import worked
 from extensions.yaml_agent.agent import judging
 from extensions.yaml_agent.agent.work import Work
 from runtime.agent import Agent
@@ -18,23 +19,27 @@ END_WITH_A_PHRASE = re.compile(
 )
 
 
-def find_violations(work: Work, judge: Agent, earlier_conversation: str) -> list[str]:
-    """Return the rules that the answer breaks. Raise NoVerdictError if the judge does not say."""
+def check_guardrails(work: Work, judge: Agent, earlier_conversation: str) -> None:
+    """Check every rule on the current answer, and put the result in `work`."""
     spec, tools = work.definition.spec, [tool.name for tool in judge.tools]
     followed = {rule: _is_followed(rule, work, tools) for rule in spec.must_rules}
-    if broken := [rule for rule in followed if followed[rule] is False]:
-        return broken
+    work.violations, work.unchecked = [rule for rule in followed if followed[rule] is False], ""
     must = [rule for rule in followed if followed[rule] is None]
-    if not (must or spec.guardrails.must_not):
-        return []
-    review = work.for_review(earlier_conversation=earlier_conversation)
-    return judging.broken_rules(judge, review, spec.guardrails.must_not, must)
+    if must or spec.guardrails.must_not:
+        review = work.for_review(earlier_conversation=earlier_conversation)
+        try:
+            work.violations += judging.broken_rules(judge, review, spec.guardrails.must_not, must)
+        except judging.NoVerdictError as error:
+            work.unchecked = str(error)
 
 
 def _is_followed(rule: str, work: Work, tools: list[str]) -> bool | None:
     """Return None if code cannot tell."""
     if (match := CALL_A_TOOL.fullmatch(rule)) and match["tool"] in tools:
-        return any(call.name == match["tool"] and not result.refused for call, result in work.calls)
+        results = [result for call, result in work.calls if call.name == match["tool"] and worked(result)]
+        if results and all(result.exit_code for result in results):
+            return None  # a command may have failed to start, or it may report a test that fails
+        return bool(results)
     if match := END_WITH_A_PHRASE.fullmatch(rule):
         decoration = " \n.!*_`'\""  # models often put the phrase in bold or in quotes
         return work.outcome.answer.rstrip(decoration).endswith(match["phrase"].rstrip(decoration))

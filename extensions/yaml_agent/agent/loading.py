@@ -58,8 +58,10 @@ def load(given: str | Path, settings: Settings) -> Definition:
     return definition
 
 
-def read_definition(path: Path, settings: Settings, callers: tuple[Path, ...] = ()) -> Definition:
-    document, folder, home = Document.read(path), real_path(path.parent, "."), home_folder(settings)
+def read_definition(
+    path: Path, settings: Settings, callers: tuple[Path, ...] = (), draft: str = ""
+) -> Definition:
+    document, folder, home = Document.read(path, draft), real_path(path.parent, "."), home_folder(settings)
     written = document.parse(AgentSpec, settings)
     spec = agentforge.translate(written)
     if spec.spec_version:

@@ -13,11 +13,14 @@ from pathlib import Path
 from google.genai import types
 
 from call_function import call_function
+from extensions.common.guards import CallLog, MaskGuard
+from extensions.common.model_wrapper import Wrapper
 from extensions.yaml_agent.agent import prompts
-from extensions.yaml_agent.agent.guardrails import find_violations
-from extensions.yaml_agent.agent.judging import NoVerdictError, without_tools
-from extensions.yaml_agent.agent.providers import WithFallback
-from extensions.yaml_agent.agent.work import CallLog, Work
+from extensions.yaml_agent.agent.guardrails import check_guardrails
+from extensions.yaml_agent.agent.judging import NoVerdictError, improved_answer, without_tools
+from extensions.yaml_agent.agent.recovery import Recovery
+from extensions.yaml_agent.agent.work import Work
+from extensions.yaml_agent.tools.catalog import MESSENGERS
 from extensions.yaml_agent.tools.toolbox import Shared, Toolbox
 from functions.errors import ToolError
 from functions.text import encodable
@@ -27,6 +30,7 @@ from runtime.arguments import json_schema
 from runtime.events import MAIN
 from runtime.guards import OverwriteGuard, RepeatGuard
 from runtime.history import History, text_in
+from runtime.masking import Secrets
 from runtime.models.base import Model
 from runtime.models.text_calls import read_bare_calls
 from runtime.outcome import CANCELLED, Outcome
@@ -62,24 +66,23 @@ class Pipeline:
         budget = Turns(spec.workflow.total_cycles, within=callers_budget)
         if folders.workdir:
             folders.workdir.mkdir(parents=True, exist_ok=True)
-        if has_rules := bool(spec.must_rules or spec.guardrails.must_not):
-            work.guardrail_status = "unchecked"
 
         with ExitStack() as cleanup:
             delegate = partial(self.delegate, work, budget)
             agent = Agent(
-                model=self.model_for(work),
+                model=Wrapper(work.models[0].name, Recovery(work, list(history)).send),
                 system_prompt=prompts.system_prompt(work.definition),
-                tools=Toolbox(spec, folders, self.shared, self.run.cancel, delegate, cleanup).refresh(),
+                tools=Toolbox(
+                    spec, folders, self.shared, self.run.cancel, delegate, cleanup, work.person
+                ).refresh(),
                 turns=Turns(spec.workflow.max_tool_cycles, within=budget),
-                guards=[CallLog(work.calls), *self.guards(work)],
+                guards=[CallLog(work.calls), MaskGuard(MESSENGERS), *self.guards(work)],
                 emit=self.run.emitter(work.conversation),
                 cancel=self.run.cancel,
             )
-            work.outcome = self.use_tools(work, agent, history, self.first_prompt(work, agent))
+            work.accept(self.use_tools(work, agent, history, self.first_prompt(work, agent)))
             if work.outcome.answered:
                 self.reflect(work, agent)
-            if work.outcome.answered and has_rules:
                 self.enforce_guardrails(work, agent, history, earlier)
         if self.run.cancel.is_set():
             work.outcome = CANCELLED
@@ -104,23 +107,17 @@ class Pipeline:
     def reflect(self, work: Work, agent: Agent) -> None:
         for _ in range(work.definition.spec.workflow.reflection_rounds):
             reviewer = self.in_new_conversation(agent, work, "reflection")
-            improved = answer_in_words(reviewer, [], work.for_review() + prompts.REFLECTION)
-            if not improved.answered:
-                work.warnings.append(f"A round of reflection failed, and was left out. {improved.problem}")
+            try:
+                if improved := improved_answer(reviewer, work.for_review()):
+                    work.accept(Outcome("answered", improved))
+            except NoVerdictError as error:
+                work.warnings.append(f"A round of reflection failed, and was left out. {error}")
                 return
-            work.outcome = improved
             work.reflections += 1
 
     def enforce_guardrails(self, work: Work, agent: Agent, history: History, earlier: str) -> None:
         while True:
-            judge = self.in_new_conversation(agent, work, "guardrails")
-            try:
-                work.violations = find_violations(work, judge, earlier)
-            except NoVerdictError as error:
-                work.guardrail_status, work.violations = "unchecked", []
-                work.warnings.append(f"Guardrails: this answer is unchecked. {error}")
-                return
-            work.guardrail_status = "violated" if work.violations else "clean"
+            check_guardrails(work, self.in_new_conversation(agent, work, "guardrails"), earlier)
             if not work.violations or work.retries == GUARDRAIL_RETRIES:
                 return
             work.retries += 1
@@ -128,7 +125,7 @@ class Pipeline:
             if not corrected.answered:
                 work.warnings.append(f"The answer could not be corrected. {corrected.problem}")
                 return
-            work.outcome = corrected
+            work.accept(corrected)
 
     def correct(self, work: Work, agent: Agent, history: History) -> Outcome:
         """Send the answer back. The model gets its tools only for a `must` rule, which may need a call."""
@@ -151,7 +148,9 @@ class Pipeline:
             raise ToolError("input is empty. Say what the worker should do.")
         if budget.left <= 0:
             raise ToolError("you and your workers have used up your budget. Answer with what you have.")
-        work = Work(worker, task, f"{worker.name}-{next(self.numbers)}")
+        work = Work(
+            worker, task, self.models[worker.folder], caller.person, f"{worker.name}-{next(self.numbers)}"
+        )
         caller.delegated.append(work)
         self.answer(work, [], budget)
         if not work.outcome.answered:
@@ -159,21 +158,14 @@ class Pipeline:
             raise ToolError(f"{worker.name} gave no answer. {work.outcome.problem}")
         return "\n".join([work.outcome.answer, *(f"[{notice}]" for notice in work.notices())])
 
-    def model_for(self, work: Work) -> Model:
-        model, *fallback = self.models[work.definition.folder]
-
-        def report(problem: str) -> None:
-            work.fallback_model = fallback[0].name
-            work.warnings.append(f"{model.name} failed, so {work.fallback_model} took over. {problem}")
-
-        return WithFallback(model, fallback[0], report) if fallback else model
-
     def guards(self, work: Work) -> list[Guard]:
         """A Run records one folder for --undo: the folder of an agent that the `run` command asked."""
-        if work.conversation == MAIN and self.run.setup.folder:
-            return self.run.guards()
-        workdir = work.definition.folders.workdir
-        return [RepeatGuard(), SlipGuard(), OverwriteGuard(workdir)] if workdir else [RepeatGuard()]
+        folders, recorded = work.definition.folders, self.run.setup.folder
+        masks = [Secrets(self.shared.secrets, folder) for folder in {*folders.named.values()} - {recorded}]
+        if work.conversation == MAIN and recorded:
+            return [*masks, *self.run.guards()]
+        overwrite = [OverwriteGuard(folders.workdir)] if folders.workdir else []
+        return [*masks, self.run.secrets, RepeatGuard(), SlipGuard(), *overwrite]
 
     def in_new_conversation(self, agent: Agent, work: Work, purpose: str) -> Agent:
         return replace(agent, emit=self.run.emitter(f"{work.conversation}/{purpose}-{next(self.numbers)}"))

@@ -2,15 +2,12 @@
 
 import json
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from google.genai import types
-
 import config
+from extensions.yaml_agent.agent import prompts
 from extensions.yaml_agent.spec.agent_file import AgentSpec, Deployment
-from runtime.history import History
-from runtime.models.base import ContextFullError, HistoryRefusedError, Model, ModelError
+from runtime.models.base import Model
 from runtime.models.connect import connect
 from runtime.models.script import Step, calls, say
 from runtime.models.scripted import ScriptedModel, ScriptedRequest, last_result
@@ -28,13 +25,25 @@ class Choice:
 
     def connect(self, settings: Settings) -> Model:
         if self.provider == "mock":
-            return MockModel()
-        return connect(
-            settings, self.model, self.base_url, NO_THINKING if self.provider == "ollama" else None
-        )
+            return MockModel([])
+        # A .env file that names another server holds that server's key and headers.
+        sources = {
+            source: values
+            for source, values in settings.sources.items()
+            if not (self.base_url and source.endswith(".env")) or self._is_at(values.get("AGENT_BASE_URL"))
+        }
+        extra_body = NO_THINKING if self.provider == "ollama" else None
+        return connect(Settings(sources), self.model, self.base_url, extra_body)
+
+    def _is_at(self, url: str | None) -> bool:
+        return not url or url.strip().split("/")[:3] == str(self.base_url).split("/")[:3]
 
 
 def choose(deployment: Deployment, settings: Settings) -> Choice:
+    """The .env files choose the core's model. If they chose ours, a local agent's data could go elsewhere."""
+    settings = Settings(
+        {name: values for name, values in settings.sources.items() if not name.endswith(".env")}
+    )
     provider, server = deployment.provider, settings.get("AGENT_BASE_URL")
     model = settings.get("AGENT_MODEL") or deployment.model
     if server and provider in ("gemini", "mock"):
@@ -65,44 +74,17 @@ def choose_judge(spec: AgentSpec, settings: Settings) -> Choice:
     return Choice(own.provider, judge, own.base_url) if own.base_url else Choice("ollama", judge, OLLAMA_URL)
 
 
-@dataclass
-class WithFallback:
-    """A model for one request. When the first model fails, the fallback model does the rest of the work."""
-
-    model: Model
-    fallback: Model
-    report: Callable[[str], None]  # it is told why the first model failed
-
-    @property
-    def name(self) -> str:
-        return self.model.name
-
-    def generate_content(
-        self, *, model: str, contents: History, config: types.GenerateContentConfig
-    ) -> types.GenerateContentResponse:
-        try:
-            return self.model.generate_content(model=self.name, contents=contents, config=config)
-        except (ContextFullError, HistoryRefusedError):
-            raise  # the client changes the history, and asks the same model again
-        except ModelError as error:
-            # A reply that was cut off or blocked is still a reply, so the model is working.
-            if self.model is self.fallback or error.outcome.status in ("cut_off", "blocked"):
-                raise
-            self.report(str(error))
-            self.model = self.fallback
-        return self.generate_content(model=model, contents=contents, config=config)
-
-
 class MockModel(ScriptedModel):
     """A model for testing a file. It repeats its input. If the input is `TOOL {JSON}`, it makes that call."""
 
-    def __init__(self) -> None:
-        super().__init__([])
+    name = "mock"
 
     def next_step(self, request: ScriptedRequest) -> Step:
         text = (request.history[-1].parts or [])[-1].text  # the results of required tools come before it
         if not text:
             return say(f"[mock] {last_result(request)}")
+        if text.endswith(prompts.REFLECTION):
+            return say('{"answer_is_good": true}')
         if draft := re.search(r"(?s)<answer>\n(.*)\n</answer>", text):
             return say(draft[1])  # it neither improves an answer nor judges one
         name, _, arguments = text.partition(" ")

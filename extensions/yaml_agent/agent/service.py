@@ -31,6 +31,20 @@ def secrets_in(settings: Settings) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
+class Caller:
+    """Who is asking. Each name starts with its channel's, so that nobody can read another channel's."""
+
+    conversation: str | None = None
+    person: str | None = None  # whose notes the tools reach
+    is_owner: bool = False  # the person who runs the agent, and who can read its folders anyway
+
+    @classmethod
+    def remote(cls, channel: str, conversation_id: str | int | None) -> "Caller":
+        name = None if conversation_id is None else f"{channel}:{conversation_id}"
+        return cls(name, name)
+
+
+@dataclass(frozen=True)
 class Answer:
     """Keys are hidden in every field except `work`, so those fields are safe to send anywhere."""
 
@@ -77,22 +91,21 @@ class Service:
             secrets=self.shared.secrets,
         )
 
-    def ask(
-        self, text: str, conversation: str | None = None, cancel: Event | None = None, show: Emit = ignore
-    ) -> Answer:
-        """A `conversation` starts with its channel's name, so a caller cannot read another channel's."""
-        work, spec = Work(self.agent, text), self.agent.spec
+    def ask(self, text: str, caller: Caller, cancel: Event | None = None, show: Emit = ignore) -> Answer:
+        work, spec = Work(self.agent, text, self.models[self.agent.folder], caller.person), self.agent.spec
         remembers = spec.memory.enabled or spec.workflow.multi_turn
         with Run(replace(self.setup, prompt=text), show, cancel=cancel) as run:
             try:
-                self._answer_with_memory(run, work, conversation if remembers else None)
+                self._answer_with_memory(run, work, caller.conversation if remembers else None)
             except (AgentError, OSError) as error:
                 work.outcome = outcome_of(error) or work.outcome
             end = run.finish(work.outcome)
 
-        model = {"provider": self.choice.provider, "model": work.fallback_model or self.choice.model}
+        model = {"provider": self.choice.provider, "model": work.answered_by or self.choice.model}
+        rules = [agent.spec.guardrails for agent in self.agent.with_workers()]
+        withhold = not caller.is_owner and any(each.must or each.must_not for each in rules)
         metadata = {
-            **work.summary(),
+            **work.summary(withhold),
             **model,
             "run_id": end.run_id,
             "model_calls": end.iterations,
@@ -100,20 +113,11 @@ class Service:
             "response_tokens": end.response_tokens,
             "seconds": end.seconds,
         }
-        calls = [
-            {
-                "tool": call.name,
-                "args": call.args,
-                "result": result.text,
-                "cycle": max(call.turn.number - 1, 0),
-            }
-            for call, result in work.calls
-        ]
         agentforge_fields = {
             "agent_id": self.agent.name,
             **model,
             "latency_ms": round(end.seconds * 1000),
-            "tool_calls_log": calls or None,
+            "tool_calls_log": work.call_records(withhold) or None,
         }
         # No guardrail has checked an answer that was cut off, so we do not return its text.
         output = self.shared.clean(end.answer) if work.outcome.answered else ""

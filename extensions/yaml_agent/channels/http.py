@@ -14,7 +14,7 @@ from starlette.types import Receive, Scope, Send
 
 from extensions.common.serving import Gate
 from extensions.common.workers import BusyError, Workers
-from extensions.yaml_agent.agent.service import Service
+from extensions.yaml_agent.agent.service import Caller, Service
 from extensions.yaml_agent.spec.agent_file import Json
 
 USAGE = 'Send JSON such as {"input": "your question", "conversation_id": "optional"}.'
@@ -36,8 +36,8 @@ def make_app(service: Service, workers: Workers) -> Starlette:
             question = Question.model_validate_json((await request.body()).removeprefix(b"\xef\xbb\xbf"))
         except ValidationError as error:
             return _reply(400, {"error": _explain(error)})
-        conversation = None if question.conversation_id is None else f"http:{question.conversation_id}"
-        answering = asyncio.create_task(workers.run(partial(service.ask, question.input, conversation)))
+        caller = Caller.remote("http", question.conversation_id)
+        answering = asyncio.create_task(workers.run(partial(service.ask, question.input, caller)))
         hung_up = asyncio.ensure_future(request.receive())  # after the body, only a disconnect can arrive
         try:
             await asyncio.wait([answering, hung_up], return_when=asyncio.FIRST_COMPLETED)

@@ -14,7 +14,7 @@ from starlette.applications import Starlette
 
 from extensions.common.workers import BusyError, Workers
 from extensions.yaml_agent import COMMAND
-from extensions.yaml_agent.agent.service import Service
+from extensions.yaml_agent.agent.service import Caller, Service
 from extensions.yaml_agent.channels.http import ConversationId
 from extensions.yaml_agent.tools.catalog import BUILT_IN
 from extensions.yaml_agent.tools.folders import TAIL_LINES, Folders
@@ -66,9 +66,7 @@ def make_server(services: Sequence[Service], workers: Workers) -> MCPServer:
         if not input.strip():
             raise ToolError("input is empty. Say what the agent should do.")
         try:
-            answer = await workers.run(
-                partial(service.ask, input, conversation_id and f"mcp:{conversation_id}")
-            )
+            answer = await workers.run(partial(service.ask, input, Caller.remote("mcp", conversation_id)))
         except BusyError as error:
             raise ToolError(str(error)) from None
         if not answer.answered:

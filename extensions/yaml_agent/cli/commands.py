@@ -18,7 +18,7 @@ from extensions.yaml_agent.agent.loading import (
     load,
     read_definition,
 )
-from extensions.yaml_agent.agent.service import SERVER_KEY, Service, secrets_in
+from extensions.yaml_agent.agent.service import SERVER_KEY, Caller, Service, secrets_in
 from extensions.yaml_agent.channels import http
 from extensions.yaml_agent.channels.telegram import Bot, require_chats
 from extensions.yaml_agent.cli import artifacts
@@ -26,6 +26,7 @@ from extensions.yaml_agent.cli.evaluation import DATASET, Evaluation, read_cases
 from extensions.yaml_agent.cli.wizard import Wizard
 from extensions.yaml_agent.spec.agent_file import schema_text
 from extensions.yaml_agent.spec.documents import FileMistakes
+from extensions.yaml_agent.storage.memory import OWNER
 from extensions.yaml_agent.storage.registry import Registry
 from extensions.yaml_agent.tools import custom_tools
 from extensions.yaml_agent.tools.telegram_api import TOKEN, BotApi
@@ -69,7 +70,7 @@ def _read_one(path: Path, settings: Settings, console: Console) -> Definition:
 
 def wizard(options: Namespace, console: Console) -> int:
     settings = _settings(options, console)
-    path = Wizard(Path(options.root) / "agents", Registry(home_folder(settings)).tools(), console).create()
+    path = Wizard(Path(options.root) / "agents", settings, console).create()
     console.out(f"Wrote {path}")
     _read_one(path, settings, console)
     ask = ["run", "--agent-dir", str(path.parent), "--mode", "pretty", "--input", "Hello"]
@@ -151,7 +152,7 @@ def print_answer(service: Service, text: str, conversation: str, mode: str, cons
         else:
             console.spinner.stop()
 
-    answer = service.ask(text, conversation, show=show)
+    answer = service.ask(text, Caller(conversation, OWNER, is_owner=True), show=show)
     if mode == "raw":
         console.json_line(json.dumps(answer.as_json() | answer.agentforge_fields, indent=2))
     elif answer.answered:

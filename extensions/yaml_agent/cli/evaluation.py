@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
@@ -10,9 +11,10 @@ from typing import Literal
 from pydantic import Field
 from tqdm import tqdm
 
+from extensions.common.guards import worked
 from extensions.yaml_agent.agent.judging import NoVerdictError, scores
 from extensions.yaml_agent.agent.providers import choose_judge
-from extensions.yaml_agent.agent.service import Answer, Service
+from extensions.yaml_agent.agent.service import Answer, Caller, Service
 from extensions.yaml_agent.spec.agent_file import Json
 from extensions.yaml_agent.spec.documents import Document, FileMistakes, Section, Text, Texts, suggest
 from extensions.yaml_agent.spec.variables import unfilled_variables
@@ -70,15 +72,19 @@ def failures_of(expect: Expect, answer: Answer) -> Iterator[str]:
         return
     calls = [pair for work in answer.work.with_delegated() for pair in work.calls]
     tried = {call.name for call, _ in calls}
-    ran = {call.name for call, result in calls if not result.refused}
+    ran = {call.name for call, result in calls if worked(result)}
     output = normalized(answer.output)
-    yield from (f"{name} was not called" for name in expect.tools_called if name not in ran)
+    yield from (f"{name} was not called" for name in expect.tools_called if name not in tried)
+    yield from (f"Each call of {name} failed" for name in expect.tools_called if name in tried - ran)
     yield from (f"{name} was called" for name in expect.tools_not_called if name in tried)
     yield from (
         f'"{text}" is not in the answer' for text in expect.contains if normalized(text) not in output
     )
     yield from (f'"{text}" is in the answer' for text in expect.not_contains if normalized(text) in output)
-    yield from (f"It breaks a guardrail: {rule}" for rule in answer.work.broken_rules())
+    for work in answer.work.with_delegated():
+        yield from (f"It breaks a guardrail: {rule}" for rule in work.broken_rules())
+        if work.outcome.answered and work.unchecked:
+            yield f"The guardrails of {work.definition.name} were not checked"
 
 
 class Evaluation:
@@ -107,7 +113,8 @@ class Evaluation:
         return all(result["passed"] for result in results)
 
     def try_case(self, number: int, case: Case) -> Json:
-        answer = self.service.ask(case.input)  # without a conversation, so that cases stay independent
+        # There is no conversation, so cases stay independent. Their notes stay apart from the user's own.
+        answer = self.service.ask(case.input, Caller(person="eval", is_owner=True))
         failures, judged = list(failures_of(case.expect, answer)), self.score(case, answer)
         if judged and self.min_score is not None:
             if judged["average"] is None:
@@ -153,18 +160,17 @@ class Evaluation:
 
     def summarise(self, results: Sequence[Json]) -> None:
         passed = sum(result["passed"] for result in results)
-        self.console.out(
-            f"\n{passed} of {len(results)} cases passed, on {self.service.choice.model}.", "bold"
-        )
+        models = Counter(result["metadata"]["model"] for result in results if result["output"])
+        self.console.out(f"\n{passed} of {len(results)} cases passed.", "bold")
+        for model, count in models.items():
+            self.console.out(f"The model {model} answered {count} of the {len(results)}.")
         if not self.criteria:
             return
         scored = [given for result in results if (given := (result["model_judged"] or {}).get("scores"))]
-        self.console.out(f"Scores are the opinion of the model {self.judge_choice.model}.")
-        self.console.out(f"It scored {len(scored)} of {len(results)} cases.")
-        means = {
-            criterion: fmean(given[criterion] for given in scored) for criterion in self.criteria if scored
-        }
-        for criterion, mean in means.items():
-            self.console.out(f"  {mean:5.1f}  {criterion}")
-        if means:
+        self.console.out(f"The judge scored {len(scored)} of {len(results)} cases.")
+        if scored:
+            self.console.out(f"Scores are the opinion of the model {self.judge_choice.model}.")
+            means = {criterion: fmean(given[criterion] for given in scored) for criterion in self.criteria}
+            for criterion, mean in means.items():
+                self.console.out(f"  {mean:5.1f}  {criterion}")
             self.console.out(f"  {fmean(means.values()):5.1f}  average", "bold")

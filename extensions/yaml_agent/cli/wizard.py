@@ -6,25 +6,34 @@ from pathlib import Path
 from typing import TypeVar
 
 import config
-from extensions.yaml_agent.agent.loading import FILE_NAME
-from extensions.yaml_agent.agent.providers import OLLAMA_MODEL, OLLAMA_URL
+from extensions.yaml_agent.agent.access import home_folder
+from extensions.yaml_agent.agent.loading import FILE_NAME, read_definition
+from extensions.yaml_agent.agent.providers import OLLAMA_MODEL, OLLAMA_URL, choose
 from extensions.yaml_agent.spec.agent_file import Json, check_host, schema_text
 from extensions.yaml_agent.spec.documents import suggest, to_yaml
+from extensions.yaml_agent.storage.registry import Registry
 from extensions.yaml_agent.tools.catalog import BUILT_IN, NEEDS
 from runtime.cli.console import Console
+from runtime.outcome import AgentError
+from runtime.settings import Settings
 
 T = TypeVar("T")
 SCHEMA_NAME = "agent.schema.json"
 
 
 class Wizard:
-    def __init__(self, agents: Path, registered: Collection[str], console: Console) -> None:
-        self.agents, self.console = agents, console
-        self.tools = [name for name in (*BUILT_IN, *registered) if name not in ("run_agent", "send_claudio")]
+    def __init__(self, agents: Path, settings: Settings, console: Console) -> None:
+        self.agents, self.settings, self.console = agents, settings, console
+        known = (*BUILT_IN, *Registry(home_folder(settings)).tools())
+        self.tools = [name for name in known if name not in ("run_agent", "send_claudio")]
 
     def create(self) -> Path:
-        spec = self.interview()
+        spec: Json = {"version": 1, "name": self.ask("Id, which names its folder", self.new_id)}
         path: Path = self.agents / spec["name"] / FILE_NAME
+        for questions in (self.persona, self.tools_and_access, self.memory, self.guardrails, self.deployment):
+            while self.is_refused(path, spec | (answers := questions())):
+                self.console.err("Please answer the last questions again.")
+            spec |= {key: value for key, value in answers.items() if value}
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
             file.write(f"# yaml-language-server: $schema=../{SCHEMA_NAME}\n{to_yaml(spec)}")
@@ -32,27 +41,26 @@ class Wizard:
             (self.agents / SCHEMA_NAME).write_text(schema_text(), encoding="utf-8")
         return path
 
-    def interview(self) -> Json:
-        name = self.ask("Id, which names its folder", self.new_id)
+    def is_refused(self, path: Path, spec: Json) -> bool:
+        """Check the draft as `run` would check the file. Connecting sends nothing, so any key will do."""
+        try:
+            deployment = read_definition(path, self.settings, draft=to_yaml(spec)).spec.deployment
+            choose(deployment, Settings({})).connect(Settings({"the wizard": {"GEMINI_API_KEY": "unused"}}))
+        except AgentError as error:
+            self.console.err(re.sub(rf"{re.escape(str(path))}:\d+: ", "", str(error)), "red")
+            return True
+        return False
+
+    def persona(self) -> Json:
         description = self.ask("What is it for", str, "A general assistant")
         role = self.ask("Who is it", str, "You are a helpful assistant.")
         tone = self.ask("Tone", str, "plain and brief")
+        return {"description": description, "persona": {"role": role, "tone": tone}}
+
+    def tools_and_access(self) -> Json:
         self.console.err(f"Tools: {', '.join(self.tools)}")
         tools = self.ask("Which of them, with commas between", self.chosen_tools, "none")
-        spec = {
-            "version": 1,
-            "name": name,
-            "description": description,
-            "persona": {"role": role, "tone": tone},
-            "tools": [{"name": tool} for tool in tools],
-            "access": self.access({NEEDS[tool] for tool in tools if tool in NEEDS}),
-            "memory": self.memory(),
-            "guardrails": {"must": self.rules("must"), "must_not": self.rules("must not")},
-            "deployment": self.deployment(),
-        }
-        return {key: value for key, value in spec.items() if value}
-
-    def access(self, needs: Collection[str]) -> Json:
+        needs = {NEEDS[tool] for tool in tools if tool in NEEDS}
         access: Json = {}
         if "access.workdir" in needs:
             access["workdir"] = self.ask("Folder that it may change, relative to its own", str, "work")
@@ -65,11 +73,14 @@ class Wizard:
             )
         if "access.chats" in needs:
             access["chats"] = self.ask("Telegram chat ids", lambda text: [*map(_number, _items(text))])
-        return access
+        return {"tools": [{"name": tool} for tool in tools], "access": access}
 
     def memory(self) -> Json:
         turns = self.ask("Turns of a conversation to remember, or 0", _number, "10")
-        return {"max_turns": turns} if turns > 0 else {"enabled": False}
+        return {"memory": {"max_turns": turns} if turns > 0 else {"enabled": False}}
+
+    def guardrails(self) -> Json:
+        return {"guardrails": {"must": self.rules("must"), "must_not": self.rules("must not")}}
 
     def rules(self, verb: str) -> list[str]:
         return list(iter(lambda: self.console.ask(f"It {verb} (one rule; Enter to finish): "), ""))
@@ -83,7 +94,7 @@ class Wizard:
             deployment["model"] = self.ask("Model", str, default)
         if provider in ("ollama", "openai"):
             deployment["base_url"] = self.ask("Address", str, OLLAMA_URL if provider == "ollama" else "")
-        return deployment
+        return {"deployment": deployment}
 
     def ask(self, question: str, read: Callable[[str], T], default: str = "") -> T:
         """Ask again until `read` accepts the answer."""

@@ -87,8 +87,9 @@ class Document:
     data: Any  # ruamel's own dicts and lists, which know their line numbers
 
     @classmethod
-    def read(cls, path: Path) -> Self:
-        text = NO_BREAK_SPACES.sub(" ", _text_of(path))
+    def read(cls, path: Path, draft: str = "") -> Self:
+        """A `draft` is the text of a file that has not been written yet."""
+        text = NO_BREAK_SPACES.sub(" ", draft or _text_of(path))
         try:
             return cls(path, YAML().load(text))
         except MarkedYAMLError as error:

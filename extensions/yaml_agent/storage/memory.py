@@ -1,15 +1,15 @@
-"""One SQLite file that holds the latest turns of each conversation, and the notes that agents share."""
+"""One SQLite file that holds the latest turns of each conversation, notes, and unanswered messages."""
 
 import heapq
 import re
 import sqlite3
 import unicodedata
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from threading import Lock
+from typing import Any
 
 from google.genai import types
 
@@ -20,15 +20,22 @@ from runtime.history import History, user_turn
 from runtime.outcome import AgentError
 from runtime.runs.files import make_private_folder
 
-VERSION = 1
-TABLES = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS turns (id INTEGER PRIMARY KEY, agent, conversation, input, output);
-CREATE INDEX IF NOT EXISTS by_conversation ON turns (agent, conversation, id);
-CREATE TABLE IF NOT EXISTS notes (id INTEGER PRIMARY KEY, key UNIQUE, value);
-PRAGMA user_version = {VERSION};
-COMMIT;
-"""
+OWNER = "cli"  # the person at the command line
+MIGRATIONS = [  # each takes the file to its next version
+    """
+    CREATE TABLE turns (id INTEGER PRIMARY KEY, agent, conversation, input, output);
+    CREATE INDEX by_conversation ON turns (agent, conversation, id);
+    CREATE TABLE notes (id INTEGER PRIMARY KEY, key UNIQUE, value)
+    """,
+    # Version 1 does not say whose a note is. So only the owner gets those notes, through any agent.
+    f"""
+    ALTER TABLE notes RENAME TO old_notes;
+    CREATE TABLE notes (id INTEGER PRIMARY KEY, agent, person, key, value, UNIQUE (person, agent, key));
+    INSERT INTO notes SELECT id, '', '{OWNER}', key, value FROM old_notes;
+    DROP TABLE old_notes;
+    CREATE TABLE unanswered (bot, address, UNIQUE (bot, address))
+    """,
+]
 NEWEST_TURNS = "FROM turns WHERE agent = ? AND conversation = ? ORDER BY id DESC LIMIT ?"
 NO_LIMIT = -1  # for SQLite's LIMIT
 BEST_NOTES = 3
@@ -54,33 +61,34 @@ class Memory:
                 self.path.touch(mode=0o600, exist_ok=False)
         database = sqlite3.connect(self.path or ":memory:", timeout=30, check_same_thread=False)
         weakref.finalize(self, database.close)
-        if self._version_of(database) == 0:
+        if self._version_of(database) < len(MIGRATIONS):
             with suppress(sqlite3.OperationalError):  # another process is setting it; both modes work
                 database.execute("PRAGMA journal_mode = WAL")
-            database.executescript(TABLES)
+            with database:
+                database.execute("BEGIN IMMEDIATE")  # from here on, no other process can migrate it
+                for statement in ";".join(MIGRATIONS[self._version_of(database) :]).split(";"):
+                    database.execute(statement)
+                database.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
         database.execute("PRAGMA synchronous = NORMAL")  # otherwise each answer would wait for the disk
         return database
 
     def _version_of(self, database: sqlite3.Connection) -> int:
         version: int = database.execute("PRAGMA user_version").fetchone()[0]
-        if version > VERSION:
+        if version > len(MIGRATIONS):
             raise AgentError(f"{self.path} was saved by a newer Agent Smith. Upgrade to open it.")
         return version
 
-    @contextmanager
-    def _open(self) -> Iterator[sqlite3.Connection]:
-        """Open one transaction."""
+    def _execute(self, statement: str, *values: object) -> list[Any]:
         try:
             with self._in_use, self._database as database:
-                yield database
+                return database.execute(statement, values).fetchall()
         except (sqlite3.Error, OSError) as error:
             advice = "Check the disk, or move the file away to start a new one."
             raise AgentError(f"The memory in {self.path} cannot be used ({error}). {advice}") from None
 
     def recall(self, agent: str, conversation: str, window: MemoryWindow) -> History:
-        with self._open() as database:
-            query = f"SELECT input, output {NEWEST_TURNS}"
-            turns = database.execute(query, (agent, conversation, _turns_kept(window))).fetchall()[::-1]
+        query = f"SELECT input, output {NEWEST_TURNS}"
+        turns = self._execute(query, agent, conversation, _turns_kept(window))[::-1]
         older, recent = turns[: -window.max_turns], turns[-window.max_turns :]  # with 0, all are recent
         history: History = []
         for question, answer in recent:
@@ -92,27 +100,31 @@ class Memory:
     def remember(
         self, agent: str, conversation: str, window: MemoryWindow, question: str, answer: str
     ) -> None:
-        with self._open() as database:
-            database.execute(
-                "INSERT INTO turns VALUES (NULL, ?, ?, ?, ?)", (agent, conversation, question, answer)
-            )
-            if window.max_turns:
-                delete_older = f"DELETE FROM turns WHERE id IN (SELECT id {NEWEST_TURNS} OFFSET ?)"
-                database.execute(delete_older, (agent, conversation, NO_LIMIT, _turns_kept(window)))
+        self._execute("INSERT INTO turns VALUES (NULL, ?, ?, ?, ?)", agent, conversation, question, answer)
+        if window.max_turns:
+            delete_older = f"DELETE FROM turns WHERE id IN (SELECT id {NEWEST_TURNS} OFFSET ?)"
+            self._execute(delete_older, agent, conversation, NO_LIMIT, _turns_kept(window))
 
     def forget(self, agent: str, conversation: str) -> None:
-        with self._open() as database:
-            database.execute("DELETE FROM turns WHERE agent = ? AND conversation = ?", (agent, conversation))
+        self._execute("DELETE FROM turns WHERE agent = ? AND conversation = ?", agent, conversation)
 
-    def save(self, key: str, value: str) -> None:
+    def add_unanswered(self, bot: int, address: str) -> None:
+        self._execute("REPLACE INTO unanswered VALUES (?, ?)", bot, address)
+
+    def remove_unanswered(self, bot: int, address: str) -> None:
+        self._execute("DELETE FROM unanswered WHERE bot = ? AND address = ?", bot, address)
+
+    def unanswered(self, bot: int) -> list[str]:
+        return [address for (address,) in self._execute("SELECT address FROM unanswered WHERE bot = ?", bot)]
+
+    def save(self, agent: str, person: str, key: str, value: str) -> None:
         if not (key.strip() and value.strip()):
             raise ToolError("a note needs both a key and a value")
         if len(key + value) > config.MAX_CHARS:
             raise ToolError(f"a note may be {config.MAX_CHARS} characters at most. Split it.")
-        with self._open() as database:
-            database.execute("REPLACE INTO notes VALUES (NULL, ?, ?)", (key.strip(), value))
+        self._execute("REPLACE INTO notes VALUES (NULL, ?, ?, ?, ?)", agent, person, key.strip(), value)
 
-    def search(self, query: str) -> list[tuple[str, str]]:
+    def search(self, agent: str, person: str, query: str) -> list[tuple[str, str]]:
         """Notes that hold the whole query come first, then those with most of its words, then the newest."""
         phrase = normalized(query).strip()
         words = set(re.findall(r"[^\W_]+", phrase))
@@ -121,9 +133,10 @@ class Memory:
             text = normalized(" ".join(note))
             return phrase in text, sum(word in text for word in words)
 
-        with self._open() as database:
-            notes = database.execute("SELECT key, value FROM notes ORDER BY id DESC")
-            return [note for note in heapq.nlargest(BEST_NOTES, notes, key=score) if any(score(note))]
+        newest_of_each_key = "SELECT key, value, max(id) FROM notes WHERE person = ? AND agent IN (?, '')"
+        rows = self._execute(f"{newest_of_each_key} GROUP BY key ORDER BY max(id) DESC", person, agent)
+        best = heapq.nlargest(BEST_NOTES, [(key, value) for key, value, _ in rows], key=score)
+        return [note for note in best if any(score(note))]
 
 
 def _turns_kept(window: MemoryWindow) -> int:

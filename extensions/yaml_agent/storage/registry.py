@@ -25,6 +25,7 @@ class Registered(Section):
     input_schema: InputSchema = None
     function: Text | None = None  # by default, the function has the tool's name
     created_by: Text | None = None
+    agent: Text | None = None  # the folder of the agent that registered it. Without one, it is the user's
     registered_at: Text | None = None  # AgentForge's registry has this key
 
     @property
@@ -73,10 +74,13 @@ class Registry:
         tool = Registered(
             name=name, description=description, file=f"{version}/{module}", input_schema=schema, **more
         )
-        make_private_folder(self.folder / version)
-        for file_name, data in files.items():
-            write_atomically(self.folder / version / file_name, data)
+        make_private_folder(self.folder)
         with self._locked():
+            if tool.agent and self.tools().get(name, tool).agent != tool.agent:
+                raise ToolError(f'not registered: somebody else has a tool "{name}". Choose another name.')
+            make_private_folder(self.folder / version)
+            for file_name, data in files.items():
+                write_atomically(self.folder / version / file_name, data)
             manifest = Manifest(tools=list((self.tools() | {name: tool}).values()))
             write_atomically(self.manifest, to_yaml(manifest.model_dump(exclude_none=True)).encode())
         return tool

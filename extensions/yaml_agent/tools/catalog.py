@@ -73,13 +73,13 @@ _DECLARATIONS = [
     ),
     declare(
         "search_memory",
-        "Search the notes that all agents share, by key and value. Gives the best three.",
+        "Search your notes for this user, by key and value. Gives the best three.",
         "query",
         query=argument("string", "Words to look for."),
     ),
     declare(
         "save_memory",
-        "Save a note that all agents can find later. It replaces any note with the same key.",
+        "Save a note for this user, to find later. It replaces any note with the same key.",
         "key value",
         key=argument("string", "A short name for it."),
         value=argument("string", "What to remember."),
@@ -108,6 +108,7 @@ BUILT_IN = {declaration.name or "": declaration for declaration in _DECLARATIONS
 READ_ONLY = {
     "collect_system_health", "read_log_tail", "scan_directory", "read_file", "http_get", "search_memory",
 }  # fmt: skip
+MESSENGERS = {"send_telegram", "send_claudio", "run_agent"}
 NEEDS = {  # the key that says what a tool may reach
     **dict.fromkeys(("read_log_tail", "scan_directory", "read_file"), "access.read or access.workdir"),
     **dict.fromkeys(("write_file", "run_bash", "register_tool_file"), "access.workdir"),

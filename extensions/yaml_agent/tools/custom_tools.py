@@ -44,9 +44,9 @@ def register(
     source: Path,
     tests: Path,
     cancel: Event,
-    function: str | None = None,
-    created_by: str | None = None,
+    **more: str | None,
 ) -> Registered:
+    """`more` holds further keys of the registry's entry."""
     _check_names(name, source, tests)
     if not description.strip():
         raise ToolError("description is empty. Say what the tool does.")
@@ -63,15 +63,12 @@ def register(
             raise ToolError(f"not registered: the tests did not pass.\n{tested.describe('the tests')}")
         if (sandbox.folder / source.name).read_bytes() != files[source.name]:
             raise ToolError(f"not registered: the tests changed {source.name} as they ran")
-        described = _run(
-            sandbox, [str(sandbox.folder / source.name), function or name], [], output_limit=100_000
-        )
+        words = [str(sandbox.folder / source.name), more.get("function") or name]
+        described = _run(sandbox, words, [], output_limit=100_000)
     if not described.succeeded:
         raise ToolError(f"not registered: {name} cannot be used as a tool.\n{described.describe(name)}")
     schema = json.loads(described.stdout)
-    return registry.add(
-        name, description, schema, source.name, files, function=function, created_by=created_by
-    )
+    return registry.add(name, description, schema, source.name, files, **more)
 
 
 def _check_names(name: str, source: Path, tests: Path) -> None:

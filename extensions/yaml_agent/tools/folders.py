@@ -52,10 +52,10 @@ class Folders:
             )
         if not is_folder:
             raise ToolError(f'"{path}" is not a directory')
-        entries = get_files_info(root, inside, containing).split("\n")
+        entries = (listing := get_files_info(root, inside, containing)).split("\n")
         if max_files and 0 < max_files < len(entries):
-            entries[max_files:] = [f"[...Only the first {max_files} entries are shown.]"]
-        return "\n".join(entries)
+            return "\n".join([*entries[:max_files], f"[...Only the first {max_files} entries are shown.]"])
+        return listing
 
     def tail(self, path: str = "", lines: int = TAIL_LINES, containing: str = "") -> str:
         root, inside = self.locate(path or DEFAULT_LOG)

@@ -13,6 +13,7 @@ from pathlib import Path
 import config
 from functions.errors import ToolError
 from functions.paths import project_files
+from functions.secret_files import is_secret
 
 MAX_TAIL = 1_000_000  # the most that one tail returns, in characters
 PIECE = 1_000_000  # a longer line is searched in pieces of this many characters
@@ -70,6 +71,8 @@ def search(root: Path, top: Path, wanted: str) -> str:
         name = path.relative_to(root).as_posix()
         if not os.access(path, os.R_OK) or _is_binary(path):
             skipped.append(name)
+            continue
+        if is_secret(path):
             continue
         for number, offset, text in _matching_lines(path, wanted, MATCH_WIDTH):
             if len(found) == config.MAX_MATCHES:

@@ -10,7 +10,7 @@ import httpx2
 
 from runtime.models.connection import is_loopback
 from runtime.outcome import AgentError, UsageError
-from runtime.settings import Settings
+from runtime.settings import MASK, Settings
 
 ADDRESS = "https://api.telegram.org"
 TOKEN = "TELEGRAM_BOT_TOKEN"
@@ -25,6 +25,10 @@ class TelegramError(AgentError):
 
 class OutageError(TelegramError):
     """A temporary error: Telegram could not be reached, or its server failed."""
+
+
+class ConflictError(OutageError):
+    """Somebody else is reading this bot's messages. Just after a restart, that may be our own last poll."""
 
 
 class BotApi:
@@ -55,11 +59,13 @@ class BotApi:
             status, body = self._post(method, arguments)
             if body.get("ok"):
                 return body.get("result")
-            words = str(body.get("description", "no message")).replace(self.token, "[hidden key]")
+            words = str(body.get("description", "no message")).replace(self.token, MASK)
             if status == 429:
                 wait = max(1, (body.get("parameters") or {}).get("retry_after", 5))
             elif status in (401, 404):
                 raise TelegramError(f"Telegram did not accept the token. Check {TOKEN}, or --token.")
+            elif status == 409:
+                raise ConflictError(f"Telegram refused {method} (409): {words}. Is another copy running?")
             elif 400 <= status < 500:
                 raise TelegramError(f"Telegram refused {method} ({status}): {words}")
             elif (failures := failures + 1) >= tries:
@@ -76,10 +82,10 @@ class BotApi:
         except (httpx2.HTTPError, ValueError, TypeError, RuntimeError) as error:  # RuntimeError: we closed it
             return 503, {"description": type(error).__name__}
 
-    def send(self, chat: int, text: str, cancel: Event, **arguments: Any) -> None:
+    def send(self, text: str, cancel: Event, **address: Any) -> None:
         """We send no parse_mode, so whatever a model writes stays plain text."""
         for piece in split(text):
-            self.call("sendMessage", cancel, chat_id=chat, text=piece, **arguments)
+            self.call("sendMessage", cancel, text=piece, **address)
 
 
 def split(text: str) -> Iterator[str]:

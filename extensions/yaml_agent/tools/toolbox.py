@@ -32,7 +32,7 @@ from functions.running_tests import pytest_environment
 from functions.text import encodable, fingerprint
 from functions.write_file import write_file
 from runtime.outcome import AgentError
-from runtime.settings import Settings, hide
+from runtime.settings import MASK, Settings, hide
 from runtime.tools import Result, Tool, as_result
 from sandbox import Sandbox
 
@@ -59,6 +59,7 @@ class Toolbox:
     cancel: Event
     delegate: Callable[[str, str], str | Result]
     cleanup: ExitStack  # closes the sandbox, if one was needed
+    person: str | None  # whose notes the tools reach
     tools: list[Tool] = field(default_factory=list)  # the loop reads this same list again at every turn
 
     def refresh(self) -> list[Tool]:
@@ -89,6 +90,16 @@ class Toolbox:
     @property
     def _readable(self) -> list[Path]:
         return list(self.folders.read.values())
+
+    @property
+    def _agent(self) -> str:
+        return self.shared.clean(str(self.folders.origins[0]))  # its folder, since names need not be unique
+
+    @property
+    def _person(self) -> str:
+        if self.person is None:
+            raise ToolError("each caller has their own notes. Tell the user to send a conversation_id.")
+        return self.person
 
     def _call_registered(self, tool: Registered, /, **args: Any) -> str:
         file = self.shared.registry.folder / tool.file
@@ -140,7 +151,7 @@ class Toolbox:
             raise ToolError("text is empty")
         try:
             with BotApi(self.shared.settings) as bot:
-                bot.send(chat, self.shared.clean(text), self.cancel)
+                bot.send(self.shared.clean(text), self.cancel, chat_id=chat)
         except AgentError as error:
             raise ToolError(f"the message was not sent. {error}") from None
         return f"Sent to chat {chat}."
@@ -149,11 +160,13 @@ class Toolbox:
         return self.send_telegram(message)  # AgentForge's name for it
 
     def search_memory(self, query: str) -> str:
-        notes = self.shared.memory.search(query)
+        notes = self.shared.memory.search(self._agent, self._person, query)
         return "\n".join(f"{key}: {value}" for key, value in notes) or "No note matches."
 
     def save_memory(self, key: str, value: str) -> str:
-        self.shared.memory.save(self.shared.clean(key), self.shared.clean(value))
+        if MASK in self.shared.clean(f"{key} {value}"):
+            raise ToolError("the note was not saved, because it holds a secret key. Leave that out.")
+        self.shared.memory.save(self._agent, self._person, encodable(key), encodable(value))
         return f'Saved "{key}".'
 
     def register_tool_file(
@@ -167,17 +180,9 @@ class Toolbox:
     ) -> Result:
         test_path = test_path or str(Path(path).with_name(f"test_{Path(path).name}"))
         source, tests = (resolve_for_reading(self._workdir, given) for given in (path, test_path))
-        before = self.shared.registry.tools().get(name)
-        tool = custom_tools.register(
-            self.shared.registry,
-            name,
-            description,
-            source,
-            tests,
-            self.cancel,
-            function_name or None,
-            created_by or None,
-        )
+        registry, before = self.shared.registry, self.shared.registry.tools().get(name)
+        more = {"function": function_name or None, "created_by": created_by or None, "agent": self._agent}
+        tool = custom_tools.register(registry, name, description, source, tests, self.cancel, **more)
         self.refresh()
         return Result(
             f"The tests passed, and {name} is registered. You can call it now.", changed=tool != before

@@ -10,6 +10,7 @@ import httpx2
 import config
 from extensions.yaml_agent.spec.agent_file import HOST
 from functions.errors import ToolError
+from functions.report import report
 from runtime.models.connection import is_loopback
 
 USUAL_PORTS = {"http": 80, "https": 443}
@@ -47,7 +48,8 @@ def fetch(address: str, hosts: Sequence[str], cancel: Event, headers: Mapping[st
                 client.stream("GET", url, headers=sent) as response,
             ):
                 if not response.next_request:
-                    return f"HTTP {response.status_code}\n{_text_of(response, deadline, cancel)}"
+                    text = f"HTTP {response.status_code}\n{_text_of(response, deadline, cancel)}"
+                    return report(text, failed=response.is_error)
                 url = response.next_request.url
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         raise ToolError(f'could not fetch "{address}" ({str(error) or type(error).__name__})') from None
