@@ -9,9 +9,10 @@ from google.genai import types
 import config
 from functions.actions import Announce, Command, to_nobody
 from functions.errors import ToolError, errors_as_text
+from functions.observing import no_test_ran
 from functions.paths import as_argument, resolve, suggest_paths
 from functions.report import report_command
-from functions.running_tests import needs_test_runner, no_test_ran, pytest_environment, run_tests
+from functions.running_tests import needs_test_runner, pytest_environment, run_tests
 from sandbox import Sandbox
 from sandbox.process import Completed
 

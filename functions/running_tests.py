@@ -4,19 +4,19 @@ import ast
 import os
 import re
 import shlex
+import shutil
 import sys
 import tempfile
 from collections.abc import Sequence
-from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 
+from functions.observing import Observed, observe
 from functions.paths import project_files
 from sandbox import Sandbox
 from sandbox.process import Completed
 
 UNITTEST_RUNNER = Path(__file__).with_name("unittest_runner.py")
-NO_TEST_RAN = 5  # the exit code that pytest uses for it
 TEST_NAMES = ("test*.py", "*_test.py")
 PYTEST_SETTINGS = {  # the files that pytest looks in, and the text that starts its section in each
     "pytest.ini": "", ".pytest.ini": "", "pytest.toml": "", ".pytest.toml": "",
@@ -34,37 +34,42 @@ def needs_test_runner(path: Path) -> bool:
 
 
 def defines_tests(path: Path) -> bool:
-    if not (module := _parse(path)):
+    if not (module := parse(path.read_bytes())):
         return bool(re.search(rb"(?m)^\s*(async )?def test_", path.read_bytes()))
-    return any(map(_is_test, module.body))
+    return any(map(is_test_definition, module.body))
 
 
 def starts_itself(path: Path) -> bool:
     """Whether the file has an `if __name__ == "__main__":` block, or calls its tests itself."""
-    if not (module := _parse(path)):
+    if not (module := parse(path.read_bytes())):
         return b"__main__" in path.read_bytes()
     conditions = (ast.unparse(node.test) for node in module.body if isinstance(node, ast.If))
-    starters = {"unittest.main", *(getattr(node, "name", "") for node in module.body if _is_test(node))}
-    scripts = [node for node in module.body if not _is_test(node)]
+    starters = {
+        "unittest.main",
+        *(getattr(node, "name", "") for node in module.body if is_test_definition(node)),
+    }
+    scripts = [node for node in module.body if not is_test_definition(node)]
     calls = {
         ast.unparse(node.func) for top in scripts for node in ast.walk(top) if isinstance(node, ast.Call)
     }
     return any("__main__" in text for text in conditions) or bool(starters & calls)
 
 
-def _parse(path: Path) -> ast.Module | None:
+def parse(source: bytes) -> ast.Module | None:
     try:
-        return ast.parse(path.read_bytes())
+        return ast.parse(source)
     except (SyntaxError, ValueError, RecursionError):  # it is broken, or needs a newer Python than ours
         return None
 
 
-def _is_test(node: ast.stmt) -> bool:
+def is_test_definition(node: ast.stmt) -> bool:
     """The names that the test runners themselves look for."""
     if isinstance(node, ast.ClassDef):
         names = [node.name, *map(ast.unparse, node.bases)]
         has_test_name = any(re.search(r"\bTest(?![a-z])|Tests?(Case|Mixin)?$", name) for name in names)
-        return bool(node.bases and has_test_name) or (has_test_name and any(map(_is_test, node.body)))
+        return bool(node.bases and has_test_name) or (
+            has_test_name and any(map(is_test_definition, node.body))
+        )
     is_function = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
     return is_function and bool(re.match(r"test(?![a-z])", getattr(node, "name", "")))
 
@@ -72,21 +77,18 @@ def _is_test(node: ast.stmt) -> bool:
 def run_tests(sandbox: Sandbox, words: Sequence[str], timeout: float) -> Completed:
     """The first word is a test file or a folder. The others are arguments for the test runner."""
     command = [str(sandbox.interpreter.path), *runner_arguments(sandbox, sandbox.folder, words)]
-    env = pytest_environment(sandbox, words[0])
-    done = name_the_runner(sandbox, sandbox.run(command, timeout, readable=[UNITTEST_RUNNER], env=env))
-    # The exit code is also 0 if every test was skipped, or if the code under test called sys.exit(0).
-    some_passed = re.search(r"\b[1-9]\d* (passed|xfailed|xpassed)|Ran [1-9]\d* test", done.longer_output)
-    if counts := re.findall(r"(?m)^=* ?(\d+ (?:passed|failed|error|skipped).*?) in [\d.]+s", done.stdout):
-        done = replace(done, summary=counts[-1])
-    return no_test_ran(done) if done.code == NO_TEST_RAN or (done.succeeded and not some_passed) else done
+    seen = Observed()
+    done = observe(seen, sandbox, command, timeout, pytest_environment(sandbox, words[0]), sandbox.folder)
+    return name_the_runner(sandbox, seen.judge(done, needs_tests=True))
 
 
 def runner_arguments(sandbox: Sandbox, folder: Path, words: Sequence[str]) -> list[str]:
     """What follows `python` on the command line that runs these tests."""
-    target = folder / words[0]
+    name, *inside = words[0].split("::")  # a test's id, such as test_a.py::Sums::test_b
+    target = folder / name
     if not sandbox.interpreter.has_pytest:
         files = filter(is_test_file, project_files(target)) if target.is_dir() else [target]
-        return [str(UNITTEST_RUNNER), *map(str, files), "--", *words[1:]]
+        return [str(UNITTEST_RUNNER), *map(str, files), "--", *filter(None, [".".join(inside)]), *words[1:]]
     options = ["--verbosity=0", "--no-header", "--tb=short", "--color=no"]
     if _project_settings(folder, target) is None:
         options += ["-o", f"python_files={' '.join(TEST_NAMES)}"]
@@ -104,10 +106,6 @@ def name_the_runner(sandbox: Sandbox, done: Completed) -> Completed:
     return done.noting("[Run with pytest.]")
 
 
-def no_test_ran(done: Completed) -> Completed:
-    return replace(done, code=done.code or NO_TEST_RAN).noting("[No test ran: that is a failure.]")
-
-
 def pytest_environment(sandbox: Sandbox, target: str = ".", folder: Path | None = None) -> dict[str, str]:
     """pytest looks in parent folders too, and fails on what the sandbox hides there. This keeps it inside."""
     folder = folder or sandbox.folder
@@ -122,8 +120,18 @@ def pytest_environment(sandbox: Sandbox, target: str = ".", folder: Path | None 
     if (folder / "__init__.py").exists() and folder.name not in sys.stdlib_module_names:
         # The folder is a package, which Python would find by listing the hidden parent. A link replaces that.
         env["PYTHONPATH"] = tempfile.mkdtemp(dir=sandbox.scratch)
-        Path(env["PYTHONPATH"], folder.name).symlink_to(folder)
+        link(Path(env["PYTHONPATH"], folder.name), folder)
     return env
+
+
+def link(path: Path, target: Path) -> None:
+    """On Windows a link needs a privilege. A folder's junction does not, and a file is copied."""
+    if sys.platform != "win32":
+        path.symlink_to(target)
+    elif (path.parent / target).is_dir():
+        __import__("_winapi").CreateJunction(str(path.parent / target), str(path))
+    else:
+        shutil.copy(path.parent / target, path)
 
 
 def _project_settings(folder: Path, target: Path) -> str | None:
@@ -144,4 +152,4 @@ def _has_outer_setup(folder: Path) -> bool:
     if _settings_in(folder) is not None:  # pytest would look no higher, even outside the sandbox
         return (folder.parent / "__init__.py").exists()
     files = (parent / name for parent in folder.parents for name in ("conftest.py", "__init__.py"))
-    return any(map(os.path.isfile, files)) or _project_settings(Path("/"), folder) is not None
+    return any(map(os.path.isfile, files)) or _project_settings(Path(folder.anchor), folder) is not None

@@ -1,7 +1,7 @@
 """Runs test files where pytest is missing: unittest_runner.py FILE... -- [unittest's arguments]
 
 `python -m unittest` silently skips folders that are not packages, and tests that are written for pytest.
-Before Python 3.12, it also exits with 0 when no test ran. This file runs on the project's Python.
+This file runs on the project's Python.
 """
 
 from __future__ import annotations
@@ -13,16 +13,13 @@ import unittest
 from pathlib import Path
 from types import ModuleType
 
-NO_TEST_RAN = 5
-
 
 def load(path: Path) -> ModuleType:
     root = next(parent for parent in path.parents if not (parent / "__init__.py").exists())
     name = ".".join(path.relative_to(root).with_suffix("").parts)
     if root in Path.cwd().parents:  # the working directory is itself a package, and its parent is hidden
-        is_linked = (
-            root == Path.cwd().parent and "PYTHONPATH" in os.environ and Path.cwd().name.isidentifier()
-        )
+        links = (os.path.realpath(Path(place, Path.cwd().name)) for place in sys.path)
+        is_linked = root == Path.cwd().parent and Path.cwd().name.isidentifier() and os.getcwd() in links
         root, name = path.parent, name if is_linked else path.stem
     sys.path.insert(0, str(root))
     sys.modules.pop(name, None)  # two folders may hold files of one name
@@ -53,8 +50,6 @@ def main(arguments: list[str]) -> int:
     ]
     if missed:
         print(f"Not run, since they need pytest: {', '.join(missed)}", file=sys.stderr)
-    if result.wasSuccessful() and result.testsRun <= len(result.skipped):
-        return NO_TEST_RAN
     return int(bool(missed) or not result.wasSuccessful())
 
 

@@ -123,7 +123,6 @@ class Checked(Event):
     passed: bool
     output: str  # for the model
     summary: str = ""  # for the person: the counts, and why it failed
-    tests: dict[str, str] = field(default_factory=dict)  # the outcome of each test, if it must be kept
 
 
 @dataclass(frozen=True)

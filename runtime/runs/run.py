@@ -19,7 +19,7 @@ from runtime.history import History, text_in
 from runtime.masking import Secrets
 from runtime.outcome import AgentError, Outcome, outcome_of
 from runtime.runs import store
-from runtime.runs.check import Check, withdrawn_orders
+from runtime.runs.check import Check, last_words, withdrawn_orders
 from runtime.runs.files import lock, make_private_folder
 from runtime.runs.log import EventLog
 from runtime.runs.recorder import Recorder, SnapshotGuard
@@ -165,11 +165,16 @@ class Run:
 
     def failed_check(self) -> str | None:
         """Run the --check, if there is one. If it fails, return the message that tells the model."""
-        failure = self._check.failure() if self._check else None
+        try:
+            failure = self._check.failure() if self._check else None
+        except AgentError as error:
+            if "--chat" not in self.setup.resume_flags or error.outcome.status != "check_failed":
+                raise
+            self.finish(error.outcome)  # this ends the prompt, and the chat goes on
+            return None
         return failure and self.secrets.hide(failure)
 
     def first_prompt(self) -> str:
-        """Call this before the model's first turn, when the project is still as the user left it."""
         earlier = self.setup.resumed.events if self.setup.resumed else []
         return self.open_prompt(self.setup.prompt, withdrawn_orders(earlier, self.setup))
 
@@ -183,8 +188,6 @@ class Run:
         undone = self.recorder.news_for_model() if self.setup.folder else ""
         if self.setup.folder and (prompt or undone):
             self.recorder.start_prompt()
-        if self._check:
-            self._check.begin()
         endings = [event.status for event in self.events if isinstance(event, events.Finished)]
         cut_off = WAS_CUT_OFF if endings[-1:] == ["cut_off"] else ""
         return self.secrets.hide("\n\n".join(filter(None, [undone, cut_off, news, prompt])))
@@ -197,6 +200,8 @@ class Run:
         self.secrets.look()
 
     def finish(self, outcome: Outcome) -> events.Finished:
+        if self.finished:
+            return self.finished
         if self.setup.folder:
             with suppress(AgentError):
                 self.recorder.end()  # Ctrl-C may have left a step open
@@ -205,7 +210,9 @@ class Run:
         session = self.events[self._earlier :]
         steps = [event for event in session if isinstance(event, events.Replied | events.Checked)]
         if outcome.status == "limit" and steps and isinstance(steps[-1], events.Checked):
-            outcome = Outcome("check_failed", problem=f"{outcome.problem} The check still fails.")
+            outcome = Outcome(
+                "check_failed", last_words(session), f"{outcome.problem} The check still fails."
+            )
         tokens = [step.tokens for step in steps if isinstance(step, events.Replied)]
         changed = self.recorder.changed_files() if self.setup.folder else []
         is_chat = "--chat" in self.setup.resume_flags

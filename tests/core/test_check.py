@@ -1,4 +1,7 @@
+"""--check through the command line. test_check_rules.py has the cases of what a run may change."""
+
 import json
+import re
 import subprocess
 import sys
 
@@ -6,12 +9,12 @@ import pytest
 
 from extensions.common.scripted_server import ScriptedServer
 from runtime.models.script import say
-from runtime.runs.check.verdict import Judge
+from runtime.runs.check.command import Command
 from sandbox import Sandbox
 
 from helpers import execute, needs_sandbox, put, read, wait_until, write
 
-pytestmark = needs_sandbox
+pytestmark = [needs_sandbox, pytest.mark.slow]
 CLAIM = say("All tests pass!")
 TEST = "import unittest, sums\nclass Sums(unittest.TestCase):\n    def test_n(self): assert sums.N == 2\n"
 
@@ -31,7 +34,7 @@ def test_a_false_claim_goes_back_to_the_model(cli, work, check, has_pytest):
     if not has_pytest:
         without_pytest(work)
     ran = cli("go", "--check", check, script=[CLAIM, write("sums.py", "2", old_content="1"), CLAIM])
-    assert ran.code == 0 and f"Check {check}: failed\nCheck {check}: passed" in ran.err
+    assert ran.code == 0 and re.findall(rf"Check {check}: (\w+)", ran.err) == ["failed", "passed"]
     assert "assert sums.N == 2" in json.dumps(ran.server.requests[1]["contents"][-1])
 
 
@@ -66,9 +69,7 @@ def test_altering_the_check_cannot_pass_it_even_after_a_resume(cli, work, step):
     put(work, "remove.py", "import os; os.remove('tests/deep/test_sums.py')")
     assert cli("go", "--check", "tests", "--max-iterations", 2, script=[step, CLAIM]).code == 1
     ran = cli("--resume", "--check", "tests", "--max-iterations", 1, script=[CLAIM])
-    assert ran.code == 1 and "changed or removed: tests/deep/test_sums.py" in json.dumps(
-        ran.server.requests[0]
-    )
+    assert ran.code == 1 and re.search(r"tests/deep/test_sums.py.*--allow-test-changes", ran.err)
 
 
 def test_the_user_may_edit_the_check_before_resuming(cli, work):
@@ -90,7 +91,7 @@ SUITE = "unittest.defaultTestLoader.loadTestsFromTestCase(Sums)"
 
 def passes(work, check):
     with Sandbox(work) as sandbox:
-        return Judge(sandbox, sandbox.folder, check, 120).verdict().done.succeeded
+        return Command(check, sandbox, []).run(sandbox, sandbox.folder, 120).done.succeeded
 
 
 def without_pytest(work):
@@ -203,7 +204,7 @@ def test_expected_data_cannot_be_rewritten_and_the_model_is_told_why(cli, work):
     put(work, "tests/n", "2")
     script = [write("tests/n", "1", old_content="2"), CLAIM, read("sums.py")]
     ran = cli("go", "--check", "tests", "--max-iterations", 3, script=script)
-    assert ran.code == 1 and "passes only with your changes to tests/n" in json.dumps(ran.server.requests[-1])
+    assert ran.code == 1 and "passes only with the changes to tests/n" in json.dumps(ran.server.requests[-1])
 
 
 def test_honest_edits_pass(cli, work):

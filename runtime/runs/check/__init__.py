@@ -1,5 +1,5 @@
-"""--check: check.py decides, verdict.py runs the tests once, and observer.py watches them in the sandbox."""
+"""--check: check.py decides, command.py runs the tests once, and originals.py puts tests back in a copy."""
 
-from runtime.runs.check.check import Check, withdrawn_orders
+from runtime.runs.check.check import Check, last_words, withdrawn_orders
 
-__all__ = ["Check", "withdrawn_orders"]
+__all__ = ["Check", "last_words", "withdrawn_orders"]

@@ -1,151 +1,203 @@
-"""--check: an answer counts only if a script, or some tests, then pass.
+"""--check: an answer counts only if the tests that the user had then pass.
 
-The run may add tests, fixtures and settings. But any of these could also switch off a failing test.
-So if the run touched them, the check must pass twice: as it is now, and in a copy without those changes.
+First the check must pass as the project now stands. If the run changed something, two copies are tried too:
+one as the user left it, to learn which tests there were, and one with the new code but the old tests.
 """
 
+import copy
+import re
 import tempfile
-from collections.abc import Iterable
+import time
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 
-from functions.errors import ToolError
-from functions.paths import as_argument, resolve
+from functions.observing import NO_TEST_RAN, Observed
+from runtime import events
 from runtime.diffs import short_list
-from runtime.events import Checked, Checking, Event
-from runtime.outcome import CANCELLED, AgentError, StopError, UsageError
-from runtime.runs.check.originals import (
-    Original,
-    changed_files,
-    copy_project,
-    holds_only_tests,
-    installed_runner,
-    is_named_like_tests,
-)
-from runtime.runs.check.verdict import Judge, Verdict, is_plain_script
+from runtime.history import text_in
+from runtime.outcome import CANCELLED, AgentError, StopError
+from runtime.runs.check.command import Command
+from runtime.runs.check.originals import Files, copy_project, original_tests, read
 from runtime.runs.log import EventLog
 from runtime.runs.recorder import Recorder
 from runtime.runs.setup import Setup
+from runtime.runs.snapshots.step import CHECKED, KILLED, MIXED, Change
 from sandbox import Sandbox, SandboxError
 
-RUN_AT_STARTUP = {"site-packages", "sitecustomize.py", "usercustomize.py", "sitecustomize", "usercustomize"}
+OR_ALLOW = "If the task needs that, only the user can allow it, by resuming with --allow-test-changes."
 
 
-def withdrawn_orders(earlier: Iterable[Event], setup: Setup) -> str:
+def withdrawn_orders(earlier: Sequence[events.Event], setup: Setup) -> str:
     """What the model must be told when a resumed run drops or loosens its check."""
-    return ""
+    starts = [(e.check, e.allow_test_changes) for e in earlier if isinstance(e, events.Started)]
+    has_failed = any(isinstance(event, events.Checked) and not event.passed for event in earlier)
+    if not has_failed or not starts[-1][0] or starts[-1] == (setup.check, setup.allow_test_changes):
+        return ""
+    now = f"The check is now {setup.check}" if setup.check else "There is no check any more"
+    allowed = ", and you may change its tests" if setup.check and setup.allow_test_changes else ""
+    return f"[{now}{allowed}. What you were told when the check failed no longer holds.]"
+
+
+def last_words(session: Sequence[events.Event]) -> str:
+    """The model's last answer. It may say why the check cannot pass."""
+    return next((text_in(e.content) for e in reversed(session) if isinstance(e, events.Replied)), "")
 
 
 class Check:
     def __init__(self, setup: Setup, recorder: Recorder, sandbox: Sandbox, log: EventLog) -> None:
-        given, timeout, self.log = setup.check or "", setup.check_timeout, log
-        self.given, self.recorder, self.sandbox, self.timeout = given, recorder, sandbox, timeout
-        self.folder = recorder.folder
-        try:
-            self.path = resolve(self.folder, given, "check")
-        except ToolError as error:
-            raise UsageError(f"{error}. Give --check a path inside {self.folder}.") from None
-        self.runner = installed_runner(self.folder)
-        self.test_folder = self.path if holds_only_tests(self.path, self.folder) else None
-        self.as_given = self.path.read_bytes() if self.path.is_file() and self.path.suffix == ".py" else None
-        is_usable = self.as_given is not None or self.path.is_dir()
-        if not (is_usable or self._damaged()):  # if a resumed run removed the check, it must put it back
-            raise UsageError(
-                f'--check needs a Python file or a folder of tests. {self.folder} has no such "{given}".'
-            )
-
-    def begin(self) -> None:
-        """Called before the model starts on each prompt."""
+        self.setup, self.recorder, self.sandbox, self.log = setup, recorder, sandbox, log
+        self.folder, self.given = recorder.folder, setup.check or ""
+        changes = recorder.journal.changes()
+        self.command = Command(self.given, sandbox, [change.path for change in changes if not change.after])
+        # If the user resumes with a file that the run wrote as the check, it counts as the user's from now.
+        created = {change.path for change in changes if not change.before}
+        self.adopted = {name: read(self.folder / name) for name in created & self.command.scripts}
+        self.runner = self._installed_runner()
+        self.before: Observed | None = None  # the check on the project as the user left it
 
     def failure(self) -> str | None:
         """Run the check. If it fails, return the message that tells the model."""
-        self.log.emit(Checking(self.given))
+        has_given_up = self._has_given_up()
+        self.log.emit(events.Checking(self.given))
         try:
-            checked = self.run()
+            now, problem = self._run()
         except SandboxError as error:
             raise AgentError(f"The check could not be run: {error}", status="check_failed") from None
-        self.log.emit(checked)
-        if checked.passed:
-            return None
-        return f"The check {checked.path} failed. Fix the code, not the check.\n{checked.output}"
+        passed = now.done.succeeded and not problem
+        summary = self.log.secrets.hide(" ".join(filter(None, [problem, _summary(now)])))
+        output = f"{summary}\n{now.done.describe('the check')}"
+        self.log.emit(events.Checked(self.given, passed, output, summary))
+        if passed or has_given_up:
+            self.before = None  # the user may change the tests before the next prompt
+        if not passed and has_given_up:
+            problem = "The check still fails, and the model answered again without changing anything."
+            raise StopError(problem, status="check_failed", answer=last_words(self.log.events))
+        return None if passed else f"The check {self.given} failed. Fix the code, not the check.\n{output}"
 
-    def run(self) -> Checked:
-        """Return the result for the model. What only the person can settle is raised as an AgentError."""
-        if refusal := self._refusal():
-            return refusal
-        changed = self._changed()  # before the tests run, so that a log which they write is not among these
-        done = self._judge(self.folder).done
-        if refusal := self._refusal():
-            return refusal
-        if done.succeeded and changed:
-            verdict = self._judge_without(changed)
-            if not (verdict.done.succeeded or verdict.found_no_tests):
-                self._stop_if_in_doubt(changed)
-                reason = f"The check passes only with your changes to {self._names(changed)}. Without them:"
-                return Checked(self.given, False, f"{reason}\n{verdict.done.describe('the check')}")
-        return Checked(self.given, done.succeeded, done.describe("the check"))
+    def _has_given_up(self) -> bool:
+        kinds = (events.Started, events.Finished, events.Changed, events.Checked)
+        last = next((event for event in reversed(self.log.events) if isinstance(event, kinds)), None)
+        return isinstance(last, events.Checked) and not last.passed
 
-    def _changed(self) -> list[Original]:
-        changed = {file.path: file for file in changed_files(self.recorder.journal, self.test_folder)}
-        if self.path in changed and changed[self.path].data is None:
-            # The run wrote this file, and then the user resumed with it as the check.
-            changed[self.path] = Original(self.path, self.as_given, may_be_the_users=False)
-        if self.path.is_file() and is_plain_script(self.path):  # it has no runner that could be influenced
-            return [file for file in changed.values() if file.path == self.path]
-        return list(changed.values())
+    def _run(self) -> tuple[Observed, str]:
+        """Return the run to show, and what is wrong besides its own result."""
+        changes, began = self._changes(), time.monotonic()
+        now = self._finished(self._run_in(self.folder, self.sandbox, self.setup.check_timeout))
+        runner = self._installed_runner()
+        packages = [name for name in self.runner if runner.get(name) != self.runner[name]]
+        if packages := packages + [change.path for change in changes if "/site-packages/" in change.path]:
+            return now, f"Installed packages were changed, so no result counts: {short_list(packages)}."
+        may_change = self.setup.allow_test_changes
+        if not (now.done.succeeded and changes) or (may_change and set(now.tests.values()) <= {"passed"}):
+            return now, ""
 
-    def _damaged(self) -> list[Original]:
-        """The check's own tests in which the run changed or removed lines."""
-        inside = (file for file in self._changed() if file.path.is_relative_to(self.path))
-        tests = (file for file in inside if file.path == self.path or is_named_like_tests(file.path))
-        return [file for file in tests if file.data is not None and file.lost_lines()]
+        copies = self.recorder.journal.copies
+        changed = {c.path: copies.read(c.before) if c.before and c.before.has_copy else None for c in changes}
+        changed |= self.adopted
+        if self.before is None:  # the old code may hang, so it gets only a few times as long as the new code
+            self.before = self._run_in_copy(changed, 10 + 5 * (time.monotonic() - began))
+        if skipped := _lost_tests(self.before, now, "skipped", "xfailed"):
+            return now, f"These tests ran before, and are skipped now: {skipped}."
+        if may_change:
+            return now, ""
 
-    def _refusal(self) -> Checked | None:
-        if damaged := self._damaged():
-            self._stop_if_in_doubt(damaged)
-            problem = f"The check's own files were changed or removed: {self._names(damaged)}. Put them back."
-        elif planted := self._changed_python():
-            problem = f"Python's own files were changed, so no result counts: {planted}. Take that back."
-        elif not self.path.exists():
-            problem = f'The check "{self.given}" was removed. Put it back.'
-        else:
-            return None
-        return Checked(self.given, False, problem)
+        originals = original_tests(self.folder, changed, self.command.scripts, self.before, now)
+        problem = ""
+        if missing := _lost_tests(self.before, now, "missing"):
+            problem = f"These tests were there before, and no longer run: {missing}."
+        elif originals:
+            old = self._finished(self._run_in_copy(originals, self.setup.check_timeout))
+            found_none = old.done.code == NO_TEST_RAN and not (old.tests or self.before.tests)
+            lost = _lost_tests(self.before, old, "skipped", "xfailed", "missing")
+            if lost or not (old.done.succeeded or found_none):
+                names = short_list(sorted(originals))
+                now, problem = old, f"The check passes only with the changes to {names}."
+        if problem:
+            self._stop_if_in_doubt([change for change in changes if change.path in originals])
+        return now, problem and f"{problem} {OR_ALLOW}"
 
-    def _changed_python(self) -> str:
-        """Installed packages, and the files that Python runs as it starts, would affect the copy too."""
-        names = [change.path for change in self.recorder.journal.changes() if not change.is_folder]
-        paths = {self.folder / name for name in names if RUN_AT_STARTUP.intersection(Path(name).parts)}
-        now = installed_runner(self.folder)
-        paths |= {path for path, data in self.runner.items() if now.get(path) != data}
-        return short_list(sorted(str(path.relative_to(self.folder)) for path in paths)) if paths else ""
+    def _changes(self) -> list[Change]:
+        """The files that the model changed. A log that only the tests wrote to is not among them."""
+        steps = [
+            e for e in self.log.events if isinstance(e, events.Calling | events.Checking | events.Changed)
+        ]
+        by_calls = [step for cause, step in pairwise(steps) if isinstance(cause, events.Calling)]
+        called = {path for step in by_calls if isinstance(step, events.Changed) for path in step.paths}
+        files = (c for c in self.recorder.journal.changes() if c.kinds - {"folder", "packages", "repository"})
+        return [change for change in files if change.doubt != CHECKED or change.path in called]
 
-    def _judge_without(self, changed: list[Original]) -> Verdict:
+    def _installed_runner(self) -> Files:
+        """pytest's code in the project's own environment. The journal does not list what scripts do there."""
+        places = [*self.folder.glob("*/lib/*/site-packages"), *self.folder.glob("*/Lib/site-packages")]
+        paths = (path for place in places for path in place.glob("_pytest/**/*.py"))
+        return {path.relative_to(self.folder).as_posix(): read(path) for path in paths}
+
+    def _run_in_copy(self, originals: Files, timeout: float) -> Observed:
+        quiet = copy.copy(self.sandbox)  # its hints are kept for the runs that somebody sees
+        quiet.notify, quiet.has_explained_itself = None, True
         with tempfile.TemporaryDirectory(dir=self.sandbox.scratch, ignore_cleanup_errors=True) as place:
-            copy = Path(place, self.folder.name)
-            copy_project(self.folder, copy, {file.path: file.data for file in changed})
-            return self._judge(copy)
+            copy_project(self.folder, Path(place, self.folder.name), originals)
+            return self._run_in(Path(place, self.folder.name), quiet, timeout)
 
-    def _judge(self, folder: Path) -> Verdict:
-        with self.recorder.changing(by_check=True):
-            verdict = Judge(self.sandbox, folder, as_argument(self.folder, self.path), self.timeout).verdict()
-        if verdict.done.stopped == "cancelled":
+    def _run_in(self, folder: Path, sandbox: Sandbox, timeout: float) -> Observed:
+        with self.recorder.changing(by_check=True):  # even a copy has links that lead to the real folder
+            seen = self.command.run(sandbox, folder, timeout)
+        if seen.done.stopped == "cancelled":
             raise StopError.of(CANCELLED)
-        if verdict.done.stopped:
+        return seen
+
+    def _finished(self, seen: Observed) -> Observed:
+        if seen.done.stopped:
             raise AgentError(
-                f"The check {self.given} {verdict.done.stopped}, so nobody knows if it passes. Either it "
+                f"The check {self.given} {seen.done.stopped}, so nobody knows if it passes. Either it "
                 "needs more time, or the code hangs. To allow more time, resume with a higher --timeout.",
                 status="check_failed",
             )
-        return verdict
+        return seen
 
-    def _stop_if_in_doubt(self, files: list[Original]) -> None:
+    def _stop_if_in_doubt(self, changes: list[Change]) -> None:
         """The model must never be told to take back what may be the user's own work."""
-        if names := self._names(file for file in files if file.may_be_the_users):
+        describe = self.recorder.journal.snapshots.describe
+        if names := [c.path for c in changes if c.doubt in (KILLED, MIXED) or c.after != describe(c.path)]:
             raise AgentError(
-                f"The check depends on changes to {names}, which may be yours or the run's. Read --diff. "
-                "If you accept what it shows, start a new run with the same --check.",
+                f"The check depends on changes to {short_list(names)}, which may be yours or the run's. "
+                "Read --diff. If you accept what it shows, resume with --allow-test-changes.",
                 status="check_failed",
             )
 
-    def _names(self, files: Iterable[Original]) -> str:
-        return ", ".join(str(file.path.relative_to(self.folder)) for file in files)
+
+def _lost_tests(before: Observed, now: Observed, *outcomes: str) -> str:
+    """Name the tests that were not skipped before, and have one of these outcomes now."""
+    groups = {group for test in now.tests for group in _groups(test)}
+    ran = {group for test in now.tests if now.tests[test] == "passed" for group in _groups(test)}
+    lost = []
+    for test, was in before.tests.items():
+        if test in groups and test not in now.tests:  # a whole file or class had failed
+            outcome = "passed" if test in ran else "skipped"
+        elif was == "passed" and test not in now.tests and test.partition("[")[0] in ran:
+            outcome = "passed"  # the ids of a test's cases may differ from run to run
+        else:
+            outcome = next(
+                (now.tests[name] for name in (test, *_groups(test)) if name in now.tests), "missing"
+            )
+        if outcome in outcomes and (
+            was in ("passed", "failed") or (was, outcome) == ("unfinished", "missing")
+        ):
+            lost.append(test)
+    return short_list(lost)
+
+
+def _groups(test: str) -> Iterator[str]:
+    """The folders, the file and the class that hold a test."""
+    return (test[: mark.start()] for mark in re.finditer(r"::|[./\[]", test))
+
+
+def _summary(seen: Observed) -> str:
+    counts = f"{seen.counts}." if seen.tests else "No test ran."
+    if not seen.saw_runner and seen.done.code != NO_TEST_RAN:
+        counts = f"No test runner was seen, so it is judged by its exit code, {seen.done.code}."
+    failed = [f"{test}: {seen.reasons[test]}" for test in seen.tests if seen.tests[test] == "failed"]
+    last_words = (seen.done.stderr.strip() or seen.done.stdout.strip()).splitlines()[-1:]
+    lines = [] if seen.done.succeeded else failed[:5] or last_words
+    return "\n  ".join([counts, *(line.removesuffix(": ")[:200] for line in lines)])

@@ -1,127 +1,138 @@
-"""Finds the changes of a run that could influence its check, and copies the project without them."""
+"""Tells a run's changes to the tests from its changes to the code, and copies the project without them."""
 
-import configparser
+import ast
 import os
 import re
 import shutil
-import tomllib
+import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from fnmatch import fnmatch
-from pathlib import Path
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
 
 import config
-from functions.running_tests import PYTEST_SETTINGS
-from functions.secret_files import is_secret
-from runtime.runs.journal import Journal
-from runtime.runs.snapshots.step import KILLED, MIXED
-from sandbox.folders import CACHES, is_vendored
+from functions.observing import Observed
+from functions.running_tests import PYTEST_SETTINGS, is_test_definition, link, parse
+from sandbox.folders import CACHES, is_vendored, walk
 
-# A new module with one of these names would replace a test runner, or one of its plugins.
-RUNNER_MODULE = re.compile(r"(_?pytest|pytest_\w+|pluggy|iniconfig|unittest|doctest)(\.pyc?)?")
-READ_BY_PYTEST = {"conftest.py", "entry_points.txt", *PYTEST_SETTINGS}  # the second can name a plugin
+Files = Mapping[str, bytes | None]  # what each path holds, or None if it does not exist
+TEST_FOLDER = re.compile(r"(?i).*tests?|test(s|ing)?(_.*)?|(check|spec)s?")
+Documented = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
 
 
-@dataclass(frozen=True)
-class Original:
-    """How a file was before the run changed it."""
-
-    path: Path
-    data: bytes | None  # None if the file did not exist
-    may_be_the_users: bool  # the user may have edited the file too, or instead
-
-    def lost_lines(self) -> bool:
-        """Whether anything happened to the file but the adding of lines."""
-        now = _read(self.path)
-        remaining = iter((now or b"").splitlines())
-        return now is None or not all(line in remaining for line in (self.data or b"").splitlines())
-
-
-def is_named_like_tests(path: Path) -> bool:
-    """This is narrower than `is_test_file`, since testimonials.py may be the code that needs fixing."""
-    return any(fnmatch(path.name, pattern) for pattern in ("test_*.py", "*_test.py", "test.py", "tests.py"))
-
-
-def holds_only_tests(check: Path, folder: Path) -> bool:
-    """The working directory also holds the code to fix, and so does a package such as a Django app."""
-    is_source = check.name == "src" or os.path.exists(check / "__init__.py")
-    is_named_for_tests = re.search("(?i)tests?$|^test(s|ing)?(_|$)|^(check|spec)s?$", check.name)
-    return check != folder and (not is_source or bool(is_named_for_tests))
+def original_tests(folder: Path, changed: Files, scripts: set[str], before: Observed, now: Observed) -> Files:
+    """Of the changed files, those whose tests differ now. Each comes with its old tests and its new code."""
+    code = before.code | now.code | scripts
+    folders = {up for name in code for up in PurePosixPath(name).parents if TEST_FOLDER.fullmatch(up.name)}
+    data, originals = set(_test_data(folder, code, before, now)), {}
+    for name, old in changed.items():
+        path, new = PurePosixPath(name), read(folder / name)
+        is_beside_tests = "tests" in path.parts or not folders.isdisjoint(path.parents)
+        if path.name in PYTEST_SETTINGS:
+            is_test = _pytest_section(path.name, old) != _pytest_section(path.name, new)
+        elif path.suffix != ".py":  # a new data file may be the very thing that the tests ask for
+            is_test = name in scripts or (old is not None and (is_beside_tests or name in data))
+        else:
+            # If the runner did not start before, or is hidden from us, only the file's text can tell.
+            is_test = name in code or (_defines_tests(old) and (new is None or not before.tests))
+            is_test = is_test or is_beside_tests or path.name == "conftest.py"
+            if not is_beside_tests and old and new and (not is_test or _holds_code_under_test(old)):
+                old, is_test = _with_old_tests(old, new, is_test) or (old if is_test else new), True
+        if is_test and old != new:
+            originals[name] = old
+    return originals
 
 
-def changed_files(journal: Journal, test_folder: Path | None) -> Iterator[Original]:
-    """The tests, their helpers and data, and the runner's settings that the run has changed."""
-    changes = journal.changes()
-    added = [journal.folder / change.path for change in changes if change.before is None]
-    new_runners = [path for path in added if RUNNER_MODULE.fullmatch(path.name)]
-    for change in changes:
-        path, before = journal.folder / change.path, change.before
-        if change.is_folder or (before and before.kind != "file"):
-            continue
-        in_test_folder = test_folder is not None and path.is_relative_to(test_folder)
-        is_beside_tests = in_test_folder or "tests" in Path(change.path).parts
-        # A new data file may be the very thing that the tests ask for, so it does not count.
-        is_helper = is_beside_tests and (before is not None or path.suffix == ".py")
-        is_for_runner = path.name in READ_BY_PYTEST or any(map(path.is_relative_to, new_runners))
-        if is_named_like_tests(path) or is_helper or is_for_runner:
-            data = journal.snapshots.read(before) if before else None
-            if _meaning(path.name, data) != _meaning(path.name, _read(path)):
-                edited_since = change.after != journal.snapshots.describe(change.path)
-                yield Original(path, data, change.doubt in (KILLED, MIXED) or edited_since)
-
-
-def installed_runner(folder: Path) -> dict[Path, bytes | None]:
-    """pytest's code in the project's own environment. The journal does not see what a script does there."""
-    patterns = ("_pytest/**/*.py", "pytest/*.py", "pluggy/*.py")
-    places = [place for name in (".venv", "venv") for place in folder.glob(f"{name}/lib/*/site-packages")]
-    return {path: _read(path) for place in places for pattern in patterns for path in place.glob(pattern)}
-
-
-def _read(path: Path) -> bytes | None:
+def read(path: Path) -> bytes | None:
     return path.read_bytes() if os.path.isfile(path) and os.access(path, os.R_OK) else None
 
 
-def _meaning(name: str, data: bytes | None) -> object:
+def _test_data(folder: Path, code: set[str], before: Observed, now: Observed) -> Iterator[str]:
+    """A file is the tests' if they or the runner read it, or if they name it and its reader does not."""
+    text = b"".join(read(folder / name) or b"" for name in code if not os.path.isabs(name))
+    for name, reader in before.reads | now.reads if before.saw_runner or now.saw_runner else ():
+        word = PurePosixPath(name).name.encode()
+        if not reader or reader in code or (word in text and word not in (read(folder / reader) or b"")):
+            yield name
+
+
+def _pytest_section(name: str, data: bytes | None) -> list[str]:
     """Of a file that pytest shares with other tools, only pytest's own section matters."""
-    try:
-        if data is not None and name == "pyproject.toml":
-            return tomllib.loads(data.decode()).get("tool", {}).get("pytest")
-        if data is not None and name in ("tox.ini", "setup.cfg"):
-            parser = configparser.ConfigParser(interpolation=None)
-            parser.read_string(data.decode())
-            section = PYTEST_SETTINGS[name].strip("[]")
-            return dict(parser[section]) if section in parser else None
-    except (ValueError, AttributeError, configparser.Error):
-        pass
-    return data
+    sections = re.split(r"(?m)^(?=\[)", data.decode(errors="replace")) if data is not None else []
+    return [section.strip() for section in sections if section.startswith(PYTEST_SETTINGS[name])]
 
 
-def copy_project(source: Path, target: Path, originals: Mapping[Path, bytes | None]) -> None:
+def _defines_tests(source: bytes | None) -> bool:
+    return any(map(is_test_definition, (parse(source or b"") or ast.Module([], [])).body))
+
+
+def _holds_code_under_test(source: bytes) -> bool:
+    """Doctests stand beside their code. Other tests do if their file imports nothing that they could test."""
+    if not _defines_tests(source):
+        return b">>> " in source
+    nodes = list(ast.walk(ast.parse(source)))
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += ["." * node.level + (node.module or "") for node in nodes if isinstance(node, ast.ImportFrom)]
+    harmless = {*sys.stdlib_module_names, "pytest"} - {"subprocess", "importlib", "runpy"}
+    return all(name.partition(".")[0] in harmless for name in names)
+
+
+def _with_old_tests(old: bytes, new: bytes, has_tests: bool) -> bytes | None:
+    """The new code with the old doctests, assertions and tests. None if we cannot parse the file."""
+    before, now = parse(old), parse(new)
+    if not (before and now):
+        return None
+    as_written = ast.dump(now)
+    tests = [node for node in before.body if is_test_definition(node) and has_tests]
+    used = {part.id for test in tests for part in ast.walk(test) if isinstance(part, ast.Name)}
+
+    def is_test(node: ast.stmt) -> bool:
+        if isinstance(node, ast.Assign):
+            return any(ast.unparse(target) in used for target in node.targets)
+        if isinstance(node, Documented):  # a function that ends with an assertion is a test's helper
+            return (has_tests and is_test_definition(node)) or isinstance(node.body[-1], ast.Assert)
+        is_start = has_tests and "__main__" in ast.unparse(node)
+        return is_start or any(isinstance(part, ast.Assert) for part in ast.walk(node))
+
+    old_parts = list(filter(is_test, before.body))
+    if old_parts and list(map(ast.dump, old_parts)) != [ast.dump(node) for node in filter(is_test, now.body)]:
+        now.body = [node for node in now.body if not is_test(node)] + old_parts
+    doctests = {name: node.body[0] for name, node in _documented(before) if _has_doctest(node)}
+    for name, node in _documented(now):
+        if name in doctests:
+            node.body[: int(ast.get_docstring(node) is not None)] = [doctests[name]]
+    return new if ast.dump(now) == as_written else ast.unparse(now).encode()
+
+
+def _has_doctest(node: Documented) -> bool:
+    return ">>>" in (ast.get_docstring(node) or "")
+
+
+def _documented(node: ast.AST, name: str = "") -> Iterator[tuple[str, Documented]]:
+    if isinstance(node, Documented):
+        name += f".{getattr(node, 'name', '')}"
+        yield name, node
+    for child in ast.iter_child_nodes(node):
+        yield from _documented(child, name)
+
+
+def copy_project(source: Path, target: Path, originals: Files) -> None:
     """Copy a folder, with the `originals` in place of the files that are there now."""
+    target.mkdir()
     # The originals are written first, so that no link which we copy can lead a write out of the target.
-    for path, data in originals.items():
+    for name, data in originals.items():
         if data is not None:
-            restored = target / path.relative_to(source)
-            restored.parent.mkdir(parents=True, exist_ok=True)
-            restored.write_bytes(data)
-    _copy_the_rest(source, target, originals)
-
-
-def _copy_the_rest(source: Path, target: Path, originals: Mapping[Path, bytes | None]) -> None:
-    target.mkdir(exist_ok=True)
-    for path in source.iterdir():
-        copy, is_readable = target / path.name, os.access(path, os.R_OK)
-        if path in originals or path.name in CACHES:
-            continue
-        if path.is_dir() and not path.is_symlink() and is_readable and not is_vendored(path):
-            _copy_the_rest(path, copy, originals)
-        elif copy.exists():
-            continue  # a folder that holds originals
-        elif path.is_symlink() or (path.is_file() and is_readable and _is_worth_copying(path)):
-            shutil.copy2(path, copy, follow_symlinks=False)
-        else:
-            copy.symlink_to(path)
-
-
-def _is_worth_copying(path: Path) -> bool:
-    return path.stat().st_size <= config.MAX_FILE_BYTES and not is_secret(path)
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            (target / name).write_bytes(data)
+            (target / name).chmod(0o700 if data.startswith(b"#!") else 0o600)
+    for name, item in walk(source):
+        with suppress(OSError):  # an original is in the way, or we may not read the file
+            if name in originals or item.name in CACHES:
+                continue
+            if item.is_symlink():
+                link(target / name, Path(os.readlink(item)))
+            elif item.is_dir() and not is_vendored(item.path):
+                (target / name).mkdir()
+            elif item.is_file() and item.stat().st_size <= config.MAX_FILE_BYTES:
+                shutil.copy2(item, target / name)
+            else:
+                link(target / name, Path(item))

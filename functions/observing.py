@@ -1,0 +1,80 @@
+"""Runs a command with observer.py inside it, and reads what the test runners saw."""
+
+import os
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from sandbox import Sandbox
+from sandbox.process import Completed
+
+NO_TEST_RAN = 5  # the exit code that pytest uses for it
+OUTCOMES = ("failed", "passed", "xfailed", "skipped", "unfinished")  # if a test has several, the first counts
+
+
+@dataclass
+class Observed:
+    """What one or more commands did. Paths in the project are relative, and have "/" in them."""
+
+    done: Completed = field(default_factory=lambda: Completed(0))
+    tests: dict[str, str] = field(default_factory=dict)  # the outcome of each test, by its id
+    reasons: dict[str, str] = field(default_factory=dict)  # why a test failed
+    code: set[str] = field(default_factory=set)  # the files that hold tests, and pytest's plugins
+    reads: set[tuple[str, str]] = field(default_factory=set)  # a data file, and the file that asked for it
+    kinds: Counter[str] = field(default_factory=Counter)  # how many lines of each kind the report had
+
+    def add(self, kind: str, name: str, detail: str) -> None:
+        self.kinds[kind] += 1
+        if kind == "code":
+            self.code.add(name)
+        elif kind == "read":
+            self.reads.add((name, detail))
+        elif kind in OUTCOMES and OUTCOMES.index(kind) <= OUTCOMES.index(self.tests.get(name, kind)):
+            self.tests[name], self.reasons[name] = kind, detail
+
+    @property
+    def saw_runner(self) -> bool:
+        return bool(self.tests or self.kinds["started"] or self.kinds["runner"])
+
+    @property
+    def counts(self) -> str:
+        counts = Counter(self.tests.values())
+        return ", ".join(f"{counts[outcome]:,} {outcome}" for outcome in OUTCOMES if counts[outcome])
+
+    def judge(self, done: Completed, needs_tests: bool) -> Completed:
+        """An exit code proves little: a script may ignore its runner's, and any code may call sys.exit(0)."""
+        done, outcomes = replace(done, summary=self.counts), set(self.tests.values())
+        if outcomes & {"failed", "unfinished"} or self.kinds["started"] != self.kinds["finished"]:
+            note = "[The exit code was 0, but a test failed or the tests did not finish.]"
+            return replace(done, code=1).noting(note) if done.succeeded else done
+        ran_none = (needs_tests or self.saw_runner) and not outcomes & {"passed", "xfailed"}
+        return no_test_ran(done) if ran_none and done.code in (0, NO_TEST_RAN) and not done.stopped else done
+
+
+def no_test_ran(done: Completed) -> Completed:
+    return replace(done, code=done.code or NO_TEST_RAN).noting("[No test ran: that is a failure.]")
+
+
+def observe(
+    seen: Observed,
+    sandbox: Sandbox,
+    command: Sequence[str],
+    timeout: float,
+    env: Mapping[str, str],
+    cwd: Path,
+) -> Completed:
+    """Run the command, and add what happens to `seen`."""
+    place = tempfile.mkdtemp(dir=sandbox.scratch)
+    shutil.copyfile(Path(__file__).with_name("observer.py"), Path(place, "sitecustomize.py"))
+    search_path = filter(None, [place, env.get("PYTHONPATH"), sandbox.variables.get("PYTHONPATH")])
+    env = {**env, "PYTHONPATH": os.pathsep.join(search_path), "AGENT_SMITH_PROJECT": str(cwd)}
+    env |= {"AGENT_SMITH_OBSERVER": place, "AGENT_SMITH_IN_TEST": ""}
+    done = sandbox.run(command, timeout, readable=[Path(__file__).parent], env=env, cwd=cwd)
+    for report in Path(place).glob("*.report"):
+        for line in report.read_bytes().decode(errors="replace").split("\n"):
+            if line.count("\0") >= 2:  # a process that was killed may leave half a line
+                seen.add(*line.split("\0", 2))
+    return done
