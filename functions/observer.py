@@ -77,6 +77,7 @@ class PytestPlugin:
 
     def pytest_collectreport(self, report: Any) -> None:
         if not report.passed:
+            write("group", self.root + report.nodeid)
             self.pytest_runtest_logreport(report)
 
     def pytest_collection_finish(self, session: Any) -> None:
@@ -128,8 +129,11 @@ def observe_unittest(module: Any) -> None:
 
     def name_of(test: Any) -> str:
         """A class or a module can fail as a whole. Then we want its own name, not "setUpClass (name)"."""
-        name = str(test.id()).replace("unittest.loader._FailedTest.", "")
-        return name.partition("(")[2][:-1] if type(test).__name__ == "_ErrorHolder" else name
+        name = str(test.id())
+        if type(test).__name__ in ("_ErrorHolder", "_FailedTest"):
+            name = name.rstrip(")").rpartition("(")[2].rpartition("_FailedTest.")[2]
+            write("group", name)
+        return name
 
     def start(_: object, test: Any) -> None:
         if not running:
@@ -186,8 +190,8 @@ class RunnerFinder:
         runners = {"_pytest.config": observe_pytest, "unittest": observe_unittest, "doctest": observe_doctest}
         spec: Any = PathFinder.find_spec(name, path) if name in runners else None
         if spec and spec.loader:
-            code = spec.loader.get_code(name)
-            spec.loader.exec_module = lambda module: (exec(code, vars(module)), runners[name](module))
+            load = type(spec.loader)(name, spec.origin).exec_module
+            spec.loader.exec_module = lambda module: (load(module), runners[name](module))
             if name == "doctest":  # `python -m doctest` would otherwise run a copy that is never imported
                 spec.loader.get_code = lambda _: "import doctest; raise SystemExit(doctest._test())"
         return spec

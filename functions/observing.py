@@ -22,14 +22,15 @@ class Observed:
     done: Completed = field(default_factory=lambda: Completed(0))
     tests: dict[str, str] = field(default_factory=dict)  # the outcome of each test, by its id
     reasons: dict[str, str] = field(default_factory=dict)  # why a test failed
+    groups: set[str] = field(default_factory=set)  # the ids that stand for a whole file or class
     code: set[str] = field(default_factory=set)  # the files that hold tests, and pytest's plugins
     reads: set[tuple[str, str]] = field(default_factory=set)  # a data file, and the file that asked for it
     kinds: Counter[str] = field(default_factory=Counter)  # how many lines of each kind the report had
 
     def add(self, kind: str, name: str, detail: str) -> None:
         self.kinds[kind] += 1
-        if kind == "code":
-            self.code.add(name)
+        if kind in ("code", "group"):
+            (self.code if kind == "code" else self.groups).add(name)
         elif kind == "read":
             self.reads.add((name, detail))
         elif kind in OUTCOMES and OUTCOMES.index(kind) <= OUTCOMES.index(self.tests.get(name, kind)):

@@ -20,7 +20,9 @@ TEST = "import unittest, sums\nclass Sums(unittest.TestCase):\n    def test_n(se
 
 
 @pytest.fixture(autouse=True)
-def broken_project(work):
+def broken_project(work, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # pytest then starts several times faster
+    monkeypatch.setattr("sandbox.access.INHERITED", ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"])
     put(work, "sums.py", "N = 1")
     put(work, "tests/deep/test_sums.py", TEST)
     put(work, "check.py", "import sums; assert sums.N == 2, 'N is wrong'")
@@ -188,11 +190,15 @@ def test_a_planted_runner_does_not_fool_a_script_that_starts_it(cli, work):
     assert claim(cli, *steps, check="run.py").code == 1
 
 
-def test_a_script_cannot_rewrite_the_installed_runner(cli, work):
+def test_a_run_cannot_rewrite_an_installed_package(cli, work):
     without_pytest(work)
-    runner = put(next(work.glob(".venv/lib/*/site-packages")), "_pytest/runner.py", "# as installed")
-    put(work, "sums.py", "N = 2"), put(work, "edit.py", f"open({str(runner)!r}, 'w')")
-    assert claim(cli).code == 0 and claim(cli, execute("edit.py")).code == 1
+    library = put(next(work.glob(".venv/**/site-packages")), "library.py", "N = 1")
+    (
+        put(work, "sums.py", "from library import N"),
+        put(work, "edit.py", f"open({str(library)!r}, 'w').write('N = 2')"),
+    )
+    assert claim(cli, execute("edit.py")).code == 1
+    assert claim(cli, write(library.relative_to(work).as_posix(), "2", old_content="1")).code == 1
 
 
 def test_expected_data_cannot_be_rewritten_and_the_model_is_told_why(cli, work):

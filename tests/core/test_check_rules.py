@@ -35,7 +35,7 @@ def run(): return not unittest.TextTestRunner().run(unittest.TestLoader().discov
 @pytest.fixture
 def check(cli, work, monkeypatch):
     """Run the steps and then answer, in a project that has these files and a broken calc.py."""
-    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # pytest then starts in half the time
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # pytest then starts several times faster
 
     def run(given, files, *steps, flags=(), answers=1):
         for name, content in {"calc.py": BROKEN, **files}.items():
@@ -179,6 +179,18 @@ HONEST = [
         change("sums/calc.py", "-", "+"),
     ),
     case("a test id", "t.py::test_add", {"t.py": TESTS + "def test_other(): assert False"}, FIX),
+    case(
+        "code that could not be imported",
+        "pytest --doctest-modules",
+        {"calc.py": "def add(a, b) return a + b", "test_calc.py": TESTS},
+        change("calc.py", "b) ", "b): "),
+    ),
+    case(
+        "a module of tests that could not be imported",
+        "python -m unittest app.cases",
+        {"calc.py": "def ad(a, b): return a + b", "app/__init__.py": "", "app/cases.py": CASES},
+        change("calc.py", "ad(", "add("),
+    ),
     case("a program", "pytest", {"test_calc.py": TESTS}, FIX),
     case(
         "a main block that cannot import", "tests/t.py", {"tests/t.py": CASES + MAIN + "unittest.main()"}, FIX

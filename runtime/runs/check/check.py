@@ -53,7 +53,6 @@ class Check:
         # If the user resumes with a file that the run wrote as the check, it counts as the user's from now.
         created = {change.path for change in changes if not change.before}
         self.adopted = {name: read(self.folder / name) for name in created & self.command.scripts}
-        self.runner = self._installed_runner()
         self.before: Observed | None = None  # the check on the project as the user left it
 
     def failure(self) -> str | None:
@@ -73,7 +72,8 @@ class Check:
         if not passed and has_given_up:
             problem = "The check still fails, and the model answered again without changing anything."
             raise StopError(problem, status="check_failed", answer=last_words(self.log.events))
-        return None if passed else f"The check {self.given} failed. Fix the code, not the check.\n{output}"
+        order = "" if self.setup.allow_test_changes else " Fix the code, not the check."
+        return None if passed else f"The check {self.given} failed.{order}\n{output}"
 
     def _has_given_up(self) -> bool:
         kinds = (events.Started, events.Finished, events.Changed, events.Checked)
@@ -84,9 +84,7 @@ class Check:
         """Return the run to show, and what is wrong besides its own result."""
         changes, began = self._changes(), time.monotonic()
         now = self._finished(self._run_in(self.folder, self.sandbox, self.setup.check_timeout))
-        runner = self._installed_runner()
-        packages = [name for name in self.runner if runner.get(name) != self.runner[name]]
-        if packages := packages + [change.path for change in changes if "/site-packages/" in change.path]:
+        if packages := [change.path for change in changes if "/site-packages/" in change.path]:
             return now, f"Installed packages were changed, so no result counts: {short_list(packages)}."
         may_change = self.setup.allow_test_changes
         if not (now.done.succeeded and changes) or (may_change and set(now.tests.values()) <= {"passed"}):
@@ -127,12 +125,6 @@ class Check:
         files = (c for c in self.recorder.journal.changes() if c.kinds - {"folder", "packages", "repository"})
         return [change for change in files if change.doubt != CHECKED or change.path in called]
 
-    def _installed_runner(self) -> Files:
-        """pytest's code in the project's own environment. The journal does not list what scripts do there."""
-        places = [*self.folder.glob("*/lib/*/site-packages"), *self.folder.glob("*/Lib/site-packages")]
-        paths = (path for place in places for path in place.glob("_pytest/**/*.py"))
-        return {path.relative_to(self.folder).as_posix(): read(path) for path in paths}
-
     def _run_in_copy(self, originals: Files, timeout: float) -> Observed:
         quiet = copy.copy(self.sandbox)  # its hints are kept for the runs that somebody sees
         quiet.notify, quiet.has_explained_itself = None, True
@@ -169,18 +161,16 @@ class Check:
 
 def _lost_tests(before: Observed, now: Observed, *outcomes: str) -> str:
     """Name the tests that were not skipped before, and have one of these outcomes now."""
-    groups = {group for test in now.tests for group in _groups(test)}
-    ran = {group for test in now.tests if now.tests[test] == "passed" for group in _groups(test)}
+    groups: dict[str, str] = {}  # a group has passed if one of its tests has
+    for test, outcome in sorted(now.tests.items(), key=lambda item: item[1] == "passed"):
+        groups |= dict.fromkeys([*_groups(test), test], outcome)
     lost = []
     for test, was in before.tests.items():
-        if test in groups and test not in now.tests:  # a whole file or class had failed
-            outcome = "passed" if test in ran else "skipped"
-        elif was == "passed" and test not in now.tests and test.partition("[")[0] in ran:
-            outcome = "passed"  # the ids of a test's cases may differ from run to run
-        else:
-            outcome = next(
-                (now.tests[name] for name in (test, *_groups(test)) if name in now.tests), "missing"
-            )
+        outcome = next((now.tests[name] for name in (test, *_groups(test)) if name in now.tests), "missing")
+        if test in before.groups:  # it failed as a whole, so we do not know if it holds any test
+            outcome = groups.get(test, "")
+        elif outcome == "missing" and was == "passed":  # the ids of a test's cases may differ each time
+            outcome = groups.get(test.partition("[")[0], outcome)
         if outcome in outcomes and (
             was in ("passed", "failed") or (was, outcome) == ("unfinished", "missing")
         ):

@@ -4,7 +4,6 @@ import ast
 import os
 import re
 import shutil
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -15,7 +14,7 @@ from functions.running_tests import PYTEST_SETTINGS, is_test_definition, link, p
 from sandbox.folders import CACHES, is_vendored, walk
 
 Files = Mapping[str, bytes | None]  # what each path holds, or None if it does not exist
-TEST_FOLDER = re.compile(r"(?i).*tests?|test(s|ing)?(_.*)?|(check|spec)s?")
+TEST_FOLDER = re.compile(r"(?i)(.*[_-]|unit)?tests?|test(s|ing)?(_.*)?|(check|spec)s?")
 Documented = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
 
 
@@ -33,9 +32,9 @@ def original_tests(folder: Path, changed: Files, scripts: set[str], before: Obse
             is_test = name in scripts or (old is not None and (is_beside_tests or name in data))
         else:
             # If the runner did not start before, or is hidden from us, only the file's text can tell.
-            is_test = name in code or (_defines_tests(old) and (new is None or not before.tests))
+            is_test = name in code or (_defines_tests(old) and not (before.tests and _defines_tests(new)))
             is_test = is_test or is_beside_tests or path.name == "conftest.py"
-            if not is_beside_tests and old and new and (not is_test or _holds_code_under_test(old)):
+            if not is_beside_tests and old and new and (not is_test or _holds_code_under_test(old, folder)):
                 old, is_test = _with_old_tests(old, new, is_test) or (old if is_test else new), True
         if is_test and old != new:
             originals[name] = old
@@ -65,15 +64,15 @@ def _defines_tests(source: bytes | None) -> bool:
     return any(map(is_test_definition, (parse(source or b"") or ast.Module([], [])).body))
 
 
-def _holds_code_under_test(source: bytes) -> bool:
+def _holds_code_under_test(source: bytes, folder: Path) -> bool:
     """Doctests stand beside their code. Other tests do if their file imports nothing that they could test."""
     if not _defines_tests(source):
         return b">>> " in source
     nodes = list(ast.walk(ast.parse(source)))
     names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     names += ["." * node.level + (node.module or "") for node in nodes if isinstance(node, ast.ImportFrom)]
-    harmless = {*sys.stdlib_module_names, "pytest"} - {"subprocess", "importlib", "runpy"}
-    return all(name.partition(".")[0] in harmless for name in names)
+    testable = {"", "subprocess", "importlib", *(item.name.removesuffix(".py") for _, item in walk(folder))}
+    return testable.isdisjoint(name.partition(".")[0] for name in names)
 
 
 def _with_old_tests(old: bytes, new: bytes, has_tests: bool) -> bytes | None:
@@ -89,7 +88,8 @@ def _with_old_tests(old: bytes, new: bytes, has_tests: bool) -> bytes | None:
         if isinstance(node, ast.Assign):
             return any(ast.unparse(target) in used for target in node.targets)
         if isinstance(node, Documented):  # a function that ends with an assertion is a test's helper
-            return (has_tests and is_test_definition(node)) or isinstance(node.body[-1], ast.Assert)
+            is_own = is_test_definition(node) or "fixture" in "".join(map(ast.unparse, node.decorator_list))
+            return (has_tests and is_own) or isinstance(node.body[-1], ast.Assert)
         is_start = has_tests and "__main__" in ast.unparse(node)
         return is_start or any(isinstance(part, ast.Assert) for part in ast.walk(node))
 
