@@ -1,4 +1,4 @@
-"""What the file functions cost on large files: a range of lines in 1 GB, and a missed edit in 10 MB."""
+"""What large files cost: a range of lines in 1 GB, a missed edit in 10 MB, and undo's copy of 2 GB."""
 
 import sys
 import sysconfig
@@ -43,8 +43,18 @@ def missed_edit(work: Path) -> None:
         print(f"A missed edit in 10 MB ({name}) takes {ratio:.1f} times as long as reading it (target 20).")
 
 
+def emptied_file(work: Path) -> None:
+    with (work / "data.bin").open("wb") as file:
+        file.truncate(2_000_000_000)
+    step = call("run_python_file", code="open('data.bin', 'w'); print('empt' + 'ied')")
+    peak = peak_megabytes(work, [step], expected="emptied")
+    (copy,) = work.parent.rglob("*.large")
+    size = copy.stat().st_size / 1e9
+    print(f"Keeping a copy of {size:g} GB for --undo, the agent peaks at {peak:.0f} MB (target 100).")
+
+
 def main() -> None:
-    for measure in (range_of_lines, missed_edit):
+    for measure in (range_of_lines, missed_edit, emptied_file):
         with tempfile.TemporaryDirectory() as scratch:
             (work := Path(scratch) / "work").mkdir()
             measure(work)

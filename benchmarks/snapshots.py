@@ -12,7 +12,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 
 from benchmarks.timing import medians_of
@@ -58,34 +58,33 @@ def make_tree(folder: Path, files: int) -> None:
 
 
 def snapshot_round(tree: Path) -> tuple[float, float, float]:
-    """Seconds for `cp -r`, for the first snapshot, and for a later one with its bookkeeping."""
+    """Seconds for the first snapshot, for a later one, and for a whole run of two scripts."""
     with scratch_folder() as scratch:
-        copy = seconds_for("cp", "-r", tree, scratch / "copy")
-        journal = Journal(scratch / "run", tree)
-        start = clock()
+        journal, start = Journal(scratch / "run", tree), clock()
         journal.begin_step(None)
         first = clock() - start
         journal.finish_step()
-        start = clock()
+        second = clock()
         journal.begin_step(None)
         (tree / "package0/module0.py").write_text(str(scratch))
-        changes = journal.finish_step()
-        later = (clock() - start) / 2  # there is one before the script and one after
-        assert len(changes) == 1
-    return copy, first, later
+        assert len(journal.finish_step()) == 1
+        later = (clock() - second) / 2  # there is one before the script and one after
+        journal.close()
+        return first, later, clock() - start
 
 
 def snapshots() -> None:
-    per_file = []
-    for files in (1_000, 10_000):
-        with scratch_folder() as tree:
+    with scratch_folder() as scratch:
+        trees = {files: scratch / str(files) for files in (10_000, 100_000)}
+        for files, tree in trees.items():
             make_tree(tree, files)
-            copy, first, later = repeated(snapshot_round, tree)
-        print(f"{files:,} files: the first snapshot takes {first:.2f} s, {first / copy:.1f}x cp -r.")
-        print(f"  A later one takes {later / first:.2f} of the first (target 0.25).")
-        per_file.append((first / files, later / files))
-    first, later = (large / small for small, large in zip(*per_file, strict=True))
-    print(f"Time per file on the larger tree: first {first:.2f}x, later {later:.2f}x (target 2).")
+        times = repeated(lambda: tuple(chain(*map(snapshot_round, trees.values()))))  # the trees take turns
+        copy = seconds_for("cp", "-r", trees[10_000], scratch / "copy")
+    first, later, whole = times[:3]
+    print(f"10,000 files: the first snapshot takes {first:.2f} s, {first / copy:.1f}x cp -r.")
+    print(f"  A later one takes {later / first:.2f} of the first. A whole run takes {whole:.2f} s.")
+    first, later, whole = (large / small for small, large in zip(times[:3], times[3:], strict=True))
+    print(f"100,000 files: first {first:.1f}x, later {later:.1f}x, the whole run {whole:.1f}x (target 12).")
 
 
 def first_snapshots(*trees: Path) -> tuple[float, ...]:

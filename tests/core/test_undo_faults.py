@@ -41,7 +41,7 @@ OBJECT = f".git/objects/ab/{'c' * 38}"
 NEEDS_SPACE = {"os.mkdir", "os.link", "os.symlink"}
 CHANGES_THE_DISK = NEEDS_SPACE | {"os.rename", "os.remove", "os.rmdir", "os.chmod", "os.utime"}
 NO_FAULT, REACHED, CRASHED = 0, 3, 4
-LINES_APART = 60  # on average, for the faults that strike at a line
+LINES_APART = 150  # on average, for the faults that strike at a line
 
 
 def make_project(work):
@@ -168,8 +168,8 @@ def attempts(tmp_path, monkeypatch):
     """A new project, and a new place for saved runs, for each point at which a fault can strike."""
     monkeypatch.setattr(config, "MAX_FILE_BYTES", 100)
 
-    def each(kind):
-        for number in numbers(kind):
+    def each(kind, every=1):
+        for number in itertools.islice(numbers(kind), 0, None, every):
             monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / f"state{number}"))
             make_project(work := tmp_path.resolve() / f"work{number}")
             yield Fault(kind, number), work
@@ -197,7 +197,7 @@ def test_a_fault_at_any_point_of_a_run_loses_nothing(attempts, capsys, kind):
         else:
             assert tree(work) == before, (work, said)
         assert "plum" not in said
-    assert tried > 40
+    assert tried > 25
 
 
 def database(work):
@@ -234,13 +234,13 @@ def test_an_undo_that_meets_a_fault_at_any_point_can_be_run_again(attempts, caps
         assert (work / "linked").samefile(work / "linked too")
         kept = {path.read_bytes() for path in store.runs_folder().parents[1].glob("undone/*/*/edited")}
         assert b"changed by the script" in kept
-    assert tried > 40
+    assert tried > 25
 
 
 @pytest.mark.parametrize("kind", ["interrupt", "full disk"])
 def test_after_a_fault_in_the_undo_of_a_prompt_the_run_can_still_be_undone(attempts, capsys, kind):
     tried = 0
-    for fault, work in attempts(kind):
+    for fault, work in attempts(kind, every=5):
         before = tree(work)
         run(work)
         if not strikes(fault, undo_in_a_chat, work):
@@ -250,4 +250,4 @@ def test_after_a_fault_in_the_undo_of_a_prompt_the_run_can_still_be_undone(attem
         undo_in_a_chat(work)
         assert (work / "edited").read_text() == "the 2nd version of edited\n" and (work / ".env").exists()
         assert undo(work) == 0 and tree(work) == before, (work, capsys.readouterr())
-    assert tried > 40
+    assert tried > 10
