@@ -28,6 +28,10 @@ def is_link(status: os.stat_result) -> bool:
     return stat.S_ISLNK(status.st_mode) or getattr(status, "st_reparse_tag", 0) == JUNCTION
 
 
+def is_real_folder(path: Path) -> bool:
+    return path.is_dir() and not is_link(path.lstat())
+
+
 def walk(top: str | Path, enter: Callable[[Item], bool] = is_own_work) -> Iterator[tuple[str, Item]]:
     """Each item under `top` with its path from there, the nearest first. No link is followed.
 
@@ -42,6 +46,9 @@ def walk(top: str | Path, enter: Callable[[Item], bool] = is_own_work) -> Iterat
             continue
         for item in items:
             yield prefix + item.name, item
-            is_junction = os.name == "nt" and is_link(item.stat(follow_symlinks=False))
-            if item.is_dir(follow_symlinks=False) and not is_junction and enter(item):
+            if item.is_dir(follow_symlinks=False) and enter(item) and not _is_junction(item):
                 waiting.append((f"{prefix}{item.name}/", item.path))
+
+
+def _is_junction(item: Item) -> bool:
+    return os.name == "nt" and is_link(item.stat(follow_symlinks=False))

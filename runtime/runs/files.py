@@ -12,7 +12,7 @@ from typing import Any
 from runtime.outcome import AgentError
 from runtime.runs.system import allow_removal, clone
 from runtime.runs.system import lock as lock
-from sandbox.folders import is_link
+from sandbox.folders import is_real_folder
 
 
 def make_private_folder(path: Path) -> None:
@@ -39,9 +39,8 @@ def link_or_copy(source: str | Path, target: str | Path) -> None:
 def remove(path: Path) -> None:
     """Remove a file, a link or a whole folder, if it is there."""
     with suppress(FileNotFoundError):
-        is_folder = not is_link(path.lstat()) and path.is_dir()
         allow_removal(path)
-        (shutil.rmtree if is_folder else os.unlink)(path)
+        (shutil.rmtree if is_real_folder(path) else os.unlink)(path)
 
 
 def put_in_place(draft: Path, path: Path) -> None:

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from functions.text import digest
-from sandbox.folders import is_link, walk
+from sandbox.folders import is_real_folder, walk
 
 if sys.platform == "win32":
     import _winapi
@@ -37,7 +37,7 @@ if sys.platform == "win32":
 
     def allow_removal(path: Path) -> None:
         """Windows does not remove or replace a read-only file, and git's objects are read-only."""
-        inside = [] if is_link(path.lstat()) else [item.path for _, item in walk(path, enter=bool)]
+        inside = [item.path for _, item in walk(path, enter=bool)] if is_real_folder(path) else []
         for place in (str(path), *inside):
             if stat.S_ISREG(os.lstat(place).st_mode):
                 os.chmod(place, 0o600)

@@ -18,6 +18,7 @@ from runtime.runs.transcript import load, rebuild_history
 from helpers import KEY, execute, needs_sandbox, put, read, tree, wait_until, write
 
 FIXTURE = Path(__file__).parent / "saved_run_v1"
+not_on_windows = pytest.mark.skipif(os.name == "nt", reason="another platform's test")
 REFUSED = http_error(403, "No.")
 
 
@@ -44,7 +45,7 @@ def test_a_saved_run_is_private_and_holds_no_key(cli, work):
     ran = cli(f"use {KEY}", "--verbose", script=[read("notes.txt"), write("b", "x"), say(KEY)])
     assert "my key is [hidden key]" in ran.out
     saved = [store.runs_folder(), *store.runs_folder().rglob("*")]
-    assert not any(path.stat().st_mode & 0o077 for path in saved)
+    assert os.name == "nt" or not any(path.stat().st_mode & 0o077 for path in saved)
     assert not any(KEY.encode() in path.read_bytes() for path in saved if path.is_file())
 
 
@@ -116,6 +117,7 @@ def test_once_the_disk_is_full_no_file_changes(cli, work, monkeypatch, where):
 
 
 @pytest.mark.slow
+@not_on_windows
 def test_the_printed_command_resumes_the_run(user):
     work = put(user.work, "it's here/a", "old").parent
     failed = user.agent("go", "--working-dir", work, "--timeout", 7, script=[read("a"), REFUSED])
@@ -237,6 +239,7 @@ def install_sample(sample, work):
     return saved
 
 
+@not_on_windows
 def test_a_run_saved_in_version_1_still_opens(cli, work):
     """The fixture is a scripted run that edited a.txt and ran a script. Never regenerate it."""
     saved = install_sample(FIXTURE, work)
@@ -252,6 +255,7 @@ def test_a_run_saved_in_version_1_still_opens(cli, work):
 
 
 @pytest.mark.parametrize("version", [2, 3])
+@not_on_windows
 def test_a_later_version_of_undo_still_opens(cli, work, version):
     """Each sample is a scripted run of the script in its transcript. Never regenerate one."""
     install_sample(FIXTURE.with_name(f"saved_run_v{version}"), work)

@@ -17,7 +17,9 @@ import config
 from extensions.common.scripted_server import ScriptedServer
 from runtime.cli.console import Console
 from runtime.models.script import say
+from runtime.outcome import AgentError
 from runtime.runs import store
+from runtime.runs.files import is_locked, lock_for_changes
 from runtime.runs.journal import Journal
 from runtime.runs.review import diffs
 from runtime.runs.snapshots import snapshot
@@ -25,6 +27,8 @@ from runtime.runs.undo import Undo
 from sandbox import process
 
 from helpers import execute, needs_sandbox, put, read, tree, wait_until, write
+
+not_on_windows = pytest.mark.skipif(os.name == "nt", reason="another platform's test")
 
 
 @pytest.fixture
@@ -50,6 +54,7 @@ def script(cli, work):
     return run
 
 
+@not_on_windows
 def test_all_that_a_script_did_is_shown_and_taken_back_once(cli, work, script):
     for name in ("edit", "delete", "rename", "mode", "dir/inner", "to_link/x"):
         put(work, name, f"{name}\r\n")
@@ -175,7 +180,8 @@ def test_an_env_file_is_restored_never_shown_and_removed_with_the_run(cli, work,
     assert "plum" not in "".join(r.out + r.err for r in ran) + (work.parent / "run.html").read_text()
     assert saved_with("plum")
     for copy in saved_with("plum"):
-        assert copy.is_relative_to(store.runs_folder()) and copy.stat().st_mode & 0o777 == 0o600
+        assert copy.is_relative_to(store.runs_folder())
+        assert copy.stat().st_mode & 0o777 == 0o600 or os.name == "nt"
 
 
 @needs_sandbox
@@ -204,6 +210,7 @@ def test_a_step_that_version_1_left_open_is_undone(work, tmp_path):
     assert list(undo.left) == ["made"] and undo.is_finished
 
 
+@not_on_windows
 def test_undo_never_acts_through_a_link(cli, work):
     put(work, "d/a", "old")
     cli(
@@ -240,6 +247,35 @@ def test_an_undo_that_fails_for_one_file_can_be_run_again(cli, work, script, mon
     assert cli("--undo").code == 0 and tree(work) == before and "already undone" in cli("--undo").err
 
 
+@pytest.mark.skipif(os.name != "nt", reason="another platform's test")
+def test_on_windows_an_open_file_is_restored_once_it_is_closed(cli, work):
+    path = put(work, "a", "old")
+    cli("go", script=[write("a", "new", old_content="old"), say("Done.")])
+    with path.open():
+        assert "left a: it could not be put back" in cli("--undo").out
+    assert cli("--undo").code == 0 and [file.read_text() for file in work.iterdir()] == ["old"]
+
+
+def test_read_only_files_and_a_repository_of_them_come_back(cli, work, script):
+    for name in ("edited", f".git/objects/ab/{'c' * 38}"):
+        put(work, name, "old").chmod(0o444)
+    before = script("""
+os.chmod("edited", 0o644); open("edited", "w").write("new"); os.chmod("edited", 0o444)
+shutil.copy("edited", "made"); shutil.copy("edited", ".git/objects/ab/" + "d" * 38)
+""")
+    assert cli("--undo").code == 0 and tree(work) == before
+
+
+def test_a_folder_is_locked_with_those_above_and_below_it(work):
+    inner, beside = put(work, "inner/a").parent, put(work, "beside/a").parent
+    for held, wanted in [(work, work), (work, inner), (inner, work)]:
+        with lock_for_changes(held), pytest.raises(AgentError), lock_for_changes(wanted):
+            pass
+    with lock_for_changes(inner), lock_for_changes(beside):
+        assert is_locked(inner)
+    assert not is_locked(inner)
+
+
 def test_nothing_to_undo_and_another_folder(cli, work, tmp_path):
     assert "no saved run" in cli("--undo").err
     cli("go", script=[read("a"), say("Done.")])
@@ -274,6 +310,7 @@ def test_only_copies_of_what_changed_outlast_the_run(work, script):
     assert sorted(path.read_text() for path in store.runs_folder().glob("*/copies/*")) == ["new", "old"]
 
 
+@not_on_windows
 def test_a_later_snapshot_reads_only_what_changed(work, tmp_path, monkeypatch):
     same, edited = put(work, "same", "same"), put(work, "edited", "old")
     wait_until(lambda: snapshot._has_settled(edited.stat()))
@@ -319,6 +356,7 @@ def apply(work, operations, label):
 
 
 @pytest.mark.slow
+@not_on_windows
 @settings(max_examples=400)
 @given(OPERATIONS, st.lists(OPERATIONS, min_size=1, max_size=3), st.one_of(st.just([]), OPERATIONS))
 def test_undo_restores_the_tree_or_names_what_it_left(start, steps, since):
@@ -352,6 +390,7 @@ def test_undo_restores_the_tree_or_names_what_it_left(start, steps, since):
     assert uses_skipped or since or (now == before and not undo.left)
 
 
+@not_on_windows
 def test_ctrl_c_as_a_script_starts_ends_the_script(work, monkeypatch):
     started = []
 
