@@ -51,7 +51,7 @@ def undo_last_prompt(run: Run, console: Console) -> None:
 
 def diff_run(options: Options, console: Console) -> int:
     saved = _find_run(options)
-    journal = _journal_of(saved, named_folder(options))
+    journal = _journal_of(saved, options)
     if journal is None:  # a transcript alone has no copies of files, but it has each step's diff
         files = [FileDiff(short_list(step.paths), step.diff) for step in saved.of_type(events.Changed)]
     else:
@@ -67,13 +67,13 @@ def diff_run(options: Options, console: Console) -> int:
 
 def undo_run(options: Options, console: Console) -> int:
     saved, folder = _find_run(options), working_folder(options.working_dir)
-    run_id, journal = saved.start.run_id, _journal_of(saved, folder)
+    run_id, journal = saved.start.run_id, _journal_of(saved, options)
     if journal is None:
         raise AgentError("That file is not among your saved runs, so there are no copies to restore from.")
     if journal.folder != folder:
         raise AgentError(
             f"Run {run_id} worked in another folder, {journal.folder}. "
-            "Name that folder with --working-dir, or its new place if it has moved."
+            "Name it with --working-dir. If it has moved, name its new place, or move it back."
         )
     if is_locked(saved.path.parent):
         raise AgentError(f"Run {run_id} is still going. Stop it, or wait until it ends.")
@@ -101,14 +101,16 @@ def _find_run(options: Options) -> SavedRun:
     return store.find_run(store.runs_folder(), options.run, folder)
 
 
-def _journal_of(saved: SavedRun, named: Path) -> Journal | None:
+def _journal_of(saved: SavedRun, options: Options) -> Journal | None:
     """If the run's folder has moved, the journal works in the folder that the user named."""
     if not (store.is_own(saved, store.runs_folder()) and saved.start.folder):
         return None
-    there, here = (Journal(saved.path.parent, folder) for folder in (Path(saved.start.folder), named))
-    if there.folder == named or (there.folder.exists() and there.fits_folder() is not False):
+    there = Journal(saved.path.parent, Path(saved.start.folder))
+    here = Journal(saved.path.parent, named_folder(options))
+    if there.folder == here.folder or (there.folder.exists() and there.fits_folder() is not False):
         return there
-    return there if here.fits_folder() is False else here
+    fits = here.fits_folder()
+    return here if fits or (fits is None and options.working_dir) else there
 
 
 def _point_to_last_change(options: Options, console: Console) -> None:

@@ -30,7 +30,7 @@ def write_report(saved: SavedRun, given: str, console: Console) -> None:
     try:
         if path.is_file() and path.stat().st_size and not path.read_bytes().startswith(HEAD.encode()):
             raise AgentError(f"{given} exists, and is not a report. Give --report another name.")
-        path.write_text(render(saved), encoding="utf-8", errors="replace")
+        path.write_text(render(saved), encoding="utf-8", errors="replace", newline="\n")
     except OSError as error:
         raise AgentError(f"Cannot write {given}: {error.strerror}. Give --report another path.") from None
     console.err(f"Wrote {given}. Open it in a browser.")

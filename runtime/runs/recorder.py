@@ -45,8 +45,8 @@ class Recorder:
         self.lock_folder()
         try:
             if not self.log.problem:
+                self.is_recording = True  # first, so that `end` closes a step that Ctrl-C cuts off
                 self.journal.begin_step(write, by_check, approve=self._ask_about_large_files)
-                self.is_recording = True
                 return
         except OSError as error:
             self.log.stop_saving(error)

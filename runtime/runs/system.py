@@ -31,7 +31,7 @@ if sys.platform == "win32":
             file.seek(secrets.randbelow(LOCK_BYTES) if shared else 0)
             try:
                 msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1 if shared else LOCK_BYTES)
-            except PermissionError:
+            except OSError:
                 raise BlockingIOError from None
             yield
 

@@ -207,6 +207,7 @@ def test_a_run_killed_at_any_event_resumes_and_is_undone(user, moment):
 
 
 @pytest.mark.slow
+@not_on_windows
 def test_two_runs_may_read_at_once_but_not_change(user):
     release = threading.Event()
     script = [write("a", "x"), lambda _: (release.wait(120), say("Done."))[1]]

@@ -91,7 +91,7 @@ def test_what_the_user_wrote_since_is_left_and_the_rest_is_restored(cli, work):
     ran = cli("--undo")
     assert ran.code == 1 and "left a: it has changed since" in ran.out and "left new:" in ran.out
     assert sorted(tree(work)) == ["a", "new", "new/mine"] and (work / "a").read_text() == "mine"
-    assert (Path(re.search(r"\S+/original", ran.out)[0]) / "a").read_text() == "old"
+    assert (Path(re.search(r"\S+original", ran.out)[0]) / "a").read_text() == "old"
 
 
 def test_what_the_user_wrote_between_two_steps_is_left(cli, work):

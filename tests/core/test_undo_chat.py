@@ -76,6 +76,19 @@ def test_the_whole_run_can_be_undone_after_one_of_its_prompts(cli, work, capsys)
     assert cli("--undo").code == 0 and texts(work) == {"a": "old"}
 
 
+def test_ctrl_c_as_a_step_begins_does_not_give_it_the_users_later_work(chat, work, monkeypatch):
+    def save_then_interrupt(path, data, mode):
+        path.write_bytes(data)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("runtime.runs.journal.write_atomically", save_then_interrupt)
+        chat.prompt(a="one")
+    chat.run.finish(Outcome("interrupted"))
+    put(work, "notes", "mine")
+    assert chat.prompt() == ("next", []) and not chat.run.recorder.changed_files()
+
+
 def test_a_follow_up_after_undo_is_told_once_what_is_gone(cli):
     cli("go", script=[write("a.py", "x"), say("Done.")])
     cli("--undo")
