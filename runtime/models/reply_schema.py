@@ -16,11 +16,9 @@ from runtime.models.base import declarations_of, system_prompt_in
 from runtime.models.text_calls import calls_as_text
 
 Json = dict[str, Any]
-HOW_TO_REPLY = """\
-Reply with one JSON object: one call, or your final answer. Leave out the arguments that you do not need.
-{"name": FUNCTION, "arguments": {...}}
-{"answer": TEXT}"""
-REMINDER = "The task is: {task}\nIf it is done, give the answer. If not, make the next call."
+HOW_TO_REPLY = 'Reply with one call, or at the end with {"answer": "..."}.'
+AFTER_PROMPT = "You have seen nothing yet, so do not guess. Make the first call."
+AFTER_RESULT = "The task is: {task}\nIf it is done, give the answer. If not, make the next call."
 LONGEST_REMINDER = 400  # characters of the task
 
 
@@ -37,9 +35,10 @@ def with_schema(
     for each in declarations:  # a "$ref" starts from the top of the whole schema
         if definitions := json_schema(each).get("$defs"):
             schema["$defs"] = schema.get("$defs", {}) | definitions
-    functions = "\n".join(["The functions:", *map(_describe, declarations)])
     changes = {
-        "system_instruction": "\n\n".join([system_prompt_in(config), functions, HOW_TO_REPLY]),
+        "system_instruction": "\n\n".join(
+            [system_prompt_in(config), *map(_describe, declarations), HOW_TO_REPLY]
+        ),
         "tools": None,
         "response_json_schema": schema,
         "temperature": config.temperature or 0,
@@ -50,19 +49,20 @@ def with_schema(
 def _forms(parameters: Json) -> Iterator[Json]:
     """A grammar puts the required arguments first. Another form keeps the order of the declaration."""
     names, required = list(parameters.get("properties", {})), parameters.get("required", [])
-    yield parameters
     leading = names[: max((at + 1 for at, name in enumerate(names) if name in required), default=0)]
     if len(leading) > len(required):
         yield parameters | {"required": leading}
+    yield parameters
 
 
 def _describe(declaration: types.FunctionDeclaration) -> str:
-    """A grammar only limits what the model writes. The model learns of the functions from this text."""
+    """A small model fills in every argument that it is shown, so we show it the shortest calls."""
     parameters = json_schema(declaration)
-    lines = [f"{declaration.name}: {declaration.description}"]
-    for name, each in parameters.get("properties", {}).items():
-        optional = "" if name in parameters.get("required", []) else " (optional)"
-        lines.append(f"  {name}{optional}: {each.get('description', '') if isinstance(each, dict) else ''}")
+    names = list(parameters.get("properties", {}))
+    shortest = [form["required"] for form in _forms(parameters) if form.get("required")]
+    lines = [str(declaration.description)]
+    for needed in shortest or [[name] for name in names[:2]] or [[]]:
+        lines.append(json.dumps({"name": declaration.name, "arguments": dict.fromkeys(needed, "...")}))
     return "\n".join(lines)
 
 
@@ -72,8 +72,9 @@ def _with_reminders(history: History) -> Iterator[types.Content]:
     for turn, as_text in zip(history, calls_as_text(history), strict=True):
         parts = as_text.parts or []
         if results_in(turn):
-            parts = [*parts, types.Part(text="\n\n" + REMINDER.format(task=task[:LONGEST_REMINDER]))]
+            parts = [*parts, types.Part(text="\n\n" + AFTER_RESULT.format(task=task[:LONGEST_REMINDER]))]
         elif turn.role == "user":
+            parts = parts if task else [*parts, types.Part(text=f"\n\n{AFTER_PROMPT}")]
             task = text_in(turn)
         elif not calls_in(turn):
             parts = [types.Part(text=json.dumps({"answer": text_in(turn)}, ensure_ascii=False))]

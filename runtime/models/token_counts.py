@@ -7,10 +7,10 @@ from runtime.models.base import ContextFullError
 
 Json = dict[str, Any]
 # Tokenizers first split text in about this way, and then make at least one token of each piece.
-PIECE = re.compile(r"[^\w\n]?[^\W\d]{1,16}|\d{1,3}|[^\w\s]+\n*|\n\s*")
+PIECE = re.compile(r"(?:[^\w\n]|_)?[^\W\d_]{1,16}|\d{1,3}| ?(?:[^\w\s]|_)+\n*|\n+|[ \t]{2,}(?![^ \t])")
 SMALLEST_CONTEXT = 2048  # tokens
 SMALLEST_REAL_COUNT = 50  # some servers do not count, and report 0 or another small number
-MARGIN = 0.8  # our count is an estimate
+MARGIN = 0.9  # our count is an estimate
 
 
 class TokenCounts:
@@ -27,9 +27,10 @@ class TokenCounts:
         at_least = sent * MARGIN
         if added := _added_messages(earlier, chat):  # most of this request has an exact count already
             at_least = max(at_least, earlier_count + _pieces(added) * MARGIN)
-        if at_least > max(count, SMALLEST_CONTEXT * MARGIN):
+        is_cut_to_fit = count >= SMALLEST_CONTEXT and count.bit_count() == 1  # exactly 4,096, for example
+        if is_cut_to_fit or at_least > max(count, SMALLEST_CONTEXT * MARGIN):
             largest = max(SMALLEST_CONTEXT, count, earlier_count)
-            self.context = 1 << (largest - 1).bit_length()  # such a limit is nearly always a power of two
+            self.context = 1 << (largest - 1).bit_length()  # the next power of two
         elif not count <= self.context < sent / MARGIN:
             self.last = (chat, count)
             return

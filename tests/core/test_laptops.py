@@ -31,7 +31,7 @@ def test_a_prompt_that_the_server_dropped_is_noticed(cli, work, count, is_cut):
 
 
 def test_a_prompt_that_cannot_be_shortened_stops_the_run(cli):
-    ran = cli("word " * 6000, *LOCAL, script=[counted(4096)])
+    ran = cli("word " * 3000, *LOCAL, script=[counted(4096)])
     assert ran.code == 1 and "OLLAMA_CONTEXT_LENGTH" in ran.err and "Done." not in ran.out
 
 
