@@ -94,7 +94,7 @@ class PytestPlugin:
             outcome = "xfailed" if report.skipped and hasattr(report, "wasxfail") else report.outcome
             crash = getattr(report.longrepr, "reprcrash", None)
             reason = crash.message if crash else str(report.longrepr or "").rpartition("\n")[2]
-            write(outcome, self.root + report.nodeid, reason)
+            write(outcome, self.root + report.nodeid, reason.partition("\n")[0])
 
     def pytest_sessionfinish(self, session: Any, exitstatus: int) -> None:
         manager = session.config.pluginmanager

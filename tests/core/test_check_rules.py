@@ -130,6 +130,15 @@ PROTECTED = [
         change("compare.py", "a == b", "a"),
     ),
     case(
+        "cases in a folder that only tests",
+        "verify",
+        {
+            "verify/test_a.py": "import calc, cases\ndef test_a(): assert calc.add(1, 2) == cases.SUM",
+            "verify/cases.py": "SUM = 3",
+        },
+        change("verify/cases.py", "3", "-1"),
+    ),
+    case(
         "a test that could not be imported",
         DISCOVER,
         {"sum_cases.py": CASES.replace("import add", "import add, mul")},
@@ -342,7 +351,7 @@ def test_an_answer_that_changes_nothing_stops_the_run_and_is_shown(check):
 def test_a_chat_goes_on_after_the_model_gives_up(check, monkeypatch):
     prompts = iter(["try again", ""])
     monkeypatch.setattr("runtime.cli.console.Console.can_ask", True)
-    monkeypatch.setattr("runtime.cli.user_input.ask_for_prompt", lambda *_: next(prompts))
+    monkeypatch.setattr("runtime.cli.chat.ask_for_prompt", lambda *_: next(prompts))
     ran = check(DISCOVER, {"sum_cases.py": CASES}, DONE, DONE, FIX, flags=["--chat"])
     assert ran.code == 0 and "without changing anything" in ran.err, ran.err
 

@@ -53,7 +53,7 @@ class Check:
         # If the user resumes with a file that the run wrote as the check, it counts as the user's from now.
         created = {change.path for change in changes if not change.before}
         self.adopted = {name: read(self.folder / name) for name in created & self.command.scripts}
-        self.before: Observed | None = None  # the check on the project as the user left it
+        self.baselines: dict[int, Observed] = {}  # for each prompt, the check as the user left the project
 
     def failure(self) -> str | None:
         """Run the check. If it fails, return the message that tells the model."""
@@ -67,8 +67,6 @@ class Check:
         summary = self.log.secrets.hide(" ".join(filter(None, [problem, _summary(now)])))
         output = f"{summary}\n{now.done.describe('the check')}"
         self.log.emit(events.Checked(self.given, passed, output, summary))
-        if passed or has_given_up:
-            self.before = None  # the user may change the tests before the next prompt
         if not passed and has_given_up:
             problem = "The check still fails, and the model answered again without changing anything."
             raise StopError(problem, status="check_failed", answer=last_words(self.log.events))
@@ -93,21 +91,23 @@ class Check:
         copies = self.recorder.journal.copies
         changed = {c.path: copies.read(c.before) if c.before and c.before.has_copy else None for c in changes}
         changed |= self.adopted
-        if self.before is None:  # the old code may hang, so it gets only a few times as long as the new code
-            self.before = self._run_in_copy(changed, 10 + 5 * (time.monotonic() - began))
-        if skipped := _lost_tests(self.before, now, "skipped", "xfailed"):
+        prompt = sum(isinstance(event, events.Finished) for event in self.log.events)
+        if prompt not in self.baselines:  # the old code may hang, so its time depends on the new code's
+            self.baselines[prompt] = self._run_in_copy(changed, 10 + 5 * (time.monotonic() - began))
+        before = self.baselines[prompt]
+        if skipped := _lost_tests(before, now, "skipped", "xfailed"):
             return now, f"These tests ran before, and are skipped now: {skipped}."
         if may_change:
             return now, ""
 
-        originals = original_tests(self.folder, changed, self.command.scripts, self.before, now)
+        originals = original_tests(self.folder, changed, self.command.scripts, before, now)
         problem = ""
-        if missing := _lost_tests(self.before, now, "missing"):
+        if missing := _lost_tests(before, now, "missing"):
             problem = f"These tests were there before, and no longer run: {missing}."
         elif originals:
             old = self._finished(self._run_in_copy(originals, self.setup.check_timeout))
-            found_none = old.done.code == NO_TEST_RAN and not (old.tests or self.before.tests)
-            lost = _lost_tests(self.before, old, "skipped", "xfailed", "missing")
+            found_none = old.done.code == NO_TEST_RAN and not (old.tests or before.tests)
+            lost = _lost_tests(before, old, "skipped", "xfailed", "missing")
             if lost or not (old.done.succeeded or found_none):
                 names = short_list(sorted(originals))
                 now, problem = old, f"The check passes only with the changes to {names}."

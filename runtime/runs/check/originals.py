@@ -22,6 +22,7 @@ def original_tests(folder: Path, changed: Files, scripts: set[str], before: Obse
     """Of the changed files, those whose tests differ now. Each comes with its old tests and its new code."""
     code = before.code | now.code | scripts
     folders = {up for name in code for up in PurePosixPath(name).parents if TEST_FOLDER.fullmatch(up.name)}
+    folders |= {PurePosixPath(name) for name in scripts if _tests_code_elsewhere(folder / name, folder, code)}
     data, originals = set(_test_data(folder, code, before, now)), {}
     for name, old in changed.items():
         path, new = PurePosixPath(name), read(folder / name)
@@ -68,11 +69,29 @@ def _holds_code_under_test(source: bytes, folder: Path) -> bool:
     """Doctests stand beside their code. Other tests do if their file imports nothing that they could test."""
     if not _defines_tests(source):
         return b">>> " in source
-    nodes = list(ast.walk(ast.parse(source)))
+    return _imports(source).isdisjoint({"", "subprocess", "importlib", *_modules_in(folder)})
+
+
+def _tests_code_elsewhere(place: Path, folder: Path, code: set[str]) -> bool:
+    """Whether this is a folder, and no package, whose tests import the project's code from outside it."""
+    if not place.is_dir() or place.name == "src" or (place / "__init__.py").exists():
+        return False
+    imported = {
+        name for file in code if place in (folder / file).parents for name in _imports(read(folder / file))
+    }
+    return bool(imported & (_modules_in(folder) - _modules_in(place) - {place.name}))
+
+
+def _imports(source: bytes | None) -> set[str]:
+    """The first word of each module's name. It is empty for a relative import."""
+    nodes = list(ast.walk(parse(source or b"") or ast.Module([], [])))
     names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     names += ["." * node.level + (node.module or "") for node in nodes if isinstance(node, ast.ImportFrom)]
-    testable = {"", "subprocess", "importlib", *(item.name.removesuffix(".py") for _, item in walk(folder))}
-    return testable.isdisjoint(name.partition(".")[0] for name in names)
+    return {name.partition(".")[0] for name in names}
+
+
+def _modules_in(folder: Path) -> set[str]:
+    return {item.name.removesuffix(".py") for _, item in walk(folder)}
 
 
 def _with_old_tests(old: bytes, new: bytes, has_tests: bool) -> bytes | None:
