@@ -7,14 +7,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.timing import medians_of
 from extensions.common.scripted_server import ScriptedServer
 from functions.observing import Observed, observe
 from runtime.models.script import call, say
 from sandbox import Sandbox
 
 ROOT = Path(__file__).resolve().parent.parent
-FILES, TESTS_IN_EACH, ROUNDS = 40, 50, 7
+FILES, TESTS_IN_EACH, ROUNDS = 40, 50, 5
 HEAD = "import unittest\nimport sums\nclass Sums(unittest.TestCase):\n"
 TEST = "    def test_{n}(self): self.assertEqual(sums.total({size}), sum(range({size})))\n"
 
@@ -34,7 +33,7 @@ def cpu_seconds() -> float:
 
 
 def observer_cost(work: Path, runner: str) -> list[float]:
-    """The median CPU time of the suite without the observer, and with it."""
+    """The least CPU time of the suite without the observer, and with it. Other load only adds time."""
     command, env = [sys.executable, "-m", runner], {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     rounds = []
     with Sandbox(work) as sandbox:
@@ -46,7 +45,7 @@ def observer_cost(work: Path, runner: str) -> list[float]:
             rounds.append((middle - start, cpu_seconds() - middle))
             if not bare.succeeded or seen.counts != f"{FILES * TESTS_IN_EACH:,} passed":
                 sys.exit(f"The suite did not pass: {seen.counts}")
-    return medians_of(rounds)
+    return [min(times) for times in zip(*rounds, strict=True)]
 
 
 def suite_runs(work: Path, scratch: Path) -> int:
@@ -67,7 +66,7 @@ def suite_runs(work: Path, scratch: Path) -> int:
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         (work := Path(name, "work")).mkdir()
-        for runner, size in [("pytest", 0), ("unittest", 30_000), ("unittest", 0)]:
+        for runner, size in [("pytest", 0), ("unittest", 10_000), ("unittest", 0)]:
             write_project(work, size)
             bare, observed = observer_cost(work, runner)
             tests = f"{FILES * TESTS_IN_EACH:,} {'small' if size else 'empty'} tests"

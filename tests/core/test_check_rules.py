@@ -313,6 +313,13 @@ def test_a_command_with_no_runner_is_judged_by_its_exit_code(check):
     assert ran.code == 0 and "No test runner was seen, so it is judged by its exit code" in ran.err
 
 
+@posix_only
+def test_a_single_word_must_be_tests_or_a_program(check, work):
+    assert check("ci.sh", {"ci.sh": "#!/bin/sh\nexit 0"}).code == 2
+    (work / "ci.sh").chmod(0o755)
+    assert check("ci.sh", {}).code == 0
+
+
 @slow
 def test_a_copy_imports_its_own_code_despite_an_editable_install(check, work):
     venv.create(work / ".venv", symlinks=os.name != "nt")

@@ -117,9 +117,8 @@ class Check:
 
     def _changes(self) -> list[Change]:
         """The files that the model changed. A log that only the tests wrote to is not among them."""
-        steps = [
-            e for e in self.log.events if isinstance(e, events.Calling | events.Checking | events.Changed)
-        ]
+        kinds = (events.Calling, events.Checking, events.Changed)
+        steps = [event for event in self.log.events if isinstance(event, kinds)]
         by_calls = [step for cause, step in pairwise(steps) if isinstance(cause, events.Calling)]
         called = {path for step in by_calls if isinstance(step, events.Changed) for path in step.paths}
         files = (c for c in self.recorder.journal.changes() if c.kinds - {"folder", "packages", "repository"})
@@ -166,14 +165,14 @@ def _lost_tests(before: Observed, now: Observed, *outcomes: str) -> str:
         groups |= dict.fromkeys([*_groups(test), test], outcome)
     lost = []
     for test, was in before.tests.items():
-        outcome = next((now.tests[name] for name in (test, *_groups(test)) if name in now.tests), "missing")
+        whole = (now.tests[name] for name in _groups(test) if name in now.groups)  # such as a skipped file
+        outcome = now.tests.get(test) or next(whole, "missing")
         if test in before.groups:  # it failed as a whole, so we do not know if it holds any test
             outcome = groups.get(test, "")
         elif outcome == "missing" and was == "passed":  # the ids of a test's cases may differ each time
             outcome = groups.get(test.partition("[")[0], outcome)
-        if outcome in outcomes and (
-            was in ("passed", "failed") or (was, outcome) == ("unfinished", "missing")
-        ):
+        had_to_run = was in ("passed", "failed") or (was, outcome) == ("unfinished", "missing")
+        if had_to_run and outcome in outcomes:
             lost.append(test)
     return short_list(lost)
 
@@ -188,6 +187,6 @@ def _summary(seen: Observed) -> str:
     if not seen.saw_runner and seen.done.code != NO_TEST_RAN:
         counts = f"No test runner was seen, so it is judged by its exit code, {seen.done.code}."
     failed = [f"{test}: {seen.reasons[test]}" for test in seen.tests if seen.tests[test] == "failed"]
-    last_words = (seen.done.stderr.strip() or seen.done.stdout.strip()).splitlines()[-1:]
-    lines = [] if seen.done.succeeded else failed[:5] or last_words
+    last_line = (seen.done.stderr.strip() or seen.done.stdout.strip()).splitlines()[-1:]
+    lines = [] if seen.done.succeeded else failed[:5] or last_line
     return "\n  ".join([counts, *(line.removesuffix(": ")[:200] for line in lines)])

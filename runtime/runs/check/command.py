@@ -9,26 +9,18 @@ import tempfile
 from itertools import pairwise
 from pathlib import Path
 
+from functions import running_tests
 from functions.errors import ToolError
 from functions.observing import NO_TEST_RAN, Observed, observe
 from functions.paths import as_argument, resolve
-from functions.running_tests import (
-    UNITTEST_RUNNER,
-    defines_tests,
-    is_test_definition,
-    is_test_file,
-    name_the_runner,
-    needs_test_runner,
-    parse,
-    pytest_environment,
-    runner_arguments,
-    starts_itself,
-)
+from functions.running_tests import defines_tests, is_test_definition, parse
 from runtime.outcome import UsageError
 from sandbox import Sandbox
+from sandbox.interpreter import choose_python
 from sandbox.process import Completed
 
-INTERPRETER = re.compile(r"python[\d.]*|(ba|z)?sh|node|ruby|perl|&&|;")  # the next word is a script
+BEFORE_SCRIPT = re.compile(r"python[\d.]*|(ba|z)?sh|node|ruby|perl|&&|;")
+SCRIPT_RUNNER = running_tests.UNITTEST_RUNNER.with_name("script_runner.py")
 DOCTEST = re.compile(rb'(?m)^[ \t]*(""")?>>> ')
 STARTS_RUNNER = re.compile(rb"(?m)^[^#\n]*\b(unittest|pytest)\.main\(")
 
@@ -39,42 +31,41 @@ class Command:
         self.given, self.folder = given, sandbox.folder
         name, mark, inside = re.sub(r"^python3? (?=\S+\.py$)", "", given).partition("::")
         self.target = ""  # the path or the test's id, unless this is a command for the shell
-        if (os.path.exists(self.folder / name) or name in removed) and not _is_program(self.folder / name):
+        if _is_for_python(self.folder / name) or name in removed or re.fullmatch(r"\.\.\S*", name):
             try:
                 self.target = as_argument(self.folder, resolve(self.folder, name, "check")) + mark + inside
             except ToolError as error:
                 raise UsageError(f"{error}. Give --check a path inside {self.folder}.") from None
-        words = [self.target] if self.target else [word.strip("\"'") for word in given.split()]
-        if not self.target and len(words) < 2 and not _is_program(self.folder / name):
-            if ".." in Path(name).parts:
-                raise UsageError(f'"{given}" is outside {self.folder}. Give --check a path inside it.')
-            if not (shutil.which(given) or shutil.which(given, path=sandbox.interpreter.path.parent)):
-                raise UsageError(
-                    f'--check needs tests or a command, but "{given}" is neither in {self.folder}.'
-                )
-        scripts = [word for earlier, word in pairwise([";", *words]) if INTERPRETER.fullmatch(earlier)]
+        elif len(given.split()) < 2:
+            self.given = _program(given, sandbox)
+        words = [self.target.partition("::")[0]] if self.target else re.findall(r"""[^\s"']+""", self.given)
+        words = [word for word in words if not word.startswith("-") or word in ("-m", "-c")]
+        scripts = [word for earlier, word in pairwise([";", *words]) if BEFORE_SCRIPT.fullmatch(earlier)]
         self.scripts = {Path(script).as_posix() for script in scripts}
         self.scripts |= {"Makefile", "makefile", "GNUmakefile"} if "make" in words else set()
 
     def run(self, sandbox: Sandbox, folder: Path, timeout: float) -> Observed:
         seen, name = Observed(), self.target.partition("::")[0]
-        env = {**pytest_environment(sandbox, name, folder), "AGENT_SMITH_COPY_OF": str(self.folder)}
+        env = running_tests.pytest_environment(sandbox, name, folder)
+        env["AGENT_SMITH_COPY_OF"] = str(self.folder)
         path, python = folder / name, str(sandbox.interpreter.path)
+        had_explained = sandbox.has_explained_itself
 
         def start(*command: str) -> Completed:
+            sandbox.has_explained_itself = had_explained  # the model sees the output of only one command
             return observe(seen, sandbox, command, timeout, env, folder)
 
         def start_runner(*words: str) -> Completed:
-            arguments = runner_arguments(sandbox, folder, [self.target, *words])
-            return name_the_runner(sandbox, start(python, *arguments))
+            arguments = running_tests.runner_arguments(sandbox, folder, [self.target, *words])
+            return running_tests.name_the_runner(sandbox, start(python, *arguments))
 
         needs_tests = bool(self.target)
         if not self.target:
             done = start(*_shell(self.given.replace(str(self.folder), str(folder)), sandbox))
-        elif name != self.target or not path.is_file() or needs_test_runner(path) or _only_imports(path):
+        elif name != self.target or not path.is_file() or _cannot_run_alone(path):
             done = start_runner()
         elif defines_tests(path):
-            done = start(python, str(UNITTEST_RUNNER.with_name("script_runner.py")), name)
+            done = start(python, str(SCRIPT_RUNNER), name)
             if done.code in (0, NO_TEST_RAN) and (names := _left_out(path, seen)):
                 keywords = [" or ".join(names)] if sandbox.interpreter.has_pytest else names
                 rest = start_runner(*(f"-k{keyword}" for keyword in keywords))
@@ -82,24 +73,37 @@ class Command:
         else:
             has_doctests = DOCTEST.search(path.read_bytes())
             needs_tests = bool(has_doctests or STARTS_RUNNER.search(path.read_bytes()))
-            is_script = path.suffix == ".py" and (starts_itself(path) or not has_doctests)
+            is_script = path.suffix == ".py" and (running_tests.starts_itself(path) or not has_doctests)
             done = start(python, name) if is_script else Completed(0)
             if done.succeeded and has_doctests and not seen.tests:
                 use_pytest = sandbox.interpreter.has_pytest and path.suffix == ".py"
                 done = start_runner("--doctest-modules") if use_pytest else start(python, "-mdoctest", name)
+        sandbox.has_explained_itself = had_explained or not (done.succeeded or done.stopped)
         seen.done = seen.judge(done, needs_tests)
         return seen
 
 
-def _is_program(path: Path) -> bool:
-    """Whether it is a file that Python can run neither as a script nor as doctests."""
-    return os.path.isfile(path) and path.suffix != ".py" and not DOCTEST.search(path.read_bytes())
+def _is_for_python(path: Path) -> bool:
+    if os.path.isfile(path):
+        return path.suffix == ".py" or bool(DOCTEST.search(path.read_bytes()))
+    return os.path.isdir(path)
 
 
-def _only_imports(path: Path) -> bool:
-    """Whether it is a test file that is still empty, or that takes its tests from elsewhere."""
-    module = parse(path.read_bytes()) if is_test_file(path) else None
-    return bool(module and all(isinstance(node, ast.Import | ast.ImportFrom) for node in module.body))
+def _program(word: str, sandbox: Sandbox) -> str:
+    """A single word that names no tests must be a program: the project's, its Python's or the user's."""
+    python = sandbox.python or choose_python(sandbox.folder)[0]
+    if shutil.which(sandbox.folder / word):
+        return os.path.join(".", os.path.normpath(word))
+    if shutil.which(word) or shutil.which(word, path=python.parent):
+        return word
+    raise UsageError(f'--check needs tests or a command. {sandbox.folder} has no tests or program "{word}".')
+
+
+def _cannot_run_alone(path: Path) -> bool:
+    """A test file may also be still empty, or only import its tests from elsewhere."""
+    module = parse(path.read_bytes()) if running_tests.is_test_file(path) else None
+    only_imports = module and all(isinstance(node, ast.Import | ast.ImportFrom) for node in module.body)
+    return bool(only_imports) or running_tests.needs_test_runner(path)
 
 
 def _left_out(path: Path, seen: Observed) -> list[str]:
@@ -116,7 +120,8 @@ def _shell(command: str, sandbox: Sandbox) -> list[str]:
         (place / "check.cmd").write_text(f"@chcp 65001 >nul\n@{command}\n", encoding="utf-8")
         return ["cmd", "/d", "/c", str(place / "check.cmd")]
     # These start the scripts' Python, and keep the observer even after `PYTHONPATH=src python`.
-    for name, words in {"python": "", "python3": "", "pytest": "-m pytest"}.items():
+    pytest = {"pytest": "-m pytest"} if sandbox.interpreter.has_pytest else {}
+    for name, words in {"python": "", "python3": "", **pytest}.items():
         start = f'PYTHONPATH="$AGENT_SMITH_OBSERVER:$PYTHONPATH" exec {shlex.quote(str(python))}'
         (place / name).write_text(f'#!/bin/sh\n{start} {words} "$@"\n')
         (place / name).chmod(0o700)
