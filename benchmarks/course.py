@@ -1,4 +1,4 @@
-"""How long the course's checks take, beside an interpreter's start and a bare import of the SDK.
+"""How long the course's checks take, beside an interpreter's start, an import of the SDK, and each other.
 
 Run with: uv run python -m benchmarks.course
 """
@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from course.cli.learner import Learner
 from course.running.program import Program
 from course.running.untrusted_code import scratch_folder
 
+PART_ONE = 18  # exercises
 WITHOUT_SDK = ("listing", "reading", "writing")
 ABOUT_WAITING = ("running",)  # its check waits for a timeout
 COMMAND = (
@@ -38,9 +40,13 @@ def check_as_watch_does(exercise: Exercise, folder: Path) -> float:
         return time.perf_counter() - start
 
 
-def measure(exercise: Exercise, folder: Path) -> str:
+def check_command(exercise: Exercise, folder: Path) -> Callable[[], None]:
     Learner(folder).start_at(exercise, catalog.solved(exercise))
-    command = partial(python, "-c", COMMAND, str(folder), "check", exercise.name)
+    return partial(python, "-c", COMMAND, str(folder), "check", exercise.name)
+
+
+def measure(exercise: Exercise, folder: Path) -> str:
+    command = check_command(exercise, folder)
     if exercise.name in WITHOUT_SDK:
         empty = partial(python, "-c", "pass")
         rounds = [
@@ -56,12 +62,24 @@ def measure(exercise: Exercise, folder: Path) -> str:
     return f"{whole:5.2f} s  {whole / sdk:4.1f} x an import of the SDK (target: {target})"
 
 
+def compare_the_parts(folder: Path) -> None:
+    exercises = catalog.exercises()
+    commands = [check_command(exercise, folder / exercise.name) for exercise in exercises]
+    times = dict(zip((exercise.name for exercise in exercises), medians(3, *commands), strict=True))
+    slowest = max(list(times)[:PART_ONE], key=times.__getitem__)
+    for name in list(times)[PART_ONE:]:
+        ratio = times[name] / times[slowest]
+        print(f"{name:<15}{ratio:4.2f} x {slowest}, the slowest check of part one (target: at most 1)")
+
+
 def main() -> None:
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # a learner's Python keeps its bytecode
     python("-c", "from google import genai; import course.cli")
-    for exercise in catalog.exercises():
+    for exercise in catalog.exercises()[:PART_ONE]:
         with scratch_folder() as folder:
             print(f"{exercise.name:<15}{measure(exercise, folder)}", flush=True)
+    with scratch_folder() as folder:
+        compare_the_parts(folder)
 
 
 if __name__ == "__main__":

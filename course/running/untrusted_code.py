@@ -1,7 +1,5 @@
 """Runs code that neither we nor the user wrote: a student's build, or a model's changes."""
 
-import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -61,38 +59,11 @@ def run_python(
         env |= {"GEMINI_API_KEY": MADE_UP_KEY, "GOOGLE_GEMINI_BASE_URL": server}
         # Where the network is open, this stops a request to the internet: our server is not a real proxy.
         env |= {"https_proxy": server, "http_proxy": server, "no_proxy": "127.0.0.1"}
-    if sys.platform == "win32" and not confined:
-        return _run_on_windows(command, folder, timeout, env)
     needs_network = bool(port) and confined and not has_private_network()
     with Sandbox(folder, confined, network=needs_network, python=python, cancel=cancel) as sandbox:
         return run_with_port(
             sandbox, port, command, timeout, writable=[writable or folder], env=env, output_limit=MAX_OUTPUT
         )
-
-
-def _run_on_windows(command: list[str], folder: Path, timeout: float, extra: Mapping[str, str]) -> Completed:
-    """The core's process runner needs Unix. We use files, since a child process could keep a pipe open."""
-    env = {name: os.environ[name] for name in ("SYSTEMROOT", "TEMP", "TMP", "PATHEXT") if name in os.environ}
-    env |= {"PATH": f"{Path(command[0]).parent}{os.pathsep}{os.environ.get('PATH', '')}"}
-    env |= {"PYTHONUTF8": "1", "PYTHONUNBUFFERED": "1", **extra}
-    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
-        try:
-            done = subprocess.run(
-                command,
-                cwd=folder,
-                env=env,
-                stdin=subprocess.DEVNULL,
-                stdout=out,
-                stderr=err,
-                timeout=timeout,
-            )
-            code, stopped = done.returncode, ""
-        except subprocess.TimeoutExpired:
-            code, stopped = 1, f"timed out after {timeout:g} seconds"
-        out.seek(0)
-        err.seek(0)
-        stdout, stderr = (stream.read(MAX_OUTPUT).decode(errors="replace") for stream in (out, err))
-    return Completed(code, stdout, stderr, stopped)
 
 
 def last_words(done: Completed) -> str:
