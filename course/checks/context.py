@@ -139,10 +139,9 @@ def subagent(program: Program) -> None:
         got = "\n".join([outline(request), said_in(request["contents"]), *results_in(request)])
         run.expect(is_fresh, f'a new history in request {number + 1}, with only the task "{task}"', got)
     run.expect_requests(len(script), "two for the main agent and three for the sub-agents")
-    has_prompt = run.requests[1].get("systemInstruction")
-    run.expect(
-        has_prompt and run.requests[1].get("tools"), "a system prompt and tools for a sub-agent", "none"
-    )
+    for setting in ("systemInstruction", "tools"):
+        own, inner = (request.get(setting) for request in run.requests[:2])
+        run.expect(own and own == inner, f"the same {setting} for a sub-agent", json.dumps(inner))
     run.expect(
         note in json.dumps(run.requests[2]), "the sub-agent to get its result", outline(run.requests[2])
     )
@@ -164,6 +163,12 @@ def subagent(program: Program) -> None:
     run = talk(program, [prompt], script, model_does, stop_because=because)
     run.expect_requests(limit, because)
     expect_the_limit_to_fail(program, run, limit)
+
+    program.configure(MAX_ITERS=1)
+    run = converse(program, ["Hello", "--chat"], [say("One."), say("Two.")], typed=["Again"])
+    if run.events_of("typed"):  # a learner may have left --chat out
+        run.tried += '\nThe user types "Again". The check has changed config.MAX_ITERS to 1.'
+        run.expect_requests(2, "because each prompt has a budget of its own")
 
 
 def expect_the_flags_to_hold(program: Program) -> None:
