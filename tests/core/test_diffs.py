@@ -33,6 +33,7 @@ def patched(old, diff):
 LINES = st.lists(st.sampled_from([*"aaabbcdefgh", "", "-- x", "\r"]), max_size=60)
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(LINES, LINES, LINES, LINES)
 def test_a_diff_turns_the_old_version_into_the_new(start, shared, old, new):
@@ -64,6 +65,7 @@ def test_a_diff_of_repetitive_data_shows_only_what_changed(old, new, removed):
 
 @needs_sandbox
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+@pytest.mark.slow
 def test_a_moved_package_is_shown_as_renames_that_git_can_apply(cli, work, tmp_path):
     for name in ("one", "two", "gone"):
         put(work, f"old/{name}.py", "import old\n" + "".join(f"{name} = {n}\n" for n in range(50)))

@@ -147,6 +147,7 @@ def test_a_local_conversation_stays_local(cli, tmp_path):
 
 
 @needs_sandbox
+@pytest.mark.slow
 def test_a_loosened_sandbox_is_never_inherited(cli, work):
     put(work, "s.py", "open('../outside', 'w')")
     cli("go", "--no-sandbox", script=[REFUSED])

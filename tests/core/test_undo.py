@@ -113,6 +113,7 @@ def test_what_the_user_wrote_between_two_steps_is_left(cli, work):
     ],
 )
 @pytest.mark.usefixtures("without_copies_of_large_files")
+@pytest.mark.slow
 def test_what_may_be_the_only_copy_is_left(cli, work, script, skipped, source):
     put(work, skipped, "private" + " " * config.MAX_FILE_BYTES * (skipped == "big"))
     script(source)
@@ -131,6 +132,7 @@ def test_what_may_be_the_only_copy_is_left(cli, work, script, skipped, source):
     ],
 )
 @pytest.mark.usefixtures("without_copies_of_large_files")
+@pytest.mark.slow
 def test_a_change_to_what_has_no_copy_is_named_and_blocks_nothing_else(cli, work, script, skipped, source):
     os.truncate(put(work, "big"), config.MAX_FILE_BYTES + 1)
     put(work, "node_modules/deep/x", "x"), put(work, "a", "old")

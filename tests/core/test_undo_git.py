@@ -59,6 +59,7 @@ def undo(journal):
         "git init -q pkg",
     ],
 )
+@pytest.mark.slow
 def test_the_repository_comes_back_even_after_a_git_status(journal, work, commands):
     before = state(work)
     run(journal, commands)
@@ -78,6 +79,7 @@ def test_across_file_systems_the_objects_are_copied(journal, work, monkeypatch):
 
 @pytest.mark.parametrize("init", ["git init -q", "git init -q --object-format=sha256"])
 @pytest.mark.parametrize("version", [2, 3, 4])
+@pytest.mark.slow
 def test_new_times_in_the_index_are_no_change(journal, work, init, version):
     for length in range(1, 10):
         put(work, f"pkg/{'n' * length}")
