@@ -55,9 +55,7 @@ class RunningAgent:
         self.depot, self.model, self.key = Depot(), ByTurn(), secrets.token_hex()
         self.chromium = held.enter_context(Options.load(Settings.load()).browser())
         self.chromium.start()
-        options = Options(
-            scratch / "data", scratch / "index", credentials=depot_credentials(self.depot, "benchmark")
-        )
+        options = Options(scratch / "data", credentials=depot_credentials(self.depot, "benchmark"))
         setup = Setup(self.model, scripted.NAME, saved_in=scratch / "runs")
         local = InProcess(JobRunner(options, self.chromium, setup), Workers())
         listener = listen("127.0.0.1", 0)
@@ -101,21 +99,18 @@ def batch(agent: RunningAgent) -> None:
     ]
     url, browser = f"{agent.site}/pickup", agent.chromium.browser
     ref = agent.ask("learn-form-schema", url=url, credentialId="depot")[0]["schemaRef"]
-    task: dict[str, Any] = {
-        "schemaRef": ref,
-        "rows": rows,
-        "successIndicator": "#booked",
-        "credentialId": "depot",
-    }
-    ours, theirs = medians(
+    task: dict[str, Any] = {"schemaRef": ref, "rows": rows, "credentialId": "depot"}
+    marked, theirs, unmarked = medians(
         1,  # each side is a hundred rows long already
-        lambda: agent.ask("execute-form-batch", **task),
+        lambda: agent.ask("execute-form-batch", **task, successIndicator="#booked"),
         lambda: agent.chromium.background.call(by_hand, browser, url, agent.depot, rows),
+        lambda: agent.ask("execute-form-batch", **task),
     )
-    if len(agent.depot.pickups) != 2 * ROWS or agent.depot.pickups[:ROWS] != agent.depot.pickups[ROWS:]:
-        sys.exit("The two sides did not send the same rows.")
-    print(f"{ROWS} rows after a sign-in: {ours:.1f} s, by hand {theirs:.1f} s")
-    print(f"Ratio: {ours / theirs:.2f}x (target: 1.5x at most)")
+    if agent.depot.pickups != 3 * agent.depot.pickups[:ROWS]:
+        sys.exit("The three sides did not send the same rows.")
+    print(f"{ROWS} rows after a sign-in, by hand: {theirs:.1f} s")
+    for name, ours in (("With", marked), ("Without", unmarked)):
+        print(f"{name} a successIndicator: {ours:.1f} s, {ours / theirs:.2f}x (target: 1.5x at most)")
 
 
 def parallel(agent: RunningAgent) -> None:

@@ -81,7 +81,7 @@ class ScoredPages:
         given = {"intent": INTENT, "url": f"{self.url}/miniwob/{name}.html", "maxSteps": 30}
         given |= {"maxSeconds": 600, "allowedHosts": [self.url.removeprefix("http://")]}
         with tempfile.TemporaryDirectory() as scratch:
-            runner = JobRunner(Options(Path(scratch), Path(scratch) / ".index"), chromium, setup)
+            runner = JobRunner(Options(Path(scratch)), chromium, setup)
             report = runner.run(Job(id=name, tenant="miniwob", skill="browser-task", input=given))
         return self.rewards.get(name, 0), report
 

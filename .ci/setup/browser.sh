@@ -24,3 +24,12 @@ fi
 # The MiniWoB++ pages (MIT), which ten scripted tasks are run on. Only the package's HTML is used.
 export MINIWOB_HTML=$CI_TOOLS/miniwob/miniwob/html
 [ -d "$MINIWOB_HTML" ] || uv pip install --quiet --no-deps --target "$CI_TOOLS/miniwob" miniwob==1.1.0
+
+# Two forms that are built with the real Ant Design and MUI.
+export BROWSER_WIDGETS=$CI_TOOLS/widgets
+apt_install npm nodejs npm
+[ -e "$BROWSER_WIDGETS/mui.js" ] ||
+  npm install --silent --no-audit --no-fund --ignore-scripts --prefix "$BROWSER_WIDGETS" esbuild@0.28.2 \
+    react@19.3.1 react-dom@19.3.1 antd@6.7.5 @mui/material@9.6.0 @emotion/react@11.14.0 @emotion/styled@11.14.1
+NODE_PATH=$BROWSER_WIDGETS/node_modules "$BROWSER_WIDGETS/node_modules/.bin/esbuild" \
+  tests/browser_agent/widgets/*.jsx --bundle --minify --log-level=error --outdir="$BROWSER_WIDGETS"

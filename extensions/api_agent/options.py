@@ -1,8 +1,9 @@
 """The server's settings. Each field is one: `max_polls` is API_AGENT_MAX_POLLS."""
 
-import math
 from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from typing import Annotated, Any, Self
+
+from pydantic import Field, TypeAdapter, ValidationError
 
 from extensions.api_agent.network.addresses import parse_url
 from functions.errors import ToolError
@@ -10,8 +11,6 @@ from runtime.outcome import UsageError
 from runtime.settings import Settings
 
 PREFIX = "API_AGENT_"
-SWITCHES = {"true": True, "yes": True, "on": True, "1": True}
-SWITCHES |= {"false": False, "no": False, "off": False, "0": False}
 MINIMUMS = {"max_tool_response_chars": 2000, "sql_memory_mb": 500, "poll_delay": 0, "schema_ttl": 0}
 
 
@@ -55,19 +54,11 @@ class Options:
 
 
 def _convert(name: str, text: str, default: object, least: int) -> object:
-    if isinstance(default, bool):
-        if text.lower() not in SWITCHES:
-            raise UsageError(f'{name} must be true or false, not "{text}".')
-        return SWITCHES[text.lower()]
-    if isinstance(default, int | float):
-        try:
-            number = type(default)(text)
-        except ValueError:
-            number = math.nan
-        if not least <= number < math.inf:
-            kind = "a whole number" if isinstance(default, int) else "a number"
-            raise UsageError(f'{name} must be {kind} of {least} or more, not "{text}".')
-        return number
     if isinstance(default, tuple):
         return tuple(text.replace(",", " ").split()) or (text,)  # a single comma must not mean "any target"
-    return text
+    rule = Field(ge=least, allow_inf_nan=False) if type(default) in (int, float) else Field()
+    kind: Any = Annotated[type(default), rule]
+    try:
+        return TypeAdapter(kind).validate_python(text)
+    except ValidationError as error:
+        raise UsageError(f'{name} cannot be "{text}". {error.errors()[0]["msg"]}.') from None

@@ -22,7 +22,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from extensions.api_agent.answering.tools import GRAPHQL_REQUEST, REST_REQUEST
 from extensions.api_agent.network.target import Target, read_target
 from extensions.api_agent.service import COMMAND, Csv, Service
-from extensions.common.declarations import argument, declare
+from extensions.common.declarations import Json, argument, declare
 from extensions.common.serving import MAX_REQUEST_BYTES, Gate
 from extensions.common.workers import Workers
 from functions.errors import ToolError
@@ -33,23 +33,20 @@ from runtime.outcome import AgentError
 from runtime.runs.setup import Setup
 
 Context = ServerRequestContext[Any, Any]
-Json = dict[str, Any]
 
 
-def query_tool(target: Target) -> types.FunctionDeclaration:
-    description = (
-        f"Ask the {target.prefix} API a question in plain words. It finds the calls, then filters, joins and "
+def fixed_tools(target: Target) -> list[types.FunctionDeclaration]:
+    """The tool for a question, and the tool for a direct call."""
+    name, question = target.prefix, argument("string", "What you want to know.")
+    asking = (
+        f"Ask the {name} API a question in plain words. It finds the calls, then filters, joins and "
         "counts what they return. The answer comes with the calls and SQL that produced it."
     )
-    question = argument("string", "What you want to know.")
-    return declare(f"{target.prefix}_query", description, "question", question=question)
-
-
-def execute_tool(target: Target) -> types.FunctionDeclaration:
-    name, description = f"{target.prefix}_execute", f"Make one direct call to the {target.prefix} API."
-    if target.kind == "graphql":
-        return declare(name, description, "query", **GRAPHQL_REQUEST)
-    return declare(name, description, "path", **REST_REQUEST)
+    required, request = ("query", GRAPHQL_REQUEST) if target.kind == "graphql" else ("path", REST_REQUEST)
+    return [
+        declare(f"{name}_query", asking, "question", question=question),
+        declare(f"{name}_execute", f"Make one direct call to the {name} API.", required, **request),
+    ]
 
 
 class ApiServer(Server[Any]):
@@ -99,7 +96,7 @@ class ApiServer(Server[Any]):
                     input_schema=json_schema(tool),
                     annotations=mcp.ToolAnnotations(read_only_hint=read_only),
                 )
-                for tool in [query_tool(target), execute_tool(target), *(r.declaration for r in recipes)]
+                for tool in [*fixed_tools(target), *(recipe.declaration for recipe in recipes)]
             ]
         )
 
@@ -123,13 +120,12 @@ class ApiServer(Server[Any]):
 
     async def answer(self, context: Context, name: str, arguments: Json) -> Json | Csv:
         target = self.target_of(context)
-        query, execute = query_tool(target), execute_tool(target)
+        query, execute = fixed_tools(target)
         if name == query.name:
             return await self.query(context, target, check_arguments(query, arguments)["question"])
         if name == execute.name:
-            return await self.workers.run(
-                partial(self.service.execute, target, check_arguments(execute, arguments))
-            )
+            request = check_arguments(execute, arguments)
+            return await self.workers.run(partial(self.service.execute, target, request))
         if name.startswith("r_") and self.service.options.enable_recipes:
             return await self.workers.run(partial(self.service.run_recipe, target, name, arguments))
         raise ToolError(f"There is no tool {name}. With these headers, use {query.name} or {execute.name}.")
@@ -148,9 +144,7 @@ class ApiServer(Server[Any]):
         if has_new_recipe:
             if bus := self.buses.get(target.owner):
                 await bus.publish(ToolsListChanged())
-            if (
-                context.protocol_version not in MODERN_PROTOCOL_VERSIONS
-            ):  # older clients get it with the answer
+            if context.protocol_version not in MODERN_PROTOCOL_VERSIONS:  # these get it with the answer
                 await context.session.send_notification(mcp.ToolListChangedNotification(), context.request_id)
         return answer
 

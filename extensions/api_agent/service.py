@@ -14,6 +14,7 @@ from typing import Any
 from extensions.api_agent.answering import prompts
 from extensions.api_agent.answering.session import Session
 from extensions.api_agent.answering.tools import make_tools
+from extensions.api_agent.apis.graphql_api import errors_in
 from extensions.api_agent.apis.schema_cache import Schemas
 from extensions.api_agent.network.client import Client, Connections
 from extensions.api_agent.network.target import Target
@@ -25,7 +26,7 @@ from extensions.api_agent.recipes.templates import render
 from extensions.api_agent.sql import views
 from extensions.api_agent.sql.database import Processes
 from extensions.api_agent.sql.tables import Layout, Tables, parse_exactly
-from extensions.api_agent.tracing import Tracing, TurnSpans
+from extensions.api_agent.tracing import Tracing, fail
 from functions.errors import ToolError
 from main import run_agent
 from runtime import events
@@ -81,11 +82,9 @@ class Service:
             secrets = (*setup.secrets, self.options.key, *session.api.client.credentials.keys)
             question = hide(question, secrets)
             setup = replace(setup, prompt=question, command=COMMAND, secrets=secrets)
-            provider = "openai" if setup.base_url else "gcp.gemini"
-            turn_spans = TurnSpans(self._tracing.tracer, span, setup.model_name, provider)
-            with Run(setup, listener, turn_spans, cancel=cancel) as run:
+            with Run(setup, listener, cancel=cancel) as run:
                 agent = Agent(
-                    model=setup.model,
+                    model=self._tracing.traced_model(setup, events.MAIN),
                     system_prompt=prompts.answering(session.api),
                     tools=[self._tracing.traced(tool) for tool in make_tools(session)],
                     turns=Turns(self.options.max_turns),
@@ -95,12 +94,15 @@ class Service:
                 )
                 outcome = run_agent(agent, [], question)
                 found: Json = {}
-                if outcome.answered and session.steps:
+                if not outcome.answered:
+                    fail(span, outcome.status)
+                elif session.steps:
                     with suppress(ToolError):  # the result is lost if a later statement reached a limit
                         found = views.as_json(session.tables, session.steps[-1].table, session.limit)
                 if outcome.answered and self.options.enable_recipes:
-                    extractor = replace(agent, emit=run.emitter("recipe"), guards=run.guards("recipe"))
-                    recipe = Extraction(session, self.recipes, question).run(extractor)
+                    model, emit = self._tracing.traced_model(setup, "recipe"), run.emitter("recipe")
+                    agent = replace(agent, model=model, emit=emit, guards=run.guards("recipe"))
+                    recipe = Extraction(session, self.recipes, question).run(agent)
                     found |= {"recipe": recipe.name} if recipe else {}
                 run.emit(events.Custom("api_answer", session.report | found))
                 run.finish(outcome)
@@ -115,11 +117,11 @@ class Service:
             self._tracing.span("execute_tool", f"{target.prefix}_execute"),
             self.session(target, cancel) as session,
         ):
-            response = session.call_once(request)
+            response = session.api.send(session.api.prepare(**session.clean_arguments(request)))
             client, text = session.api.client, response.body.decode()
             answer: Json = {"status": response.status}
-            if session.warnings:
-                answer["warnings"] = session.report["warnings"]
+            if target.kind == "graphql" and (errors := errors_in(response)):
+                answer["warnings"] = [client.shown(errors)]
             if response.headers:
                 answer["headers"] = {name: client.shown(value) for name, value in response.headers.items()}
             if response.is_json and len(text) <= session.limit:

@@ -1,20 +1,25 @@
-"""OpenTelemetry spans, made from a run's events. They hold names, counts and times: no arguments or data."""
+"""OpenTelemetry spans. They hold names, counts and times: no arguments or data."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
-from opentelemetry.trace import NoOpTracer, Span, StatusCode, Tracer, set_span_in_context
+from opentelemetry.trace import NoOpTracer, Span, StatusCode, Tracer
 
-from runtime import VERSION, events
+from extensions.common.model_wrapper import Request, Response, Wrapper
+from runtime import VERSION
+from runtime.models.base import Model
+from runtime.models.responses import tokens_in
+from runtime.runs.setup import Setup
 from runtime.tools import Result, Tool
 
 SERVICE = "agent-smith-api"
 EXPORT_TIMEOUT = 2  # seconds; a collector that is down must not delay our exit
+SUBJECTS = {"execute_tool": "tool.name", "invoke_agent": "agent.name", "generate_content": "request.model"}
 
 
 class Tracing:
@@ -26,9 +31,8 @@ class Tracing:
         if endpoint:
             address = endpoint.rstrip("/").removesuffix("/v1/traces") + "/v1/traces"
             self._provider = TracerProvider(resource=Resource.create({"service.name": SERVICE}))
-            self._provider.add_span_processor(
-                BatchSpanProcessor(OTLPSpanExporter(address, timeout=EXPORT_TIMEOUT))
-            )
+            exporter = OTLPSpanExporter(address, timeout=EXPORT_TIMEOUT)
+            self._provider.add_span_processor(BatchSpanProcessor(exporter))
             self.tracer = self._provider.get_tracer(SERVICE, VERSION)
 
     def close(self) -> None:
@@ -38,10 +42,9 @@ class Tracing:
     @contextmanager
     def span(self, operation: str, name: str) -> Iterator[Span]:
         """An error's message may quote the API's data, so only its kind is recorded."""
-        subject = "gen_ai.tool.name" if operation == "execute_tool" else "gen_ai.agent.name"
         with self.tracer.start_as_current_span(
             f"{operation} {name}",
-            attributes={"gen_ai.operation.name": operation, subject: name},
+            attributes={"gen_ai.operation.name": operation, f"gen_ai.{SUBJECTS[operation]}": name},
             record_exception=False,
             set_status_on_exception=False,
         ) as span:
@@ -60,41 +63,21 @@ class Tracing:
 
         return replace(tool, function=function)
 
+    def traced_model(self, setup: Setup, conversation: str) -> Model:
+        """Return the setup's model, with a span around each request."""
+
+        def send(request: Request) -> Response:
+            with self.span("generate_content", setup.model_name) as span:
+                span.set_attribute("gen_ai.provider.name", "openai" if setup.base_url else "gcp.gemini")
+                span.set_attribute("agent_smith.conversation", conversation)
+                tokens = tokens_in(response := request.send_to(setup.model))
+                span.set_attribute("gen_ai.usage.input_tokens", tokens.prompt)
+                span.set_attribute("gen_ai.usage.output_tokens", tokens.response + tokens.thought)
+                return response
+
+        return Wrapper(setup.model.name, send)
+
 
 def fail(span: Span, kind: str) -> None:
     span.set_attribute("error.type", kind)
     span.set_status(StatusCode.ERROR)
-
-
-@dataclass
-class TurnSpans:
-    """A listener that makes a span of each model turn."""
-
-    tracer: Tracer
-    query: Span
-    model: str
-    provider: str
-    turn: Span | None = None
-
-    def __call__(self, event: events.Event) -> None:
-        match event:
-            case events.Asking():
-                attributes = {
-                    "gen_ai.operation.name": "generate_content",
-                    "gen_ai.provider.name": self.provider,
-                    "gen_ai.request.model": self.model,
-                    "agent_smith.conversation": event.conversation,
-                }
-                name, parent = f"generate_content {self.model}", set_span_in_context(self.query)
-                self.turn = self.tracer.start_span(name, parent, attributes=attributes)
-            case events.Replied(_, tokens) if self.turn:
-                self.turn.set_attribute("gen_ai.usage.input_tokens", tokens.prompt)
-                self.turn.set_attribute("gen_ai.usage.output_tokens", tokens.response + tokens.thought)
-                self.turn.end()
-                self.turn = None
-            case events.Finished(status):
-                if self.turn:
-                    fail(self.turn, "no_reply")
-                    self.turn.end()
-                if status != "answered":
-                    fail(self.query, status)

@@ -34,6 +34,7 @@ class Job(JsonModel):
     tenant: Annotated[str, Field(pattern=TENANT_NAME)]  # from the caller's key, never from the payload
     skill: str
     input: Json
+    message: Annotated[str, Field(pattern=r"^\w*$")] = ""  # the fingerprint of the message that asked for it
 
 
 class Report(JsonModel):

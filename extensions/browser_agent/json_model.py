@@ -51,11 +51,6 @@ def _readable(version: int) -> int:
     return version
 
 
-def _from_text(value: object) -> object:
-    """Some callers can put only text in a message's metadata."""
-    return json.loads(value) if isinstance(value, str) else value
-
-
 def _host_patterns(value: object) -> object:
     if isinstance(value, str):
         is_list = value.lstrip().startswith('["')
@@ -71,4 +66,6 @@ def _checked_hosts(patterns: list[str]) -> list[str]:
 
 Version = Annotated[int, AfterValidator(_readable)]
 HostList = Annotated[list[str], BeforeValidator(_host_patterns), AfterValidator(_checked_hosts)]
-OR_AS_TEXT = BeforeValidator(_from_text)
+# Some callers can put only text in a message's metadata.
+OR_AS_TEXT = BeforeValidator(lambda value: json.loads(value) if isinstance(value, str) else value)
+OR_AS_LIST = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)

@@ -21,7 +21,6 @@ COMMAND, DEFAULT_NAME = "agent-smith-browser", "browser"
 @dataclass(frozen=True)
 class Options:
     data: Path  # a folder for each tenant; workers share it
-    cache: Path  # this machine's search indexes
     chromium: str = ""
     sandbox: bool = True
     credentials: CredentialStore = field(default_factory=CredentialStore)
@@ -44,12 +43,10 @@ class Options:
             raise UsageError("BROWSER_AGENT_NAME may hold only letters, digits, - and _.")
         if (primers := path("PRIMERS")) and not primers.is_dir():
             raise UsageError(f"BROWSER_AGENT_PRIMERS is {primers}, which is not a folder. Correct it.")
-        embeddings = Embeddings(
-            get("EMBEDDINGS_URL"), get("EMBEDDINGS_MODEL"), settings.key("BROWSER_AGENT_EMBEDDINGS_KEY")
-        )
+        key = settings.key("BROWSER_AGENT_EMBEDDINGS_KEY")
+        embeddings = Embeddings(get("EMBEDDINGS_URL"), get("EMBEDDINGS_MODEL"), key)
         return cls(
             data=path("DATA") or state_folder() / "browser",
-            cache=state_folder() / "browser-index",
             chromium=get("CHROMIUM"),
             sandbox=get("SANDBOX").lower() not in ("off", "false", "no", "0"),
             credentials=CredentialStore(get("CREDENTIALS"), path("CREDENTIALS_FILE")),

@@ -1,9 +1,9 @@
 """Runs a Job with its skill and its tenant's data. It always returns a Report, even after an error."""
 
-import hashlib
 import logging
 import re
-from threading import Event, Lock
+from functools import cache
+from threading import Event
 
 from playwright.async_api import Error
 
@@ -12,6 +12,7 @@ from extensions.browser_agent.jobs import TENANT_NAME, Job, Progress, Report, Wo
 from extensions.browser_agent.learning.library import EXAMPLE_PRIMERS, Library
 from extensions.browser_agent.options import Options
 from extensions.browser_agent.safety.audit import Audit
+from extensions.browser_agent.safety.once import Record
 from extensions.browser_agent.skills import SKILLS
 from extensions.common.background import CancelledError
 from runtime.events import Emit, ignore
@@ -28,17 +29,12 @@ class Libraries:
 
     def __init__(self, options: Options) -> None:
         self.options = options
-        self._known: dict[str, Library] = {}
-        self._lock = Lock()
+        self.of = cache(self._open)
 
-    def of(self, tenant: str) -> Library:
-        with self._lock:
-            if tenant not in self._known:
-                folder = self.options.data / tenant
-                index = self.options.cache / f"{hashlib.sha256(bytes(folder)).hexdigest()[:16]}.sqlite3"
-                self._known[tenant] = Library(folder, index, self.options.embeddings)
-                self._known[tenant].seed(filter(None, [self.options.primers, EXAMPLE_PRIMERS]))
-            return self._known[tenant]
+    def _open(self, tenant: str) -> Library:
+        library = Library(self.options.data / tenant, self.options.embeddings)
+        library.seed(filter(None, [self.options.primers, EXAMPLE_PRIMERS]))
+        return library
 
     def all(self) -> list[Library]:
         names = sorted(folder.parent.name for folder in self.options.data.glob("*/skills/"))
@@ -61,17 +57,8 @@ class JobRunner:
         except OSError as error:
             problem = f"The audit log cannot be written ({error.strerror}). Check BROWSER_AGENT_DATA."
             return Report(status="error", summary=problem)
-        work = Work(
-            job=job,
-            chromium=self.chromium,
-            credentials=self.credentials,
-            library=library,
-            audit=audit,
-            setup=self.setup,
-            progress=progress,
-            cancel=cancel or Event(),
-            listener=self.listener,
-        )
+        chromium, credentials, cancel = self.chromium, self.credentials, cancel or Event()
+        work = Work(job, chromium, credentials, library, audit, self.setup, progress, cancel, self.listener)
         try:
             report = _dispatch(work)
         except Exception as error:
@@ -86,7 +73,11 @@ def _dispatch(work: Work) -> Report:
         problem = f'There is no skill "{job.skill}". Use one of: {", ".join(SKILLS)}.'
         raise AgentError(problem, status="unknown_skill")
     skill = SKILLS[job.skill]
-    return skill.perform(work, skill.input.read(job.input, f"Bad input for {job.skill}"))
+    given = skill.input.read(job.input, f"Bad input for {job.skill}")
+    if job.message and not Record(work.library.folder / "messages" / f"{job.message}.json").claim():
+        problem = "This message was run before, and its result is gone. To repeat it, give a new messageId."
+        raise AgentError(problem, status="duplicate")
+    return skill.perform(work, given)
 
 
 def _report_of(error: Exception, work: Work) -> Report:

@@ -49,7 +49,8 @@ SKILLS = {
         "Submit rows to a form",
         "Submits each row once, and reports on each. Input: schemaRef or schema, allowedHosts, rows (objects "
         'keyed by field name), and optionally mode ("abort-on-first" or "continue"), successIndicator '
-        "(a CSS selector), maxRowSeconds, credentialId and decimalMark.",
+        "(a CSS selector), maxRowSeconds, credentialId, decimalMark, acceptConfirm (words of the "
+        "questions to say yes to) and sendAgain (also the rows that an unfinished batch has sent).",
         FormBatch,
         execute_form_batch,
     ),

@@ -1,14 +1,14 @@
-"""Reads a table, as spreadsheets save it, into a header and rows of text. It needs chardet and clevercsv."""
+"""Reads a table, as spreadsheets save it, into a header and rows of text. It needs clevercsv."""
 
 import csv
 import io
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import chardet
 from clevercsv.detect import Detector
 
 from extensions.common.summary_rows import Row, find_summary_rows
@@ -42,12 +42,15 @@ def read_table(path: Path, expected: Iterable[str] = ()) -> Table:
     """Read a CSV or TSV file. A row that holds the `expected` names, in any letter case, is the header."""
     try:
         data = path.read_bytes()
-        # chardet reads the whole file, because the first accented letter may come late.
-        text = data.decode(chardet.detect(data, max_bytes=len(data) + 1)["encoding"] or "utf-8")
+        text = data.decode(json.detect_encoding(data))  # UTF-8, or UTF-16 as Excel's "Unicode Text"
     except OSError as error:
         raise TableError(f"Cannot read {path.name}: {error.strerror}.") from None
-    except (UnicodeError, LookupError):
-        raise TableError(f"{path.name} is not text. Save it as CSV UTF-8.") from None
+    except UnicodeDecodeError as error:  # the bytes do not say which other encoding it is
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise TableError(
+            f"{path.name} is not text in UTF-8: line {line} has a character in another encoding. "
+            'In Excel, use Save As and choose "CSV UTF-8".'
+        ) from None
     if "\0" in text:
         raise TableError(f"{path.name} is not text. Save it as CSV UTF-8.")
 

@@ -159,7 +159,8 @@ OPERATIONS = [{"op": "remove", "path": "/a"}]
 def test_the_content_type_fits_the_body(open_api, site, offered, body, requested, kind, sent):
     api = open_api(taking(*offered), {"Content-Type": JSON}, Allow_Unsafe_Paths=["/x"])
     headers = {"Content-Type": requested} if requested else {}
-    Session(api, None).call_once({"path": "/x", "method": "PATCH", "body": body, "header_params": headers})
+    request = {"path": "/x", "method": "PATCH", "body": body, "header_params": headers}
+    api.send(api.prepare(**Session(api, None).clean_arguments(request)))
     assert (site.seen[-1].headers["content-type"], site.seen[-1].body.decode()) == (kind, sent)
 
 

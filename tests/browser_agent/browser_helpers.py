@@ -128,7 +128,7 @@ class Recording(ScriptedModel):
 class BrowserAgent:
     def __init__(self, chromium, site, folder):
         self.chromium, self.site, self.folder = chromium, site, folder
-        self.options = Options(data=folder / "data", cache=folder / "index")
+        self.options = Options(data=folder / "data")
         self.progress = []
 
     def runner(self, model):

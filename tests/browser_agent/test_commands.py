@@ -55,7 +55,7 @@ def test_learn_a_form_and_send_a_spreadsheets_csv_with_no_key(user, site, chromi
     assert site.posts == [{"name": "Zoë", "zip": "01067"}, {"name": "Mill; Sons", "zip": "04109"}]
 
 
-def test_a_semicolon_file_is_not_sent_until_its_decimal_mark_is_known(user, site, chromium):
+def test_a_file_is_not_sent_until_its_decimal_mark_is_known(user, site, chromium):
     form = "<form method=post><input name=name><input name=count type=number><button>Go</button>"
     site.pages = {"/": form, "POST /": redirect("/thanks"), "/thanks": "Thanks"}
     run = (*MODULE, "run", "--allow", site.host)
@@ -63,7 +63,10 @@ def test_a_semicolon_file_is_not_sent_until_its_decimal_mark_is_known(user, site
     rows = put(user.work, "rows.csv", "name;count\nNuts;800\nBolts;2.500\n")
     send = (*run, "--schema-ref", json.loads(learned.out)["schemaRef"], "--rows", rows)
     refused = user.python(*send, env=NO_KEY)
-    assert (refused.code, site.posts) == (2, []) and "Line 3 has 2.500" in refused.err
+    assert (refused.code, site.posts) == (
+        1,
+        [],
+    ) and "(line 3): invalid: count: the mark in 2.500" in refused.out
     assert user.python(*send, "--decimal-mark", ",", env=NO_KEY).code == 0
     assert [post["count"] for post in site.posts] == ["800", "2500"]
 

@@ -4,6 +4,7 @@ import shutil
 import ssl
 import subprocess
 import threading
+from pathlib import Path
 
 import pytest
 from browser_helpers import BrowserAgent, Site, redirect
@@ -12,6 +13,7 @@ from form_helpers import ROWS, SIMPLE, batch, simple, statuses
 from extensions.browser_agent.browser.chromium import PROGRAMS, Chromium
 from extensions.browser_agent.forms.rows import read_rows
 from extensions.browser_agent.forms.schema import FormSchema
+from extensions.browser_agent.forms.spellings import is_same_value
 from runtime.models.script import say
 
 from helpers import put
@@ -126,9 +128,9 @@ def test_a_form_that_submits_in_place(agent, site):
         if (confirm('Sure?')) fetch('/', {{method: 'POST', body}}).then(() => ok.hidden = false);
     }}</script>"""
     schema = simple(site, url=f"{site.url}/#new")
-    assert batch(agent, schema=schema, successIndicator="#ok").status == "done"
+    assert batch(agent, schema=schema, successIndicator="#ok", acceptConfirm="Sure").status == "done"
     assert len(site.posts) == 3
-    report = batch(agent, maxRowSeconds=4)
+    report = batch(agent, maxRowSeconds=4, acceptConfirm="Sure")
     assert statuses(report) == ["unknown", "skipped", "skipped"]
     assert "needs a successIndicator" in report.summary
     assert len(site.posts) == 4
@@ -199,6 +201,43 @@ def test_a_cancelled_batch_says_how_far_it_came(agent, site):
     report = batch(agent, successIndicator="#ok", cancel=cancel)
     release.set()
     assert (report.state, statuses(report)) == ("canceled", ["submitted", "unknown", "skipped"])
+    again = batch(agent, successIndicator="#ok")
+    assert (statuses(again), site.posts) == (["submitted", "unknown", "submitted"], ROWS)
+    assert "An earlier run sent 2" in again.summary
+    assert batch(agent, ROWS[1:2], successIndicator="#ok", sendAgain=True).status == "done"
+    assert site.posts == [*ROWS, ROWS[1]]
+
+
+def test_a_corrected_batch_sends_only_what_is_missing_and_a_finished_one_is_forgotten(agent, site):
+    site.pages = {"/": SIMPLE, "POST /": lambda h: h.send("Answer", 422 if h.form["name"] == "x" else 201)}
+    assert statuses(batch(agent, [{"name": name} for name in "aaxb"]))[2:] == ["failed", "skipped"]
+    for _ in range(2):
+        assert batch(agent, [{"name": name} for name in "caab"]).status == "done"
+    assert "".join(post["name"] for post in site.posts) == "aax" + "cb" + "caab"
+
+
+def test_a_stored_record_of_a_row_still_counts(agent, site):
+    """The sample's name comes from the form's address and the row, so that is a part of the format."""
+    shutil.copytree(Path(__file__).parent / "records_v1", agent.library.folder / "rows")
+    report = batch(agent, ROWS[:1], schema=simple(site, url="http://shop.test/"), allowedHosts=["shop.test"])
+    assert (statuses(report), "2026-12-25" in report.data["rows"][0]["detail"]) == (["submitted"], True)
+
+
+@pytest.mark.parametrize(
+    ("typed", "same", "others"),
+    [
+        ("250", ["250.00", "$250", " 250 "], ["100", "2.50", "-250", "25", ""]),
+        ("1234.5", ["1,234.50", "1.234,50 €"], ["12345", "1234", "1235"]),
+        ("-5", ["-5.0"], ["5"]),
+        ("007", ["0-07"], ["7"]),
+        ("5550123", ["555-0123", "(555) 0123"], ["555-012"]),
+        ("9007199254740993", [], ["9007199254740992"]),
+        ("2026-03-04", ["04/03/26", "March 4, 2026"], ["2026-04-03", "2026-03-05", "05/03/26", ""]),
+        ("a.b@c.de", [], ["ab@c.de", "A.B@C.DE"]),
+    ],
+)
+def test_a_field_may_respell_a_value_but_not_change_it(typed, same, others):
+    assert [held for held in [typed, *same, *others] if is_same_value(typed, held)] == [typed, *same]
 
 
 @pytest.mark.parametrize(
@@ -220,7 +259,8 @@ def test_rows_carry_no_password_or_card(site, tmp_path, field, status):
         ("number", "1,5", "1.5"),
         ("number", "1,500", None),
         ("number", "0,125", "0.125"),
-        ("number", "1.234", "1.234"),
+        ("number", "1.234", None),
+        ("text", "1.23457E+17", None),
         ("number", "1.234,5", "1234.5"),
         ("number", "1,234,567.5", "1234567.5"),
         ("number", "1\xa0234", "1234"),

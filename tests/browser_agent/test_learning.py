@@ -30,7 +30,7 @@ OK = say("That is all.")
 @pytest.fixture
 def library(tmp_path):
     shutil.copytree(VERSION_1, tmp_path / "data")
-    return Library(tmp_path / "data/acme", tmp_path / "index.sqlite3")
+    return Library(tmp_path / "data/acme")
 
 
 def note(name, content):
@@ -82,21 +82,17 @@ def test_a_success_is_learned_and_primes_the_next_task_of_that_tenant(agent, sit
     assert "Known site knowledge" not in agent.model.prompt
 
 
-def test_neither_priming_nor_learning_can_fail_a_task(agent, site):
+def test_neither_priming_nor_learning_can_fail_a_task(agent, site, monkeypatch):
     site.pages = {"/": "<a href=/prices>Prices</a>", "/prices": "<p>5"}
-    agent.options.cache.write_text("a file where the index's folder should be")
+    monkeypatch.setattr(Library, "search", lambda *_: 1 / 0)
     assert agent.browse(LOOK, on("link"), DONE).status == "done"
 
 
-def test_the_index_ranks_follows_the_files_and_is_rebuilt(library):
+def test_the_index_ranks_and_follows_the_files(library):
     library.skills.save(note("sites/shop-test/refund", "Refunds: refund an order from the refunds page."))
     library.skills.save(note("sites/elsewhere-test/refund", "Refund."))
     query, hosts = 'refund AND "order* (shop.test', ["www.shop.test"]
     expected = {"skills": ["sites/shop-test/refund", ORDER], "memories": [HOURS]}
-    assert library.search(query, hosts) == expected
-    library.index.path.write_bytes(b"damaged" * 1000)
-    assert library.search(query, hosts) == expected
-    library.index.path.unlink()
     assert library.search(query, hosts) == expected
     library.skills.path("sites/shop-test/refund").unlink()
     library.memories.save(note(HOURS, "Zebras."))
@@ -117,9 +113,9 @@ def test_embeddings_join_in_when_they_can(library, site):
 
     assert library.search("midday", [])["memories"] == []
     site.pages["POST /v1/embeddings"] = embed
-    joined = Library(library.folder, library.index.path, Embeddings(f"{site.url}/v1", "scripted", "k"))
+    joined = Library(library.folder, Embeddings(f"{site.url}/v1", "scripted", "k"))
     assert joined.search("midday", []) == joined.search("midday", []) == {"skills": [], "memories": [HOURS]}
-    assert list(map(len, asked)) == [3, 1]  # each note is embedded once
+    assert list(map(len, asked)) == [2, 2, 1, 1]  # each note is embedded once
     site.pages.clear()
     assert joined.search("noon", [])["memories"] == [HOURS]
 

@@ -1,7 +1,11 @@
 """Banners, widgets and buttons, as real pages have them."""
 
+import json
+import os
+from pathlib import Path
+
 import pytest
-from browser_helpers import redirect
+from browser_helpers import DONE, LOOK, on, redirect
 from form_helpers import SIMPLE, batch, statuses
 
 THANKS = {"POST /": redirect("/thanks", 303), "/thanks": "Thanks"}
@@ -56,7 +60,60 @@ def test_a_date_picker_that_overrules_the_typing_never_stores_another_date(agent
     rows = [{"day": day} for day in ("2026-12-31", "2026-02-31", "2026-13-01")]
     report = learn_and_send(agent, page, rows, mode="continue")
     assert (statuses(report), site.posts) == (["submitted", "failed", "failed"], rows[:1])
-    assert 'changed day to "2026-03-03"' in report.summary
+    assert 'holds "2026-03-03" in day' in report.summary
+
+
+@pytest.mark.parametrize(
+    ("field", "cell"),
+    [
+        ("<input name=more onblur='value = Math.min(100, value)'>", "250"),
+        ("<select name=more onchange='selectedIndex = 0'><option value=1>0<option value=0>1</select>", "1"),
+        ("<input name=more type=checkbox onclick='return false'>", "yes"),
+        ("<input name=more type=radio value=a checked><input name=more type=radio value=b disabled>", "b"),
+        ("<input name=more><input name=name oninput='form.more.value = value'>", "typed first"),
+    ],
+)
+def test_a_row_is_not_sent_if_a_field_holds_another_value(agent, site, field, cell):
+    page = (
+        f"<form method=post>{field}{'' if 'name=name' in field else '<input name=name>'}<button>Go</button>"
+    )
+    report = learn_and_send(agent, page, [{"more": cell, "name": "a"}])
+    assert (statuses(report), site.posts, "in more" in report.summary) == (["failed"], [], True)
+
+
+@pytest.fixture
+def bundle():
+    """The script that .ci/setup/browser.sh builds from widgets/, with the real packages."""
+
+    def read(name):
+        path = Path(os.environ.get("BROWSER_WIDGETS", "absent"), f"{name}.js")
+        return path.read_text() if path.exists() else pytest.skip("not built: see .ci/setup/browser.sh")
+
+    return read
+
+
+@pytest.mark.parametrize("library", ["antd", "mui"])
+def test_the_drop_downs_of_a_real_library(agent, site, bundle, library):
+    stored = []
+
+    def save(handler):
+        stored.append(json.loads(handler.body))
+        handler.send("{}", 201)
+
+    site.pages = {"/app.js": bundle(library), "POST /save": save}
+    rows = [
+        {"Team": "Blue", "Town": "Town 110", "Tags": "Red; Green", "Score": "7"},
+        {"Team": "Purple"},
+        {"Score": "250"},
+    ]
+    report = learn_and_send(agent, "<div id=root></div><script src=/app.js></script>", rows, mode="continue")
+    assert statuses(report) == ["submitted", "failed", "failed"]
+    assert stored == [{"team": "b", "town": "Town 110", "tags": ["r", "g"], "score": 7}]
+
+    steps = [on("combobox", "select", options=["Green"]), on('button "Save"')]
+    steps += [on('combobox "Town', "type", text="Town 3")]
+    assert agent.browse(LOOK, *steps, DONE).status == "done"
+    assert stored[-1]["team"] == "g"
 
 
 def test_a_blocked_script_is_named(agent, site, other_site):

@@ -13,32 +13,48 @@ from extensions.browser_agent.forms.traffic import Traffic
 FORM = SIMPLE.replace("post>", "post action=/save>")
 INVALID_FIELD = FORM.replace("required", "aria-invalid=true aria-describedby='help why'")
 HELP = "<p id=help>The family name.</p>"
-ERROR_BOX = FORM.replace(
-    "<input name=name required>", "<div class=has-error><input name=name><i>Vergeben</i></div>"
-)
+KEPT = FORM.replace("required", "value=CELL")
+ERROR_BOX = f"<p class=error>Vergeben</p>{KEPT}"
+STEP_TWO = "<form method=post action=/commit><input name=city><button>Weiter</button></form>"
+BANNER = "<p class='alert alert-danger'>Drei Mitglieder schulden Geld.</p>"
 
-# For each row: the site's answer, the status that is true, and words that the detail must have.
+# For each row: the site's answer, its status, and words that the detail must have.
+# "=> a | b" is a redirect to a page that shows a once, and b always.
 CLEAR_ANSWERS = [
     (f"<ul class=errorlist id=why><li>Vergeben</ul>{INVALID_FIELD}{HELP}", "failed", "name: Vergeben"),
     (f"<p id=why>Vergeben</p>{INVALID_FIELD}{HELP}", "failed", "says: name: Vergeben"),
-    (ERROR_BOX, "failed", "name: Vergeben"),
-    (f"<p>That name is taken.</p>{FORM}", "failed", "That name is taken"),
-    ("<h1>Error</h1><p>We are closed.</p>", "failed", "We are closed"),
-    (lambda handler: handler.send(ERROR_BOX, 422), "failed", "HTTP 422. The site says: name: Vergeben"),
+    (ERROR_BOX, "failed", "Vergeben"),
+    (lambda handler: handler.send(ERROR_BOX, 422), "failed", "HTTP 422. The site says: Vergeben"),
     (lambda handler: handler.send("<p class=error>Disk full", 500), "unknown", "Disk full"),
-    ("=> <p class='alert alert-danger'>Vergeben</p>", "failed", "Vergeben"),
-    ("=> <p class='alert alert-success' role=alert>Gespeichert</p>", "submitted", ""),
+    (lambda handler: handler.send("Danke", 201), "submitted", ""),
+    (f"<p class=success>Gespeichert</p>{FORM}", "submitted", ""),
+    ("=> | Danke", "submitted", ""),
+    ("=> <p class='alert alert-success'>Gespeichert</p> | Liste", "submitted", ""),
+    (f"=> <p class=success>Gespeichert</p> | {BANNER}", "submitted", ""),
     (
-        "=> <table><tr class=error><td>An overdue invoice</table><a class=btn-danger>Delete</a>",
+        "=> | <table><tr class=error><td>An overdue invoice</table><a class=btn-danger>Delete</a>",
         "submitted",
         "",
     ),
-    (f"<p role=alert>Added. Next, please.</p>{FORM}", "submitted", ""),
 ]
 UNCLEAR_ANSWERS = [
     (redirect("/?error=7"), "unknown", ""),
     (f"<p>Vergeben</p>{FORM}", "unknown", "Vergeben"),
-    ("=> <p class=success>Stored</p><p class='alert error'>No mail was sent</p>", "unknown", "No mail"),
+    (f"<p>Gespeichert</p>{KEPT}", "unknown", "Gespeichert"),
+    (BANNER + FORM, "unknown", "schulden"),
+    ("<h1>Error</h1><p>We are closed.</p>", "unknown", "We are closed"),
+    ("<script>alert('Vergeben'); location = '/list'</script>", "unknown", "Vergeben"),
+    (STEP_TWO, "unknown", "another form"),
+    ("=> | Liste", "submitted", ""),
+    ("=> <p class='bg-red-100 text-red-700'>Vergeben</p> | Liste", "unknown", "says: Vergeben"),
+    ("=> <p class='alert alert-danger'>Keine Mail verschickt</p> | Liste", "unknown", "Keine Mail"),
+    ("=> <script>alert('Vergeben')</script> | Liste", "unknown", "Vergeben"),
+    ("=> <p class=success>Stored</p><p class='alert error'>No mail was sent</p> |", "unknown", "No mail"),
+    (f"=> | {BANNER}", "unknown", "schulden"),
+    ("=> | Sorry, we are closed.", "unknown", "we are closed"),
+    (f"=> | {STEP_TWO}", "unknown", "another form"),
+    (f"=> <p class=success>Schritt 1 gespeichert</p> | {STEP_TWO}", "unknown", "another form"),
+    ("=> | <form method=post action=/commit><button>Confirm</button></form>", "unknown", "another form"),
 ]
 
 
@@ -47,19 +63,21 @@ def short_waits(monkeypatch):
     monkeypatch.setattr(verdicts, "SCRIPT_SECONDS", 0.3)
 
 
-@pytest.mark.parametrize(("answers", "seconds"), [(CLEAR_ANSWERS, 60), (UNCLEAR_ANSWERS, 3)])
+@pytest.mark.parametrize(("answers", "seconds"), [(CLEAR_ANSWERS, 60), (UNCLEAR_ANSWERS, 30)])
 def test_the_sites_answer_decides(agent, site, answers, seconds):
     def save(handler):
         answer = answers[int(handler.form["name"].removeprefix("n"))][0]
         if callable(answer):
             answer(handler)
         elif answer.startswith("=> "):  # after a redirect
-            site.pages["/next"] = answer.removeprefix("=> ")
+            message, _, page = answer.removeprefix("=> ").partition("|")
+            once = iter([message])
+            site.pages["/next"] = lambda handler: handler.send(next(once, "") + page)
             redirect("/next", 303)(handler)
         else:
-            handler.send(answer)
+            handler.send(answer.replace("CELL", handler.form["name"]))
 
-    site.pages = {"/": f"<p class=error>An old notice</p>{FORM}{HELP}", "POST /save": save}
+    site.pages = {"/": f"<p class=error>An old notice</p>{FORM}{HELP}", "POST /save": save, "/list": "Liste"}
     rows = [{"name": f"n{number}"} for number in range(len(answers))]
     report = batch(agent, rows, mode="continue", maxRowSeconds=seconds)
     assert statuses(report) == [status for _, status, _ in answers]
@@ -69,7 +87,10 @@ def test_the_sites_answer_decides(agent, site, answers, seconds):
 
 
 def test_a_refusal_is_seen_with_an_indicator_too_and_the_cell_is_not_logged(agent, site):
-    site.pages = {"/": FORM, "POST /save": f"<p class=error>Orchid is taken</p>{FORM}"}
+    site.pages = {
+        "/": FORM,
+        "POST /save": f"<p class=error>Orchid is taken</p>{KEPT}".replace("CELL", "Orchid"),
+    }
     report = batch(agent, [{"name": "Orchid"}], successIndicator="#ok")
     assert (statuses(report), "Orchid is taken" in report.summary) == (["failed"], True)
     assert "Orchid" not in agent.saved()
@@ -91,6 +112,37 @@ def test_a_form_that_a_script_checks_and_sends(agent, site):
     first, second, _ = report.data["rows"]
     assert first["detail"].startswith("not sent") and "Too short" in first["detail"]
     assert "In use" in second["detail"]
+
+
+@pytest.mark.parametrize("indicator", [None, "#ok"])
+def test_a_row_is_not_judged_before_the_page_has_sent_it(agent, site, indicator, monkeypatch):
+    monkeypatch.setattr(verdicts, "SCRIPT_SECONDS", 2)
+    site.pages = {"POST /token": "{}", "POST /save": lambda handler: handler.send("Vergeben", 422)}
+    site.pages[
+        "/"
+    ] = f"""{SIMPLE}<p id=ok class=success hidden>Gespeichert</p><script>onsubmit = async event => {{
+        event.preventDefault();
+        history.pushState(null, '', '/saving');
+        ok.hidden = false;
+        await fetch('/token', {{method: 'POST'}});
+        setTimeout(() => fetch('/save', {{method: 'POST', body: new FormData(event.target)}}), 500);
+    }}</script>"""
+    report = batch(agent, [{"name": "Orchid"}], successIndicator=indicator)
+    assert (statuses(report), "HTTP 422" in report.summary) == (["failed"], True)
+
+
+def test_a_question_is_declined_unless_the_caller_gives_its_words(agent, site):
+    asks = """onsubmit="return confirm('Overwrite them and  erase their history?')\""""
+    site.pages = {
+        "/": SIMPLE.replace("post>", f"post {asks}>"),
+        "POST /": redirect("/thanks"),
+        "/thanks": "Ok",
+    }
+    for words in (None, ["Are you sure?"]):
+        report = batch(agent, ROWS[:1], acceptConfirm=words)
+        assert (statuses(report), site.posts) == (["failed"], []) and "erase their history?" in report.summary
+    assert batch(agent, ROWS[:1], acceptConfirm=[" "]).status == "invalid_input"
+    assert batch(agent, ROWS[:1], acceptConfirm="overwrite them and erase").status == "done"
 
 
 def test_a_row_for_which_nothing_was_sent_has_failed(agent, site, other_site):

@@ -2,6 +2,7 @@ import asyncio
 import json
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
@@ -18,6 +19,7 @@ from extensions.browser_agent.service.dispatch import InProcess
 from extensions.browser_agent.service.server import RecentTasks, agent_card, make_app
 from extensions.common.serving import listen, serving, url_of
 from extensions.common.workers import Workers
+from runtime.models.script import call
 
 from helpers import wait_until
 
@@ -143,6 +145,23 @@ def test_a_further_message_does_not_run_a_task_again(serve, task, agent):
     release.set()
     assert state(wait_until(lambda: caller.ended(task_id))) == "completed"
     assert len(agent.model.requests) == 1
+
+
+def test_a_message_that_arrives_twice_runs_once_and_long_ids_keep_their_digits(serve, task, agent):
+    def send(url, message_id="m", key="acme-key"):
+        message = {"messageId": message_id, "role": "ROLE_USER", "parts": [{"data": task}]}
+        body = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message}}
+        headers = {"X-Api-Key": key, "A2A-Version": "1.0"}
+        reply = httpx.post(url, json=body, headers=headers, timeout=120, trust_env=False).json()
+        return reply["result"]["task"]["artifacts"][0]["parts"][0]["data"]
+
+    url = serve(*[call("done", summary="Read.", result="[9007199254740993, 7]")] * 3).url
+    with ThreadPoolExecutor() as pool:
+        results = [*pool.map(send, [url, url]), send(url)]
+    assert (results, len(agent.model.requests)) == ([results[0]] * 3, 1)
+    assert results[0]["result"] == ["9007199254740993", 7]
+    assert len({results[0]["runId"], send(url, "n")["runId"], send(url, key="other-key")["runId"]}) == 3
+    assert send(serve().url)["status"] == "duplicate"  # as after a restart
 
 
 def test_old_finished_tasks_are_forgotten():

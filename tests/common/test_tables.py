@@ -16,7 +16,6 @@ SAVED = {
     "bars": CLEAN.replace(",", "|"),
     "BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "old Mac": CLEAN.replace("\n", "\r"),
-    "Windows": SEMICOLONS.encode("cp1252"),
     "spaces": CLEAN.replace(",", ", "),
     "padded title": "Orders 2026;;\n;;\n" + SEMICOLONS,
     "bare title": "Orders, March\n\n" + SEMICOLONS,
@@ -33,10 +32,11 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path, form):
     assert (table.header, table.rows, table.doubts) == (HEADER, ROWS, [])
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-def test_an_accent_far_down_a_long_file_survives(tmp_path, encoding):
-    text = "id,name\n" + "1,a plain name\n" * 30_000 + "2,Müller\n"
-    assert read_table(put(tmp_path, "t.csv", text.encode(encoding))).rows[-1] == ["2", "Müller"]
+def test_an_encoding_is_not_guessed(tmp_path):
+    text = "id,name\n" + "1,a plain name\n" * 3000 + "2,José Muñoz\n"
+    assert read_table(put(tmp_path, "t.csv", text.encode())).rows[-1] == ["2", "José Muñoz"]
+    with pytest.raises(TableError, match=r"line 3002 .*CSV UTF-8"):
+        read_table(put(tmp_path, "t.csv", text.encode("cp1252")))
 
 
 def test_rows_know_their_lines_and_short_ones_are_filled(tmp_path):

@@ -45,9 +45,7 @@ If that cannot be done, or if the steps did not answer the question, call nothin
 def answering(api: Api) -> str:
     target, options = api.client.target, api.client.options
     if isinstance(api, GraphApi):
-        rules = (
-            "Only queries are allowed. Select just the fields that you need, and pass values as variables."
-        )
+        rules = "Only queries are allowed. Select just the fields that you need. Pass values as variables."
     elif target.unsafe_paths:
         rules = f"POST, PUT, PATCH and DELETE are allowed only on: {', '.join(target.unsafe_paths)}."
     else:

@@ -6,11 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from extensions.api_agent.answering.steps import POLL, POLL_ARGUMENTS, SQL, Step, whole_numbers
-from extensions.api_agent.apis import graphql_api
 from extensions.api_agent.apis.graphql_api import GraphApi
 from extensions.api_agent.apis.rest_api import RestApi
 from extensions.api_agent.apis.schema_cache import Api
-from extensions.api_agent.network.client import Response
 from extensions.api_agent.paging.graphql_pages import GraphPages
 from extensions.api_agent.paging.page import Page
 from extensions.api_agent.paging.pager import Pager, missing_rows
@@ -46,9 +44,8 @@ class Session:
         for table, pagers in self.pagers.items():
             warnings += missing_rows(table, pagers)
         client = self.api.client  # a recipe may pass a credential from a response on to a call
-        done: Json = json.loads(
-            hide(json.dumps({"calls": self.calls, "sql": self.sql}), client.credentials.keys)
-        )
+        text = json.dumps({"calls": self.calls, "sql": self.sql})
+        done: Json = json.loads(hide(text, client.credentials.keys))
         return done | ({"warnings": list(map(client.shown, warnings))} if warnings else {})
 
     def clean_arguments(self, arguments: Json) -> Json:
@@ -60,13 +57,6 @@ class Session:
                 parsed = arguments | {"body": json.loads(body)}
                 return parsed if self.api.takes_json_body(parsed) else arguments
         return arguments
-
-    def call_once(self, request: Json) -> Response:
-        """Send the request exactly as it is, for a direct call."""
-        response = self.api.send(self.api.prepare(**self.clean_arguments(request)))
-        if isinstance(self.api, GraphApi):
-            self.warnings += filter(None, [graphql_api.errors_in(response)])
-        return response
 
     def perform(self, step: Step) -> None:
         if step.tool == SQL:

@@ -15,9 +15,7 @@ REST_REQUEST = {
     "path": argument("string", "As the schema has it, such as /pets/{petId}."),
     "path_params": argument("object", "A value for each {name} in the path."),
     "query_params": argument("object", "By name. Give lists and objects as they are, not encoded."),
-    "header_params": argument(
-        "object", "Accept, Content-Type, and the headers and cookies that the operation lists."
-    ),
+    "header_params": argument("object", "Accept, Content-Type, and the operation's own headers and cookies."),
     "body": {"description": "The request's body: a JSON value, a form's fields as an object, or text."}
     | ANY_KEYS,
 }
@@ -91,9 +89,6 @@ def make_tools(session: Session) -> list[Tool]:
         calling = [GRAPHQL_QUERY]
     else:
         calling = [REST_CALL, POLL_UNTIL_DONE] if api.client.target.poll_paths else [REST_CALL]
-    return [
-        *(Tool(tool, partial(perform_for_model, session, tool.name or "")) for tool in [*calling, SQL_QUERY]),
-        Tool(
-            SEARCH_SCHEMA, partial(schema_summary.search, api.schema.entries, session.limit), read_only=True
-        ),
-    ]
+    search = partial(schema_summary.search, api.schema.entries, session.limit)
+    steps = [Tool(one, partial(perform_for_model, session, one.name or "")) for one in [*calling, SQL_QUERY]]
+    return [*steps, Tool(SEARCH_SCHEMA, search, read_only=True)]

@@ -93,9 +93,7 @@ def _post(url: URL, query: str, variables: Json) -> Call:
 def _send(client: Client, call: Call) -> Response:
     def check(request: Call) -> None:
         if path_under(request.url, call.url) != "/":
-            raise ToolError(
-                f"Calls must stay at {without_query(call.url)}, not {without_query(request.url)}."
-            )
+            raise ToolError(f"Calls must stay at the endpoint, not go to {without_query(request.url)}.")
 
     return client.send(call, check)
 

@@ -41,9 +41,7 @@ class RestSchema:
     def find(self, method: str, path: str) -> Operation:
         """The path may be a template or filled in. Documents omit operations, so unknown ones pass too."""
         found = [op for op in self.operations if op.method == method and _fits(op.path, path)]
-        return min(
-            found, key=lambda op: (op.path != path, op.path.count("{")), default=Operation(method, path)
-        )
+        return min(found or [Operation(method, path)], key=lambda op: (op.path != path, op.path.count("{")))
 
 
 def _fits(template: str, path: str) -> bool:
@@ -57,9 +55,7 @@ def read_openapi(data: bytes) -> RestSchema:
     try:
         return _schema(load_document(data))
     except (TypeError, ValueError, RecursionError) as error:
-        raise ToolError(
-            f"The OpenAPI document at X-Target-URL is malformed: {one_line(str(error))}"
-        ) from None
+        raise ToolError(f"The document at X-Target-URL is malformed: {one_line(str(error))}") from None
 
 
 def _schema(document: Document) -> RestSchema:
@@ -75,9 +71,7 @@ def _schema(document: Document) -> RestSchema:
 
 def _operation(document: Document, endpoint: Endpoint) -> Operation:
     parameters = [_parameter(document, p) for p in endpoint.parameters if "name" in p and "in" in p]
-    bodies = {
-        kind: _form_fields(document, kind, as_object(media)) for kind, media in endpoint.content.items()
-    }
+    bodies = {kind: _form_fields(document, kind, as_object(node)) for kind, node in endpoint.content.items()}
     if document.is_swagger and any(p.place in ("body", "formData") for p in parameters):
         bodies = _swagger_bodies(document, endpoint.node, parameters)
     schemas = {str(p.get("name")): document.follow(p.get("schema", p)) for p in endpoint.parameters}

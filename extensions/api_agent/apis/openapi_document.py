@@ -39,9 +39,8 @@ class Document:
 
     @property
     def named_types(self) -> Json:
-        return as_object(
-            as_object(self.root.get("components")).get("schemas") or self.root.get("definitions")
-        )
+        components = as_object(self.root.get("components"))
+        return as_object(components.get("schemas") or self.root.get("definitions"))
 
     def servers(self) -> list[str]:
         if self.is_swagger:
@@ -81,9 +80,8 @@ class Document:
                 if method.upper() in METHODS and isinstance(node, dict) and not path.startswith("x-"):
                     declared = as_array(item.get("parameters")) + as_array(node.get("parameters"))
                     # An operation's own parameter replaces its path's.
-                    unique = {
-                        (p.get("in"), p.get("name"), p.get("$ref")): p for p in map(self.follow, declared)
-                    }
+                    followed = map(self.follow, declared)
+                    unique = {(p.get("in"), p.get("name"), p.get("$ref")): p for p in followed}
                     content = as_object(self.follow(node.get("requestBody")).get("content"))
                     yield Endpoint(method.upper(), path, node, list(unique.values()), content)
 
@@ -116,9 +114,8 @@ def _decode(data: bytes) -> Any:
         tree = reader.load(data)
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
-        raise ValueError(
-            "it is neither JSON nor YAML" + (f" (line {mark.line + 1})." if mark else ".")
-        ) from None
+        place = f" (line {mark.line + 1})" if mark else ""
+        raise ValueError(f"it is neither JSON nor YAML{place}.") from None
     # Converting to JSON makes every key a string. YAML aliases can expand hugely, so we watch the size.
     text = bytearray()
     for piece in json.JSONEncoder(default=str, skipkeys=True).iterencode(tree):

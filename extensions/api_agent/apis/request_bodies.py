@@ -35,9 +35,7 @@ def choose_type(operation: Operation, body: Any, requested: str = "") -> str:
     # JSON Patch comes last, because the pattern *json* would match it for any body.
     usable = [kind for kind in offered if is_patch_list or _base(kind) != JSON_PATCH]
     if not usable and operation.method == "PATCH":
-        raise ToolError(
-            'This operation takes a JSON Patch, such as [{"op": "add", "path": "/a", "value": 1}].'
-        )
+        raise ToolError('This operation takes a JSON Patch: [{"op": "add", "path": "/a", "value": 1}].')
     return next(kind for best in best_first for kind in usable or offered if fnmatchcase(_base(kind), best))
 
 
@@ -107,6 +105,5 @@ def _multipart(body: dict[str, Any], fields: Fields) -> tuple[str, bytes]:
             parts.append((field.name, (file_name, as_content(item, kind), kind or None)))
     # The boundary is a hash of the body, so equal calls give equal bytes. The check of a recipe needs that.
     content_type = f"{MULTIPART}; boundary={digest(json.dumps(body, sort_keys=True).encode())}"
-    return content_type, httpx2.Request(
-        "POST", "/", files=parts, headers={"content-type": content_type}
-    ).read()
+    request = httpx2.Request("POST", "/", files=parts, headers={"content-type": content_type})
+    return content_type, request.read()

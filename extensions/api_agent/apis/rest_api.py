@@ -14,16 +14,11 @@ from httpx2 import URL
 from extensions.api_agent.apis.openapi import Operation, RestSchema
 from extensions.api_agent.apis.parameter_styles import Parameter, as_text
 from extensions.api_agent.apis.request_bodies import choose_type, encode_body, takes_json_value
-from extensions.api_agent.network.addresses import (
-    normalise,
-    parse_url,
-    path_under,
-    same_origin,
-    without_query,
-)
+from extensions.api_agent.network import addresses
+from extensions.api_agent.network.addresses import parse_url, path_under, same_origin, without_query
 from extensions.api_agent.network.client import Call, Client, Response
-from extensions.api_agent.network.credentials import has_credentials
 from extensions.api_agent.network.target import METHODS, TRANSPORT_HEADERS, matches, require_allowed
+from extensions.api_agent.sql.shapes import at
 from functions.errors import ToolError
 
 Json = dict[str, Any]
@@ -54,7 +49,7 @@ class RestApi:
             raise ToolError(f"The method must be one of {', '.join(METHODS)}.")
         path, _, written_query = self.relative(path).partition("?")
         operation = self.schema.find(method, path)
-        path = normalise(_fill(path, path_params or {}, operation))
+        path = addresses.normalise(_fill(path, path_params or {}, operation))
         query = [quote(written_query, safe="%&=+,:/@[]$"), _query(query_params or {}, operation)]
         url = without_query(self.base).rstrip("/") + f"{path}?{'&'.join(filter(None, query))}".rstrip("?")
         headers, data = _headers(header_params or {}, operation), None
@@ -87,22 +82,20 @@ class RestApi:
     def _check(self, call: Call) -> None:
         path = path_under(call.url, self.base)
         if path is None:
-            raise ToolError(
-                f"Calls must stay under {without_query(self.base)}. Refused: {without_query(call.url)}."
-            )
+            raise ToolError(f"Calls must stay under {self.base}. Refused: {without_query(call.url)}.")
         _refuse_method_override([*call.url.params, *call.headers])
-        self.client.target.check_method(call.method, normalise(path))
+        self.client.target.check_method(call.method, addresses.normalise(path))
 
     def poll(self, done_field: str, done_value: Any, delay: float | None = None, **request: Any) -> Response:
         options, call = self.client.options, self.prepare(**request)
         path, globs = path_under(call.url, self.base) or "", self.client.target.poll_paths
         if not matches(path, globs):
-            raise ToolError(
-                f"{path} cannot be polled. X-Poll-Paths allows only: {', '.join(globs) or 'none'}."
-            )
+            raise ToolError(f"{path} cannot be polled. X-Poll-Paths allows: {', '.join(globs) or 'none'}.")
         for count in range(1, options.max_polls + 1):
             response = self.send(self.prepare(**request))
-            state = _field(response.body, done_field)
+            state = None  # many APIs add the field only once the work is done
+            with suppress(ValueError):
+                state = at(json.loads(response.body), done_field.split("."))
             if state is not None and as_text(state).lower() == as_text(done_value).lower():
                 return response
             if count < options.max_polls:
@@ -125,7 +118,7 @@ def base_url(client: Client, schema: RestSchema, document_url: URL) -> URL:
     if not servers:
         raise ToolError("The OpenAPI document names no usable server. Give the API's address in X-Base-URL.")
     base = next((server for server in servers if same_origin(server, target.url)), servers[0])
-    if has_credentials(target) and not same_origin(base, target.url):
+    if client.credentials.are_given and not same_origin(base, target.url):
         raise ToolError(
             f"The OpenAPI document names another host, {without_query(base)}. "
             "A document may not choose where your credentials go. Give the API's address in X-Base-URL."
@@ -178,16 +171,6 @@ def _headers(values: Json, operation: Operation) -> dict[str, str]:
             name, text = "cookie", "; ".join(filter(None, [headers.get("cookie"), text]))
         headers[name.lower()] = text.strip()
     return headers
-
-
-def _field(body: bytes, dot_path: str) -> Any:
-    try:
-        value = json.loads(body)
-        for step in dot_path.split("."):
-            value = value[int(step) if isinstance(value, list) else step]
-    except (ValueError, LookupError, TypeError):
-        return None  # many APIs add the field only once the work is done
-    return value
 
 
 def _with_next_poll_count(body: Any) -> Any:

@@ -17,6 +17,7 @@ from functions.errors import ToolError
 from runtime.settings import hide
 
 Api = RestApi | GraphApi
+READERS = {"rest": read_openapi, "graphql": graphql_api.read_introspection}
 KEPT_CALLERS, KEPT_DOCUMENTS = 64, 16
 
 
@@ -34,7 +35,7 @@ class Schemas:
 
     def __init__(self) -> None:
         self._entry = lru_cache(KEPT_CALLERS)(lambda owner: CacheEntry())
-        self._parse = lru_cache(KEPT_DOCUMENTS)(_parse)
+        self._parse = lru_cache(KEPT_DOCUMENTS)(lambda kind, document: READERS[kind](document))
         self._lock = threading.Lock()
 
     @property
@@ -56,25 +57,17 @@ class Schemas:
         return RestApi(client, schema, base_url(client, schema, document_url))
 
 
-def _parse(kind: str, document: bytes) -> RestSchema | GraphSchema:
-    return read_openapi(document) if kind == "rest" else graphql_api.read_introspection(document)
-
-
 def _fetch(client: Client) -> Response:
     target = client.target
 
     def check(call: Call) -> None:
         if not same_origin(call.url, target.url):
-            raise ToolError(
-                f"It leads to another host. If you trust {without_query(call.url)}, name that instead."
-            )
+            raise ToolError(f"It leads to another host. If you trust {without_query(call.url)}, name that.")
 
     try:
-        return (
-            client.send(Call("GET", target.url), check)
-            if target.kind == "rest"
-            else graphql_api.introspect(client)
-        )
+        if target.kind == "graphql":
+            return graphql_api.introspect(client)
+        return client.send(Call("GET", target.url), check)
     except ToolError as error:
         problem = f"The schema at X-Target-URL could not be read. {error}"
         if target.headers and not target.headers_for(target.url):

@@ -28,8 +28,8 @@ from runtime.outcome import AgentError
 from runtime.runs.setup import Setup
 
 QUESTION = "Which customer in Lisbon has spent the most on paid orders?"
-CUSTOMERS = {"path": "/customers", "table": "customers"}
-ORDERS = {"path": "/orders", "query_params": {"status": "paid"}, "table": "orders"}
+CUSTOMERS: Json = {"path": "/customers", "table": "customers"}
+ORDERS: Json = {"path": "/orders", "query_params": {"status": "paid"}, "table": "orders"}
 JOIN = (
     "SELECT name, sum(total) AS spent FROM customers JOIN orders ON customer_id = customers.id "
     "WHERE address.city = {{city}} GROUP BY name ORDER BY spent DESC"
@@ -37,11 +37,7 @@ JOIN = (
 
 
 def demo_model() -> scripted.ScriptedModel:
-    steps: list[tuple[str, Json]] = [
-        ("rest_call", CUSTOMERS),
-        ("rest_call", ORDERS),
-        ("sql_query", {"sql": JOIN}),
-    ]
+    steps = [("rest_call", CUSTOMERS), ("rest_call", ORDERS), ("sql_query", {"sql": JOIN})]
     recipe = call(
         "save_recipe",
         name="top customers",
@@ -72,17 +68,15 @@ def run_demo(console: Console) -> None:
         workers, setup = Workers(), Setup(demo_model(), scripted.NAME, saved_in=Path(scratch) / "runs")
         gate = ApiServer(service, workers, setup).gate("127.0.0.1")
         with serving(gate, listen("127.0.0.1", 0), workers) as address:
-            results = asyncio.run(_use_server(f"{address}/mcp", document, console))
-    if failed := next((result for result in results if result.is_error), None):
-        raise AgentError(f"The demo failed: {_text(failed)}")
-    console.err(
-        "The replies were scripted; MCP, the calls, the SQL and the recipe's check were real.", "yellow"
-    )
+            last = asyncio.run(_use_server(f"{address}/mcp", document, console))
+    if last.is_error:
+        raise AgentError(f"The demo failed: {_text(last)}")
+    console.err("The replies were scripted. MCP, the calls, the SQL and the recipe were real.", "yellow")
     console.err("With a real model, ask your own API:", "yellow")
     console.err(f'{shlex.join(own_command())} ask --url URL_OF_OPENAPI_DOCUMENT "your question"')
 
 
-async def _use_server(address: str, document: str, console: Console) -> list[CallToolResult]:
+async def _use_server(address: str, document: str, console: Console) -> CallToolResult:
     async def show_progress(progress: float, total: float | None, message: str | None) -> None:
         console.out(f" - {message}", "cyan")
 
@@ -98,14 +92,14 @@ async def _use_server(address: str, document: str, console: Console) -> list[Cal
         console.out(f'\nshop_query("{QUESTION}")', "bold")
         asked = await client.call_tool("shop_query", {"question": QUESTION}, progress_callback=show_progress)
         if asked.is_error:
-            return [asked]
+            return asked
         console.out(f"Answer (scripted): {asked.structured_content['answer']}")
         show_report(asked.structured_content, console)
         await show_tools()
         console.out('\nr_top_customers(city="Oslo", return_directly=true), with no model', "bold")
         rerun = await client.call_tool("r_top_customers", {"city": "Oslo", "return_directly": True})
         console.out(_text(rerun))
-        return [asked, rerun]
+        return rerun
 
 
 def _text(result: CallToolResult) -> str:

@@ -131,10 +131,8 @@ class Client:
         headers = DEFAULT_HEADERS | call.headers | self.target.headers_for(call.url)
         if call.headers.get("content-type", "application/json") != "application/json":
             headers["content-type"] = call.headers["content-type"]  # the caller's would mislabel this body
-        timeout = {"timeout": httpx2.Timeout(seconds).as_dict()}
-        request = httpx2.Request(
-            call.method, call.url, headers=headers, content=call.body, extensions=timeout
-        )
+        limits = {"timeout": httpx2.Timeout(seconds).as_dict()}
+        request = httpx2.Request(call.method, call.url, headers=headers, content=call.body, extensions=limits)
         deadline, body = time.monotonic() + seconds, bytearray()
         self.wait(0)
         try:

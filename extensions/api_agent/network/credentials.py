@@ -18,10 +18,6 @@ SECRET_NAME = re.compile(r"auth|key|token|secret|pass|cookie|session|sig|credent
 SHORTEST_WORD = 4
 
 
-def has_credentials(target: Target) -> bool:
-    return not all(HARMLESS_HEADER.fullmatch(name) for name in target.headers)
-
-
 class Credentials:
     """A long secret is hidden wherever it appears. A short one may be an ordinary word, such as "admin",
     so it is hidden only in what the API sends back, and only as a whole word."""
@@ -30,6 +26,7 @@ class Credentials:
         keys = {form for secret in _secrets(target) for form in (secret, quote(secret, safe=""))}
         # Another header may hold a key too. It may also hold a name that the question has to mention.
         others = {value for name, value in target.headers.items() if not HARMLESS_HEADER.fullmatch(name)}
+        self.are_given = bool(others)
         self.keys = tuple(sorted(keys, key=len, reverse=True))
         self.long = tuple(sorted(keys | others | set(map(quote, others)), key=len, reverse=True))
         short = [key for key in self.keys if SHORTEST_WORD <= len(key) < SHORTEST_SECRET]

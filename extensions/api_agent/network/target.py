@@ -80,9 +80,7 @@ def _distinctive_words(host: str) -> list[str]:
 def require_allowed(url: URL, options: Options) -> None:
     allowed = options.allowed_targets
     if allowed and not any(path_under(url, URL(address)) for address in allowed):
-        raise ToolError(
-            f"{without_query(url)} is not a target that this server allows (API_AGENT_ALLOWED_TARGETS)."
-        )
+        raise ToolError(f"{without_query(url)} is not in this server's API_AGENT_ALLOWED_TARGETS.")
 
 
 def read_target(sent: Mapping[str, str], options: Options) -> Target:
@@ -106,11 +104,8 @@ def read_target(sent: Mapping[str, str], options: Options) -> Target:
         base_url,
     )
     own_key = re.compile(rf"(?<![\w-]){re.escape(options.key)}(?![\w-])")
-    for name, sent_on in (
-        ("X-Target-Headers", target.headers.values()),
-        ("X-Target-URL", target.url.params.values()),
-    ):
-        if options.key and any(map(own_key.search, sent_on)):
+    for name, sent_on in (("X-Target-Headers", target.headers), ("X-Target-URL", target.url.params)):
+        if options.key and any(map(own_key.search, sent_on.values())):
             raise ToolError(f"{name} holds this server's own key. Give it the API's key instead.")
     for url in filter(None, (target.url, base_url)):
         require_allowed(url, options)

@@ -17,6 +17,7 @@ from extensions.api_agent.apis.graphql_api import GraphApi, errors_in, parse
 from extensions.api_agent.network.client import Call
 from extensions.api_agent.paging.page import Page
 from extensions.api_agent.paging.parameters import SIZE, Paging, find
+from extensions.api_agent.sql.shapes import at
 from functions.errors import ToolError
 
 Json = dict[str, Any]
@@ -25,9 +26,8 @@ ONLY_ONE = "Only a query's one outermost paged field can be followed."
 FORWARD = {"more": "hasNextPage", "cursor": "endCursor"}
 BACKWARD = {"more": "hasPreviousPage", "cursor": "startCursor"}
 # Our field in a response, with one comma. It is cut out of the text, because parsing would round decimals.
-ADDED = re.compile(
-    rb'(,\s*)?"%b"\s*:\s*(?:null|\{(?:[^}"]|"(?:\\.|[^"\\])*")*\})(?(1)|\s*,)' % ALIAS.encode()
-)
+FLAT_OBJECT = r'\{(?:[^}"]|"(?:\\.|[^"\\])*")*\}'
+ADDED = re.compile(rf'(,\s*)?"{ALIAS}"\s*:\s*(?:null|{FLAT_OBJECT})(?(1)|\s*,)'.encode())
 
 
 class GraphPages:
@@ -46,7 +46,8 @@ class GraphPages:
         self._field: FieldNode | None
         self._field, self.declared = finder.outermost[0] if len(finder.outermost) == 1 else (None, {})
         self.name = self._field.name.value if self._field else request["query"]
-        self.limits = {name: [_default_of(argument), None] for name, argument in self.declared.items()}
+        defaults = {name: one.default.literal for name, one in self.declared.items() if one.default}
+        self.limits = {name: [_value_of(literal, {}), None] for name, literal in defaults.items()}
         self.warnings = [
             f'The field "{field.name.value}" may have more pages. {ONLY_ONE}'
             for field, _ in finder.outermost
@@ -58,7 +59,9 @@ class GraphPages:
         values = {d.variable.name.value: _value_of(d.default_value, {}) for d in defined} | self._variables
         arguments = (self._field and self._field.arguments) or ()
         self._arguments = {argument.name.value: _value_of(argument.value, values) for argument in arguments}
-        self.given = dict(_flattened(self._arguments, self.declared))
+        given = {name: at(self._arguments, name.split("/")) for name in self.declared}
+        groups = {name.partition("/")[0] for name in given if "/" in name}
+        self.given = {name: given[name] for name in given if given[name] is not None and name not in groups}
         self._queries: dict[str, str] = {}  # printing a query for each page would be slow
         self.first = api.prepare(self._query(), self._variables)
 
@@ -71,42 +74,34 @@ class GraphPages:
             value = (self._arguments.get(argument) or {}) | {inner: value}
         if argument not in self._queries:
             self._queries[argument] = self._query(argument)
-        body = json.dumps(
-            {"query": self._queries[argument], "variables": self._variables | {VARIABLE: value}}
-        )
-        return replace(self.first, body=body.encode())
+        request = {"query": self._queries[argument], "variables": self._variables | {VARIABLE: value}}
+        return replace(self.first, body=json.dumps(request).encode())
 
     def _query(self, argument: str = "") -> str:
         """The query with pageInfo added. The paged field takes `argument` from a variable of ours."""
         paged_field, page_infos = self._field, self._page_infos
         kind = self.declared[argument].type if argument else "Int"
-        sample = _operation(f"query (${VARIABLE}: {kind}) {{ f({argument or 'a'}: ${VARIABLE}) }}")
+        ours = _operation(f"query (${VARIABLE}: {kind}) {{ f({argument or 'unused'}: ${VARIABLE}) }}")
 
         class Editor(graphql.Visitor):
             def enter_field(self, node: FieldNode, *_: object) -> FieldNode:
                 edited = node
                 if argument and node is paged_field:
                     others = [other for other in node.arguments or () if other.name.value != argument]
-                    edited = replace(node, arguments=(*others, *sample.selection_set.selections[0].arguments))
+                    edited = replace(node, arguments=(*others, *ours.selection_set.selections[0].arguments))
                 if node.selection_set and (page_info := page_infos.get(id(node))):
                     selections = (*node.selection_set.selections, page_info)
                     return replace(edited, selection_set=graphql.SelectionSetNode(selections=selections))
                 return edited
 
-        document = graphql.visit(self._document, Editor())
-        text = graphql.print_ast(document)
-
-        class Definer(graphql.Visitor):
-            """A server refuses a query that defines a variable and does not use it."""
-
-            def enter_operation_definition(self, node: Any, *_: object) -> Any:
-                own = node.variable_definitions or ()
-                used = [d for d in own if len(re.findall(rf"\${d.variable.name.value}\b", text)) > 1]
-                return replace(
-                    node, variable_definitions=(*used, *(sample.variable_definitions if argument else ()))
-                )
-
-        return graphql.print_ast(graphql.visit(document, Definer()))
+        parts = list(graphql.visit(self._document, Editor()).definitions)
+        operation = next(part for part in parts if isinstance(part, graphql.OperationDefinitionNode))
+        defined = (*(operation.variable_definitions or ()), *ours.variable_definitions)
+        parts.remove(operation)
+        # A server refuses a query that defines a variable and does not use it.
+        body = " ".join(map(graphql.print_ast, [operation.selection_set, *parts]))
+        used = tuple(d for d in defined if re.search(rf"\${d.variable.name.value}\b", body))
+        return "\n".join(map(graphql.print_ast, [replace(operation, variable_definitions=used), *parts]))
 
     def send(self, call: Call, rows_path: list[str] | None) -> Page:
         response = self.api.send(call)
@@ -117,8 +112,8 @@ class GraphPages:
         infos = list(_take_page_infos(data))
         page = Page(replace(response, body=ADDED.sub(b"", response.body)), rows_path)
         page.data = data
-        for name, info, is_in_list in infos:
-            if self._field and not is_in_list and name == (self._field.alias or self._field.name).value:
+        for name, info, in_list in infos:
+            if self._field and not in_list and name == (self._field.alias or self._field.name).value:
                 page.fields.update(hasmore=info.get("more"), nextcursor=info.get("cursor"))
             elif info.get("more"):
                 self.warnings.append(f'The field "{name}" has more pages, which were not fetched. {ONLY_ONE}')
@@ -153,10 +148,8 @@ class FieldFinder(graphql.Visitor):
         if page_info := _fields_of(definition.type).get("pageInfo"):
             is_backward = any(argument.name.value == "last" for argument in node.arguments or ())
             wanted = BACKWARD if is_backward else FORWARD
-            parts = [
-                f"{alias}: {name}" for alias, name in wanted.items() if name in _fields_of(page_info.type)
-            ]
-            if parts:
+            offered = _fields_of(page_info.type)
+            if parts := [f"{alias}: {name}" for alias, name in wanted.items() if name in offered]:
                 operation = _operation(f"{{ {ALIAS}: pageInfo {{ {' '.join(parts)} }} }}")
                 self.page_infos[id(node)] = operation.selection_set.selections[0]
 
@@ -175,31 +168,17 @@ def _value_of(node: graphql.ValueNode | None, variables: Json) -> Any:
     return None if value is graphql.Undefined else value
 
 
-def _default_of(argument: Any) -> Any:
-    return argument.default and _value_of(argument.default.literal, {})
-
-
-def _flattened(arguments: Json, declared: Json) -> Iterator[tuple[str, Any]]:
-    for name, value in arguments.items():
-        if isinstance(value, dict) and any(other.startswith(f"{name}/") for other in declared):
-            yield from ((f"{name}/{inner}", item) for inner, item in value.items())
-        elif value is not None:
-            yield name, value
-
-
 def _operation(text: str) -> Any:
     return parse(text).definitions[0]
 
 
-def _take_page_infos(
-    value: Any, name: str = "", is_in_list: bool = False
-) -> Iterator[tuple[str, Json, bool]]:
+def _take_page_infos(value: Any, name: str = "", in_list: bool = False) -> Iterator[tuple[str, Json, bool]]:
     """Remove what we added from the response. Yield each one with the name of its field."""
     if isinstance(value, dict):
         if ALIAS in value:
-            yield name, value.pop(ALIAS) or {}, is_in_list
+            yield name, value.pop(ALIAS) or {}, in_list
         for key, child in value.items():
-            yield from _take_page_infos(child, key, is_in_list)
+            yield from _take_page_infos(child, key, in_list)
     elif isinstance(value, list):
         for item in value:
             yield from _take_page_infos(item, name, True)

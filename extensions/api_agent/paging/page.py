@@ -19,9 +19,7 @@ NEXT = re.compile(
     r"continuation(token)?|continue"
 )
 # A field with such a name is not followed, because we cannot know how. It only causes a warning.
-MAY_BE_TOKEN = re.compile(
-    r"(?!prev|start|before).*(token|cursor|continu|marker|scroll|resume|next|lastevaluated).*"
-)
+MAY_BE_TOKEN = re.compile(r"(?!prev|start).*(token|cursor|continu|marker|scroll|resume|next|evaluated).*")
 NEXT_OR_CURRENT = ("endcursor", "cursor", "after", "bookmark")  # some APIs use these for the current page
 HAS_MORE, IS_LAST = ("hasmore", "hasnext", "hasnextpage", "more"), ("islast", "islastpage", "last")
 TOTAL = re.compile(
@@ -83,10 +81,8 @@ class Page:
         fields: dict[str, Any] = {plain(name): value for name, value in self.response.headers.items()}
         for (*parents, name), value in _leaves(self.data):
             if isinstance(value, list):
-                if plain(name) == "links":  # [{"rel": "next", "href": "..."}]
-                    fields.update(
-                        ("nextlink", at(link, ["href"])) for link in value if at(link, ["rel"]) == "next"
-                    )
+                links = value if plain(name) == "links" else []  # [{"rel": "next", "href": "..."}]
+                fields.update(("nextlink", at(one, ["href"])) for one in links if at(one, ["rel"]) == "next")
             elif parents and parents[-1] == "next":  # {"next": {"href": "..."}}
                 fields[f"next{plain(name)}"] = value
             else:

@@ -10,7 +10,6 @@ from functools import cached_property
 
 from extensions.api_agent.network.client import Call, HttpError, useful_part
 from extensions.api_agent.paging.graphql_pages import GraphPages
-from extensions.api_agent.paging.numbered import Numbering
 from extensions.api_agent.paging.page import MAY_BE_TOKEN, Page, plain
 from extensions.api_agent.paging.parameters import AFTER, CURSOR, OFFSET, PAGE, SIZE, Paging, find
 from extensions.api_agent.paging.rest_pages import RestPages
@@ -26,6 +25,23 @@ EQUAL_ROWS = f"Equal rows came on two pages. {CHANGED}"
 class NextPage:
     call: Call
     is_guess: bool = False  # the API did not say that this page exists
+
+
+@dataclass
+class Numbering:
+    """Asks for pages by their number or offset. Such APIs often do not say which page is the last."""
+
+    parameter: str
+    start: object  # the first call's value, or None. Pages may count from 0, so we then assume 0.
+    is_offset: bool
+    requests: int = 0
+
+    def advance(self, row_count: int) -> int:
+        """Return the parameter's next value. `row_count` is the number of rows so far."""
+        if not (start := str(self.start or 0)).isdecimal():
+            raise ToolError(f'"{self.parameter}" is not a number, so it may be a cursor.')
+        self.requests += 1
+        return int(start) + (row_count if self.is_offset else self.requests)
 
 
 class Pager:
@@ -46,7 +62,7 @@ class Pager:
     def collection(self) -> str:
         """This is the same for two calls that ask for different pages of one collection."""
         filters = {k: value for k, value in self.source.given.items() if not self.paging.is_position(k)}
-        return json.dumps([self.source.name, filters], sort_keys=True)
+        return json.dumps([self.source.name, filters], sort_keys=True, default=str)
 
     def has_followed_to(self, page: Page) -> bool:
         return len(self.responses) > 1 and any(page.response.body == r.body for r in self.responses)
@@ -116,10 +132,10 @@ class Pager:
         page, source = self.last, self.source
         if self._has_ended or page.rows is None:
             return ""
+        if isinstance(source, GraphPages) and self._cursor_parameter:
+            return "The field takes a cursor. Select the field that holds the next one."
         # A value that is named like a parameter which we did not send is probably meant for it.
-        unsent = (
-            [] if self._cursor_parameter else [plain(n) for n in source.declared if n not in source.given]
-        )
+        unsent = {plain(name) for name in {*source.declared} - {*source.given} if not self._cursor_parameter}
         for name, value in page.fields.items():
             if value and isinstance(value, str) and (MAY_BE_TOKEN.fullmatch(name) or name in unsent):
                 return f'The response has "{name}", which may lead to another page.'
@@ -128,9 +144,7 @@ class Pager:
         for name in filter(lambda name: find(SIZE, [name]), self._parameters):
             default, most = source.limits.get(name, (None, None))
             sizes += [source.given.get(name, default), most]
-        return (
-            "The last page is full, so there may be more." if str(len(page.keys)) in map(str, sizes) else ""
-        )
+        return "The last page is full, so more may follow." if str(len(page.keys)) in map(str, sizes) else ""
 
     def _next_page(self) -> NextPage | None:
         """How to get the page after `last`: by a link, a cursor or a number. None means the end."""
@@ -212,7 +226,8 @@ class Pager:
             return page
         if not rows_are_unique and not page.keys[0].startswith("id "):  # two pages can look the same
             raise ToolError("The API gave the same rows again, and they have no id to tell them apart.")
-        if numbering.may_be_at_first_page:
+        if numbering.start is None and not numbering.is_offset and numbering.requests == 1:
+            # The pages count from 1, so we have only fetched the first one again.
             second = self.source.call_with(numbering.parameter, numbering.advance(len(self.keys)))
             return self._fetch(NextPage(second, following.is_guess))
         if following.is_guess:

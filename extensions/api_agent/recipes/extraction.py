@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -74,29 +75,19 @@ class Extraction:
             if known.version == FORMAT_VERSION and not self._mismatch(known):  # so we need not ask the model
                 return self.store.use(known.name, api)
         steps = [{"tool": step.tool, "arguments": step.arguments} for step in self.session.steps]
-        agent = replace(
-            agent, system_prompt=EXTRACTING, tools=[Tool(SAVE_RECIPE, self.save)], turns=Turns(TURNS)
-        )
+        tools = [Tool(SAVE_RECIPE, self.save)]
+        agent = replace(agent, system_prompt=EXTRACTING, tools=tools, turns=Turns(TURNS))
         run_agent(agent, [], json.dumps({"question": self.question, "steps": steps}, ensure_ascii=False))
         return self.recipe
 
-    def save(
-        self, name: str, description: str, steps: list[Json], parameters: list[Json] | None = None
-    ) -> Result:
+    def save(self, name: str, description: str, steps: list[Json], parameters: Sequence[Json] = ()) -> Result:
         api = self.session.api
-        recipe = Recipe(
-            name,
-            one_line(description, 1000),
-            _parameters(parameters or []),
-            self._steps(steps),
-            api.schema.fingerprint,
-        )
+        description, given = one_line(description, 1000), _parameters(list(parameters))
+        recipe = Recipe(name, description, given, self._steps(steps), api.schema.fingerprint)
         check_arguments(recipe.declaration, {p.name: p.value for p in recipe.parameters if not p.sql})
         declared, used = set(recipe.defaults), parameters_in(recipe.templates)
         if declared != used:
-            raise ToolError(
-                f"each parameter must be both declared and used: {', '.join(sorted(declared ^ used))}."
-            )
+            raise ToolError(f"parameters must be declared and used: {', '.join(sorted(declared ^ used))}.")
         if mismatch := self._mismatch(recipe) or self._kept_value(recipe):
             raise ToolError(f"the recipe was not kept. {mismatch}")
         try:
@@ -175,13 +166,10 @@ def _parameters(proposed: list[Json]) -> list[Parameter]:
         parameters = PARAMETERS.validate_python(whole_numbers(proposed))
     except ValidationError:
         raise ToolError("each parameter needs a name, one of the listed types, and its value.") from None
-    names = [parameter.name for parameter in parameters]
+    names = [AS_CSV, *(parameter.name for parameter in parameters)]
     for parameter in parameters:
-        is_free = names.count(parameter.name) == 1 and parameter.name != AS_CSV
-        if not is_free or not re.fullmatch(r"[A-Za-z]\w{0,59}", parameter.name, re.ASCII):
-            raise ToolError(
-                f'"{parameter.name}" cannot be a parameter\'s name. Choose another, in snake_case.'
-            )
+        if names.count(parameter.name) > 1 or not re.fullmatch(r"[A-Za-z]\w{0,59}", parameter.name, re.ASCII):
+            raise ToolError(f'"{parameter.name}" cannot be a parameter\'s name. Use another, in snake_case.')
         if parameter.value is None:
             raise ToolError(f"{parameter.name} needs its original value.")
     return parameters

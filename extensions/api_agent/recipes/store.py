@@ -114,9 +114,7 @@ class RecipeStore:
     def use(self, name: str, api: Api) -> Recipe:
         path = self._path(name, api)
         if name != slug(name) or not os.path.isfile(path):
-            raise ToolError(
-                f"There is no recipe {name} for this API and these credentials. List the tools again."
-            )
+            raise ToolError(f"There is no recipe {name} for this API and these headers. List the tools.")
         recipe = _read(path)
         if recipe.schema_hash != api.schema.fingerprint:
             raise ToolError(f"The API's schema has changed since {name} was made. Ask the question again.")
@@ -134,10 +132,9 @@ class RecipeStore:
             stem = f"r_{slug(recipe.name).removeprefix('r_') or 'recipe'}"
             endings = (f"_{number}" if number > 1 else "" for number in count(1))
             names = (stem[: LONGEST_NAME - len(ending)].rstrip("_") + ending for ending in endings)
-            if twins:  # an earlier release saved it. Its callers keep their names, and it is now checked.
-                recipe = replace(twins[0], version=FORMAT_VERSION)
-            else:
-                recipe = replace(recipe, name=next(name for name in names if self._is_free(name, api)))
+            # An equivalent recipe from an earlier release is now checked. Its callers keep their names.
+            free = next(name for name in names if self._is_free(name, api))
+            recipe = replace(twins[0], version=FORMAT_VERSION) if twins else replace(recipe, name=free)
             path = self._path(recipe.name, api)
             make_private_folder(path.parent)
             write_atomically(path, RECIPE.dump_json(recipe, indent=2), 0o600)
@@ -150,13 +147,11 @@ class RecipeStore:
 
     def _is_free(self, name: str, api: Api) -> bool:
         """A recipe for an older schema may be replaced. A file that cannot be read is never replaced."""
-        path = self._path(name, api)
-        try:
-            return name not in RESERVED_NAMES and (
-                not path.exists() or _read(path).schema_hash != api.schema.fingerprint
-            )
-        except ToolError:
-            return False
+        with suppress(ToolError):
+            path = self._path(name, api)
+            is_taken = path.exists() and _read(path).schema_hash == api.schema.fingerprint
+            return not is_taken and name not in RESERVED_NAMES
+        return False
 
     def _evict(self) -> None:
         used = {}
@@ -186,6 +181,4 @@ def _read(path: Path) -> Recipe:
             raise ValueError("its steps do not fit its parameters")
         return replace(recipe, name=path.stem)
     except (OSError, ValueError, LookupError, TypeError):
-        raise ToolError(
-            f"The recipe {path.stem} is damaged. Delete its file, and ask the question again."
-        ) from None
+        raise ToolError(f"The recipe {path.stem} is damaged. Delete its file, and ask again.") from None

@@ -36,10 +36,8 @@ def parameters_in(steps: list[Step]) -> set[str]:
 
 def pattern_of(steps: list[Step]) -> str:
     """The result is equal for two recipes that differ only in their parameters' names."""
-    names: dict[str, int] = {}
-    return REFERENCE.sub(
-        lambda found: f"<{names.setdefault(found[1] or found[2], len(names))}>", _as_text(steps)
-    )
+    names, text = dict[str, int](), _as_text(steps)
+    return REFERENCE.sub(lambda found: f"<{names.setdefault(found[1] or found[2], len(names))}>", text)
 
 
 def _as_text(steps: list[Step]) -> str:

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,15 +37,13 @@ class Processes:
 
     def __init__(self, options: Options) -> None:
         self.options = options
-        self._idle: list[Process] = []
-        self._lock = threading.Lock()
+        self._idle: deque[Process] = deque()  # several threads may use a deque at once
 
     def take(self) -> Process:
-        with self._lock:
-            while self._idle:
-                if (process := self._idle.pop()).poll() is None:
-                    return process
+        with suppress(IndexError):
+            while (process := self._idle.pop()).poll() is not None:
                 end(process)
+            return process
         limits = (self.options.sql_memory_mb, self.options.sql_timeout)
         return subprocess.Popen(
             [sys.executable, "-P", PROGRAM, *map(str, limits)],
@@ -57,15 +56,13 @@ class Processes:
         )
 
     def give_back(self, process: Process) -> None:
-        with self._lock:
-            self._idle.append(process)
-            if len(self._idle) > KEPT_IDLE:
-                end(self._idle.pop(0))
+        self._idle.append(process)
+        self.close(keep=KEPT_IDLE)
 
-    def close(self) -> None:
-        with self._lock:
-            while self._idle:
-                end(self._idle.pop())
+    def close(self, keep: int = 0) -> None:
+        with suppress(IndexError):
+            while len(self._idle) > keep:
+                end(self._idle.popleft())
 
 
 def end(process: Process) -> None:

@@ -17,9 +17,7 @@ USUAL_LISTS = ("items", "data", "results", "records", "rows", "features", "nodes
 # This turns each digit into 0, and each character that can stand beside a number into a space.
 NUMBER_MASK = bytes.maketrans(b"123456789E:,[]}\t\r\n", b"000000000e        ")
 # Under that mask: five decimal places, an exponent, 16 digits, and what is no number at all.
-UNUSUAL_NUMBERS = [
-    re.compile(text) for text in (rb"\.000000* ", rb"e00* ", b" " + b"0" * 16, b"NaN", b"Infinity")
-]
+UNUSUAL_NUMBERS = (rb"\.000000* ", rb"e00* ", b" " + b"0" * 16, b"NaN", b"Infinity")
 MOST_DIGITS, USUAL_PLACES, MOST_EXACT_PLACES = 38, 6, 12
 
 
@@ -33,9 +31,8 @@ def literal(text: str) -> str:
 
 def sql_type(shape: Shape) -> str:
     if isinstance(shape, dict):
-        return (
-            f"STRUCT({', '.join(f'{identifier(name)} {sql_type(child)}' for name, child in shape.items())})"
-        )
+        fields = (f"{identifier(name)} {sql_type(child)}" for name, child in shape.items())
+        return f"STRUCT({', '.join(fields)})"
     return f"{sql_type(shape[0])}[]" if isinstance(shape, list) else str(shape)
 
 
@@ -74,7 +71,7 @@ def has_unusual_numbers(shape: Shape, pages: bytes) -> bool:
     if not re.search("DOUBLE|JSON", sql_type(shape)):
         return False
     masked = pages.translate(NUMBER_MASK, b"+-")
-    return any(pattern.search(masked) for pattern in UNUSUAL_NUMBERS)
+    return any(re.search(pattern, masked) for pattern in UNUSUAL_NUMBERS)
 
 
 def without_rounding(shape: Shape, values: list[Any]) -> Shape:
@@ -141,8 +138,10 @@ def _lists_in(shape: Shape, path: list[str]) -> Iterator[list[str]]:
 
 
 def at(shape: Shape, path: list[str]) -> Shape:
-    """Return what is at the path in nested objects, or None if nothing is."""
+    """Return what is at the path in nested objects and lists, or None if nothing is."""
     for step in path:
+        if isinstance(shape, list) and step.isdecimal():
+            shape = {str(index): item for index, item in enumerate(shape)}
         shape = shape.get(step) if isinstance(shape, dict) else None
     return shape
 

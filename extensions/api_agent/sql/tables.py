@@ -64,15 +64,11 @@ class Tables:
         self._scratch.cleanup()
 
     def add(self, name: str, bodies: list[bytes], layout: Layout, append: bool = False) -> None:
-        pages = [
-            body if body.startswith((b"{", b"[")) else text_page(body) for body in map(bytes.strip, bodies)
-        ]
+        pages = [body if body[:1] in (b"{", b"[") else text_page(body) for body in map(bytes.strip, bodies)]
         earlier = self.sources.get(name) if append else None
         pages = [*earlier.pages, *pages] if earlier else pages
         if len({page[:1] for page in pages}) > 1:
-            raise ToolError(
-                f"This response is not shaped like the rest of {name}. Give it a table of its own."
-            )
+            raise ToolError(f"This response is not shaped like {name}. Give it a table of its own.")
         if earlier and not layout.rows:
             layout = replace(layout, rows=earlier.layout.rows)
         self.sources[name] = Source(pages, layout)
@@ -87,9 +83,7 @@ class Tables:
         self.build()
         tree = json.loads(self._database.run("SELECT json_serialize_sql(?::VARCHAR)", sql).rows[0][0])
         _require_reading(tree)
-        self._database.run(
-            f"CREATE OR REPLACE TABLE {identifier(RESULT)} AS FROM (\n{without_semicolon(sql)}\n)"
-        )
+        self._database.run(f'CREATE OR REPLACE TABLE "{RESULT}" AS FROM (\n{without_semicolon(sql)}\n)')
 
     def preview(self, name: str, room: int, offset: int = 0) -> Preview:
         self.build()
@@ -117,15 +111,12 @@ class Tables:
         if not self._database.is_open:
             self._built.clear()
         for name in self._built.keys() - self.sources.keys():
-            self._drop(name, f"{name}_rest")
+            self._database.run(f'DROP TABLE "{name}"; DROP TABLE IF EXISTS "{name}_rest"')
             del self._built[name]
         for name, source in self.sources.items():
             if self._built.get(name) is not source:
                 self._built.pop(name, None)
                 self.sources[name] = self._built[name] = replace(source, layout=self._load(name, source))
-
-    def _drop(self, *names: str) -> None:
-        self._database.run(";".join(f"DROP TABLE IF EXISTS {identifier(name)}" for name in names))
 
     def _load(self, name: str, source: Source) -> Layout:
         try:
@@ -161,14 +152,12 @@ class Tables:
 
         path = [] if is_array else shapes.find_rows(shape) if layout.rows is None else layout.rows
         if shapes.at(shape, path) is None:
-            raise ToolError(
-                f'There is nothing at rows="{".".join(path)}". The shape is: {sql_type(shape)[:1000]}'
-            )
+            raise ToolError(f'There is nothing at rows="{".".join(path)}". The shape is: {sql_type(shape)}')
         self._create(name, reading, shape, path, unnest=not is_array)
         if rest := shapes.without(shape, path):
             self._create(f"{name}_rest", reading, rest, [], unnest=False)
         else:
-            self._drop(f"{name}_rest")
+            self._database.run(f'DROP TABLE IF EXISTS "{name}_rest"')
         return Layout(path, shape)
 
     def _create(self, name: str, reading: str, shape: Shape, path: list[str], unnest: bool) -> None:
@@ -227,13 +216,9 @@ def _require_reading(tree: dict[str, Any]) -> None:
         kind = str(node.get("type"))
         if kind.endswith("_NODE") and kind not in READING_NODES:
             raise ToolError(refusal)
-        if (
-            kind == "TABLE_FUNCTION"
-            and node["function"].get("function_name", "").lower() not in TABLE_FUNCTIONS
-        ):
-            raise ToolError(
-                f"SQL can read only the tables that calls made, and {', '.join(TABLE_FUNCTIONS)}."
-            )
+        function = node["function"].get("function_name", "") if kind == "TABLE_FUNCTION" else None
+        if function is not None and function.lower() not in TABLE_FUNCTIONS:
+            raise ToolError(f"SQL can read only the calls' tables, and {', '.join(TABLE_FUNCTIONS)}.")
 
 
 def _nodes(tree: Any) -> Iterator[dict[str, Any]]:

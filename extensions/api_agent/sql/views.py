@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 from extensions.api_agent.apis.schema_summary import NOTICE_ROOM, as_many_as_fit
@@ -64,20 +64,14 @@ def as_json(tables: Tables, name: str, limit: int) -> dict[str, Any]:
 def as_csv(tables: Tables, name: str) -> tuple[str, int]:
     """Return the CSV text, and the number of rows that did not fit."""
     preview = tables.preview(name, LONGEST_CSV * 10)  # as JSON, every row repeats the columns' names
-    lines, size = [_csv_line(tables.hide(preview.columns))], 0
-    for row in preview.rows:
-        line = _csv_line(tables.hide(row).values())
-        size += len(json.dumps(line))
+    lines, size = [], 0
+    for cells in chain([tables.hide(preview.columns)], (tables.hide(row).values() for row in preview.rows)):
+        csv.writer(line := io.StringIO()).writerow(map(_cell, cells))
+        size += len(json.dumps(line.getvalue()))
         if size > LONGEST_CSV:
             break
-        lines.append(line)
-    return "".join(lines), preview.count - (len(lines) - 1)
-
-
-def _csv_line(values: Iterable[Any]) -> str:
-    line = io.StringIO()
-    csv.writer(line).writerow(map(_cell, values))
-    return line.getvalue()
+        lines.append(line.getvalue())
+    return "".join(lines), preview.count - max(len(lines) - 1, 0)
 
 
 def _cell(value: Any) -> Any:

@@ -64,9 +64,6 @@ class Hosts:
         self.patterns = tuple(patterns)
         self.rules = [Rule.parse(pattern) for pattern in self.patterns]
 
-    def __str__(self) -> str:
-        return ", ".join(self.patterns)
-
     @property
     def names(self) -> list[str]:
         return [rule.host for rule in self.rules if rule.host != "*"]
@@ -84,5 +81,5 @@ class Hosts:
         if address is None:
             return "only whole addresses that start with http:// or https:// can be opened"
         if not self.allow(*address):
-            return f"{address[0]}:{address[1]} is not in allowedHosts ({self})"
+            return f"{address[0]}:{address[1]} is not in allowedHosts ({', '.join(self.patterns)})"
         return None

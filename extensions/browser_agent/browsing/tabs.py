@@ -59,9 +59,7 @@ class Tabs:
         page.on("domcontentloaded", self._loaded)
         page.on("crash", self._crashed)
         page.on("download", lambda _: self._add_notice("A download was refused: this agent saves no files."))
-        page.on(
-            "filechooser", lambda _: self._add_notice("The page asked for a file: this agent uploads none.")
-        )
+        page.on("filechooser", lambda _: self._add_notice("The page asked for a file. We upload none."))
 
     def _add_notice(self, notice: str) -> None:
         if len(self.notices) < MAX_NOTICES:
@@ -130,9 +128,7 @@ class Tabs:
     async def look(self, part: int = 1, containing: str = "") -> str:
         """The notices since the last look, then the current tab."""
         deadline = time.monotonic() + ANSWER_SECONDS
-        while (
-            self.is_waiting_for_page and not self.page.is_closed()
-        ):  # Chromium would not answer us meanwhile
+        while self.is_waiting_for_page and not self.page.is_closed():  # Chromium would not answer meanwhile
             if time.monotonic() > deadline:
                 return STILL_WAITING
             await asyncio.sleep(QUIET_SECONDS)

@@ -13,6 +13,7 @@ from pydantic_core import from_json
 
 from extensions.browser_agent.browser.chromium import plain
 from extensions.browser_agent.browser.controls import option_indexes, type_secret, type_text
+from extensions.browser_agent.browser.drop_downs import DROP_DOWN, OPTION_SECONDS, choose
 from extensions.browser_agent.browser.hosts import without_query
 from extensions.browser_agent.browsing.tabs import Tabs
 from extensions.browser_agent.jobs import Work
@@ -170,14 +171,11 @@ class PageTools:
 
     async def type(self, ref: str, text: str, submit: bool = False) -> str:
         field = await (await self.tabs.find(ref)).element_handle()
+        credential = self.credential if PLACEHOLDER.search(text) else None  # it may go into a login form
+        may_be_password = not credential and await field.get_attribute("role") != "combobox"
         marks = await field.get_attribute("autocomplete") or ""
-        if self.credential and PLACEHOLDER.search(text):
-            # Many a login form says new-password only to keep the browser's autofill away.
-            prohibited.check_field(marks.replace("new-password", ""))
-            await self._type_secret(field, text, self.credential)
-        else:
-            prohibited.check_field(marks)
-            await type_text(field, text)
+        prohibited.check_field(marks, may_be_password=may_be_password)
+        await (self._type_secret(field, text, credential) if credential else type_text(field, text))
         if submit:
             await field.press("Enter")
         return f"Typed {len(text)} characters."
@@ -192,12 +190,13 @@ class PageTools:
         element = await self.tabs.find(ref)
         indexes = await option_indexes(element, options, by_label=True)
         if indexes is None:
-            raise ToolError("that is not a <select>. Click it, and then click the option.")
+            if not await (widget := element.locator(DROP_DOWN).first).count():
+                raise ToolError("that is not a drop-down. Click it, and then click the option.")
+            indexes = [0 if await choose(widget, label, OPTION_SECONDS) else -1 for label in options]
+        elif -1 not in indexes:
+            await element.select_option(index=indexes)
         if -1 in indexes:
-            raise ToolError(
-                f'it has no option "{options[indexes.index(-1)]}". Use a label from the snapshot.'
-            )
-        await element.select_option(index=indexes)
+            raise ToolError(f'it has no option "{options[indexes.index(-1)]}". Use a label from the page.')
         return "Selected."
 
     async def wait_for(self, text: str = "", gone: bool = False, seconds: float | None = None) -> str:
@@ -222,6 +221,5 @@ class PageTools:
         return Result("The task has ended.", stop=Outcome("answered", answer=summary))
 
     def fail(self, reason: str, prohibited: bool = False) -> Result:
-        return Result(
-            "The task has ended.", stop=Outcome("prohibited" if prohibited else "failed", "", reason)
-        )
+        outcome = Outcome("prohibited" if prohibited else "failed", problem=reason)
+        return Result("The task has ended.", stop=outcome)

@@ -37,13 +37,9 @@ def make_parser() -> Parser:
         sub = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
         if name != "demo":
             sub.add_argument("--model", metavar="NAME", help="or AGENT_MODEL")
-            sub.add_argument(
-                "--base-url", metavar="URL", help="an OpenAI-compatible server, in place of Gemini"
-            )
+            sub.add_argument("--base-url", metavar="URL", help="an OpenAI-compatible server")
         if name in ("serve", "worker"):
-            sub.add_argument(
-                "--max-tasks", metavar="N", type=count, default=MAX_TASKS, help="at once (%(default)s)"
-            )
+            sub.add_argument("--max-tasks", metavar="N", type=count, default=MAX_TASKS, help="(%(default)s)")
         return sub
 
     command("demo", "log in, learn a form and submit a batch on a local site; needs no key")
@@ -54,13 +50,7 @@ def make_parser() -> Parser:
     dream_parser.add_argument("--tenant", type=check_tenant, help="only this one")
     add = dream_parser.add_mutually_exclusive_group().add_argument
     add("--list", action="store_true", help="list what the passes have changed")
-    add(
-        "--undo",
-        metavar="ID",
-        nargs="?",
-        const="",
-        help="undo a pass or a whole dream (the latest pass)",
-    )
+    add("--undo", metavar="ID", nargs="?", const="", help="undo a pass or a whole dream (the latest pass)")
     return parser
 
 

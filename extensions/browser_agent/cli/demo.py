@@ -94,7 +94,7 @@ def demo(options: Options, console: Console) -> None:
     model = scripted.ScriptedModel([*sign_in_script(), say('{"notes": "No field depends on another."}')])
     with ExitStack() as held:
         scratch = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="agent-smith-demo-")))
-        options = replace(options, data=scratch / "data", cache=scratch / "index", embeddings=None)
+        options = replace(options, data=scratch / "data", embeddings=None)
         options = replace(options, credentials=depot_credentials(depot, "demo"))
         setup = Setup(model, scripted.NAME, command=COMMAND, saved_in=scratch / "runs")
         runner = JobRunner(options, held.enter_context(options.browser()), setup)
@@ -121,9 +121,5 @@ def demo(options: Options, console: Console) -> None:
             console.out(f"  {json.dumps(pickup)}")
         files = [path for path in scratch.rglob("*") if path.is_file()]
         leaks = sum(depot.password.encode() in path.read_bytes() for path in files)
-        console.out(
-            f"The password is in {leaks} of the {len(files)} files saved: runs, audit log and skills."
-        )
-    console.err(
-        "The model's replies were scripted. For a real one, set GEMINI_API_KEY and use run.", "yellow"
-    )
+        console.out(f"The password is in {leaks} of the {len(files)} files that were saved.")
+    console.err("The model was scripted. For a real one, set GEMINI_API_KEY and use run.", "yellow")

@@ -8,7 +8,6 @@ from pathlib import Path
 from threading import Event
 
 from extensions.browser_agent.forms.batch import stored_schema
-from extensions.browser_agent.forms.rows import first_unclear_number
 from extensions.browser_agent.forms.schema import FormSchema
 from extensions.browser_agent.jobs import Job, Report
 from extensions.browser_agent.json_model import Json
@@ -48,6 +47,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--mode", choices=["abort-on-first", "continue"], help="what a bad row does (abort-on-first)")
     add("--success-indicator", dest="successIndicator", metavar="CSS", help="appears when a row is accepted")
     add("--decimal-mark", dest="decimalMark", choices=[".", ","], metavar="MARK", help="a point or a comma")
+    add("--accept-confirm", dest="acceptConfirm", metavar="WORDS", action="append", help="say yes to this")
+    add("--send-again", dest="sendAgain", action="store_true", help="also the rows of an unfinished run")
     add("--max-row-seconds", dest="maxRowSeconds", metavar="N", help="for each wait in a row (15)")
 
 
@@ -111,19 +112,7 @@ def _read_files(given: Json, args: argparse.Namespace, runner: JobRunner, consol
             "If it is a record, send it from a file of its own."
         )
     given["rows"] = [dict(zip(table.header, row, strict=True)) for row in table.rows]
-    # Spreadsheets save with semicolons in the countries where a point marks thousands.
-    if table.separator == ";" and not args.decimalMark:
-        _refuse_unclear_numbers(schema, given["rows"], table)
     return table
-
-
-def _refuse_unclear_numbers(schema: FormSchema, rows: list[Json], table: Table) -> None:
-    if unclear := first_unclear_number(schema, rows):
-        index, cell = unclear
-        raise UsageError(
-            f"Line {table.lines[index]} has {cell}, whose mark could be for decimals or thousands. "
-            "Say which mark is for decimals, with --decimal-mark . or --decimal-mark ,"
-        )
 
 
 def _read_schema(path: Path) -> FormSchema:

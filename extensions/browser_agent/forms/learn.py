@@ -84,7 +84,7 @@ async def _scan(form: FormPage, task: LearnForm) -> tuple[FormSchema, str]:
     state = await read_page(form.page, fields)
     is_redirected = not state.is_at(task.url)
     passwords = {field.name for field in fields if field.type == "password"}
-    scanned_sign_in_form = passwords and (is_redirected or passwords.isdisjoint(state.fields))
+    scanned_sign_in_form = passwords and (is_redirected or passwords.isdisjoint(state.values))
     if scanned_sign_in_form or state.is_sign_in_page(task.url):
         raise form.sign_in_required(state)
     if not schema:

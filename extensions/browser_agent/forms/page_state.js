@@ -21,9 +21,7 @@
       if (typed.length > 1 || /password|textarea/.test(typed[0]?.type)) continue;
       const button =
         controls.find((control) => password.form && /submit|image/.test(control.type)) ??
-        controls.find(
-          (control) => control.matches("button") && /(sign|log) ?(in|on)/i.test(control.innerText),
-        );
+        controls.find((one) => one.matches("button") && /(sign|log) ?(in|on)/i.test(one.innerText));
       for (const [role, element] of Object.entries({ password, user: typed[0], button }))
         element?.setAttribute("data-sign-in", role);
       return true;
@@ -38,64 +36,31 @@
     const element = document.querySelector(selector);
     if (element && !element.hasAttribute("data-sign-in")) fields.set(element, name);
   }
-  const fieldsIn = (element) => [...fields.keys()].filter((field) => element.contains(field));
+  const CONTROLS = "input:not([type=hidden]), select, textarea";
 
-  // Sites mark their messages with ARIA roles, and with class names such as errorlist or alert-danger.
-  const marksOf = (element) =>
-    [element.role, ...element.classList].filter((mark) => !mark?.includes(":")).join(" ");
-  const KINDS = { error: /error|invalid|danger/i, success: /success/i, warning: /warning/i };
-  const ownKind = (element) => Object.keys(KINDS).find((kind) => KINDS[kind].test(marksOf(element)));
-  const isBanner = (element) => /alert|flash|message|notice|notification|toast/i.test(marksOf(element));
-  const isInListing = (element) => element.closest("table") && !fieldsIn(element.closest("table")).length;
-  const marked = all("body [class], body [role]")
-    .filter((element) => ownKind(element) || element.matches("[role=alert], [role=status], .alert, .flash"))
-    .filter(
-      (element) => !element.matches("a, button, input, select, textarea, .badge") && !isInListing(element),
-    )
-    .filter((element) => isVisible(element) && linesOf(element).length);
-  const texts = marked.filter(
-    (element) => !element.querySelector("input:not([type=hidden]), select, textarea"),
-  );
+  // A class name never decides alone. It counts on a message that the row's own request has caused.
+  const marked = (mark) =>
+    all(`body [class*=${mark} i]:not(a, button, label, ${CONTROLS}, :has(${CONTROLS}))`)
+      .filter((element) => isVisible(element) && !element.closest("table:not(:has(input[type=text]))"))
+      .filter((element) => [...element.classList].some((name) => RegExp(`^[^:]*${mark}`, "i").test(name)))
+      .flatMap(linesOf);
+  const invalid = [...fields]
+    .filter(([field]) => field.ariaInvalid === "true")
+    .map(([field, name]) => {
+      const ids = `${field.getAttribute("aria-errormessage")} ${field.getAttribute("aria-describedby")}`;
+      const lines = ids.split(/\s+/).flatMap((id) => linesOf(document.getElementById(id)));
+      return `${name}: ${lines.filter((line) => !oldLines.includes(line)).join(" ") || "it is marked as invalid"}`;
+    });
 
-  const describers = (field) =>
-    `${field.getAttribute("aria-errormessage")} ${field.getAttribute("aria-describedby")}`
-      .split(/\s+/)
-      .flatMap((id) => document.getElementById(id) ?? []);
-  function fieldOf(message) {
-    const named = [...fields.keys()].find(
-      (field) => message.control === field || describers(field).some((element) => element.contains(message)),
-    );
-    let box = message;
-    while (box !== document.body && !fieldsIn(box).length) box = box.parentElement;
-    const isAlone = fieldsIn(box).length === 1 && box.closest("form");
-    return fields.get(named ?? (isAlone && fieldsIn(box)[0])) ?? "";
-  }
-
-  const messages = texts
-    .filter((element) => !texts.some((inner) => inner !== element && element.contains(inner)))
-    .map((element) => ({
-      field: fieldOf(element),
-      text: linesOf(element).join(" "),
-      kind:
-        texts
-          .filter((outer) => outer.contains(element))
-          .map(ownKind)
-          .findLast(Boolean) ?? "",
-      is_banner: isBanner(element) || isBanner(element.parentElement),
-    }));
-
-  // Some sites mark the field or its box, and not the message. Then the message is the text that is new there.
-  const old = new Set(oldLines);
-  for (const [field, name] of fields) {
-    const boxes = marked.filter(
-      (box) => ownKind(box) === "error" && box.contains(field) && fieldsIn(box).length === 1,
-    );
-    const isInvalid = boxes.length || field.matches("[aria-invalid=true], .is-invalid");
-    if (!isInvalid || messages.some((message) => message.field === name && message.kind === "error"))
-      continue;
-    const lines = [...boxes, ...describers(field)].flatMap(linesOf).filter((line) => !old.has(line));
-    const text = [...new Set(lines)].join(" ") || "it is marked as invalid";
-    messages.push({ field: name, text, kind: "error", is_banner: false });
+  // Another form may be a next step. A search form is none.
+  const forms = {};
+  for (const form of all("form:not([role=search])").filter(isVisible)) {
+    const controls = all(`${CONTROLS}, button`, form).filter(isVisible);
+    const isOurs = fields.size === Object.keys(selectors).length && form.contains([...fields.keys()][0]);
+    const isSearch = /get/i.test(form.getAttribute("method") ?? (form.hasAttribute("action") ? "get" : ""));
+    const asks = controls.some((control) => control.matches(":read-write") && !control.value);
+    if (controls.length && !isOurs && !(isSearch && !form.querySelector(":required")))
+      forms[controls.map((control) => control.name || control.type).join(" ")] = asks;
   }
 
   // Scripts may show a message until the page has loaded. A slow image gets one second, and no more.
@@ -108,8 +73,11 @@
     is_loading: !isLoaded,
     has_sign_in_form: hasSignInForm,
     has_password: all("input[type=password]").some(isVisible),
-    fields: [...fields.values()],
+    values: Object.fromEntries([...fields].map(([field, name]) => [name, field.value])),
     lines: linesOf(document.body),
-    messages,
+    successes: marked("success"),
+    errors: [...new Set([...marked("error"), ...marked("danger")])],
+    invalid,
+    forms,
   };
 };

@@ -7,14 +7,7 @@ from dataclasses import dataclass, field
 from playwright.async_api import Page
 
 from extensions.browser_agent.forms.schema import FormField, FormSchema
-from extensions.browser_agent.forms.spellings import (
-    COMMA,
-    NUMBER_TYPES,
-    is_unclear_number,
-    read_date,
-    read_number,
-    styles_shown,
-)
+from extensions.browser_agent.forms.spellings import NUMBER_TYPES, read_date, read_number, styles_shown
 from extensions.browser_agent.json_model import Json
 from extensions.browser_agent.safety import prohibited
 from runtime.outcome import AgentError
@@ -31,6 +24,8 @@ FORMATS = {
     "number": "a number such as 1234.5",
 }
 OPTIONS_NAMED = 10
+SEPARATOR = r"[;,|\n]"  # between the options in one cell
+SHORTENED = re.compile(r"\d([.,]\d+)?E\+(1[1-9]|[2-9]\d)")  # how a spreadsheet saves a long number
 
 # The browser knows its own rules best, and a pattern is a JavaScript one. This runs in a blank page.
 CHECK_RULES = """([fields, rows]) => rows.map(row => Object.entries(row).flatMap(([name, value]) => {
@@ -64,36 +59,20 @@ class Row:
 class Column:
     target: FormField
     styles: set[str]  # how its cells write numbers or dates, as far as they show it
-    expects_points: bool  # it is false if any column of the batch has a decimal comma
 
 
-def _read_columns(schema: FormSchema, given: list[Json], decimal_mark: str | None) -> dict[str, Column]:
-    names = dict.fromkeys(name for row in given for name in row)
-    fields = {name: _field_for(name, schema) for name in names}
-    styles = {name: styles_shown(fields[name].type, _texts_in(name, given)) for name in names}
-    if decimal_mark:
-        styles |= {name: {decimal_mark} for name in names if fields[name].type in NUMBER_TYPES}
-    expects_points = not any(COMMA in shown for shown in styles.values())
-    return {name: Column(fields[name], styles[name], expects_points) for name in names}
-
-
-def first_unclear_number(schema: FormSchema, given: list[Json]) -> tuple[int, str] | None:
-    """Return the row's index and the cell, if a number's own column does not show what its mark means."""
-    columns = _read_columns(schema, given, None)
-    for index, row in enumerate(given):
-        for name, cell in row.items():
-            if columns[name].target.type in NUMBER_TYPES and is_unclear_number(cell, columns[name].styles):
-                return index, cell
-    return None
-
-
-def _texts_in(column: str, given: list[Json]) -> list[str]:
-    return [row[column] for row in given if isinstance(row.get(column), str)]
+def _read_column(name: str, schema: FormSchema, given: list[Json], decimal_mark: str | None) -> Column:
+    target = _field_for(name, schema)
+    if decimal_mark and target.type in NUMBER_TYPES:
+        return Column(target, {decimal_mark})
+    texts = (row[name] for row in given if isinstance(row.get(name), str))
+    return Column(target, styles_shown(target.type, texts))
 
 
 def read_rows(schema: FormSchema, given: list[Json], decimal_mark: str | None = None) -> list[Row]:
     """A problem of the whole batch raises an error. A row's own problems are noted in that row."""
-    columns = _read_columns(schema, given, decimal_mark)
+    names = dict.fromkeys(name for row in given for name in row)
+    columns = {name: _read_column(name, schema, given, decimal_mark) for name in names}
     _refuse_fields(schema, (columns[name].target for row in given for name in row if _text(row[name])))
     rows = []
     for number, cells in enumerate(given, 1):
@@ -139,7 +118,7 @@ def _refuse_fields(schema: FormSchema, used: Iterable[FormField]) -> None:
     for this in schema.fields:
         if this.name not in names and not this.required:
             continue
-        prohibited.check_field(this.autocomplete or "")
+        prohibited.check_field(this.autocomplete or "", may_be_password=this.type == "password")
         if this.type == "file":
             raise AgentError(f'"{this.name}" is a file upload, which is not supported.', status="unsupported")
         if this.type == "password":
@@ -173,6 +152,8 @@ def _value(column: Column, cell: object) -> Value | None:
     if isinstance(cell, float) and abs(cell) >= 2**53:
         raise ValueError("a number this long loses digits on the way, so send it as text")
     text = _text(cell)
+    if SHORTENED.fullmatch(text):
+        raise ValueError(f"{text} has lost digits in a spreadsheet. Format the column as text")
     if target.type == "checkbox" and not target.multiple:
         if text.strip().lower() not in YES + NO:
             raise ValueError("it must be yes or no")
@@ -184,13 +165,13 @@ def _value(column: Column, cell: object) -> Value | None:
     if target.type == "date":
         return read_date(text, column.styles)
     if target.type in NUMBER_TYPES and isinstance(cell, str):
-        return read_number(text, column.styles, expects_points=column.expects_points)
+        return read_number(text, column.styles)
     return _typed(target, text)
 
 
 def _choices(target: FormField, texts: list[str]) -> list[str]:
     if target.multiple and len(texts) == 1 and not _options_called(target, texts[0]):
-        texts = [text for text in re.split(r"[;,|\n]", texts[0]) if text.strip()]
+        texts = [text for text in re.split(SEPARATOR, texts[0]) if text.strip()]
     chosen = []
     for text in texts:
         values = _options_called(target, text)

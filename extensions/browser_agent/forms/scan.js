@@ -3,6 +3,7 @@
   const BUTTONS = ["submit", "image", "button", "reset"];
   const tidy = (text) => (text ?? "").replace(/\s+/g, " ").trim();
   const isVisible = (element) => element.checkVisibility({ visibilityProperty: true });
+  const isTicked = (field) => ["checkbox", "radio"].includes(field.type);
   // A widget hides a <select>, and stands after it or around it. Its search box is not a field of the form.
   const widgetOf = (select) => select.closest("[role=combobox], [role=listbox]") ?? select.nextElementSibling;
   const isInWidgetOf = (select, element) =>
@@ -19,6 +20,7 @@
   const isField = (element) =>
     element.matches("input, select, textarea") &&
     ![...BUTTONS, "hidden"].includes(element.type) &&
+    (element.name || element.ariaHidden !== "true") &&
     !selects.some((select) => isInWidgetOf(select, element));
   // Not form.elements, form.id and so on: a field named "elements" or "id" would hide them.
   const controlsOf = (form) =>
@@ -59,9 +61,10 @@
     );
 
   function labelOf(element) {
-    const ids = element.getAttribute("aria-labelledby")?.split(/\s+/) ?? [];
+    const shown = element.ariaHidden && element.parentElement.querySelector(":scope > [role=combobox]");
+    const ids = (shown || element).getAttribute("aria-labelledby")?.split(/\s+/) ?? [];
     return (
-      tidy(ids.map((id) => wordsOf(document.getElementById(id))).join(" ")) ||
+      tidy(ids.map((id) => (id === shown?.id ? "" : wordsOf(document.getElementById(id)))).join(" ")) ||
       tidy(element.getAttribute("aria-label")) ||
       wordsOf(element.labels?.[0] ?? labelOfPartner(element)) ||
       tidy(element.getAttribute("placeholder") ?? element.getAttribute("title"))
@@ -71,7 +74,6 @@
   function describe(group, name) {
     const [first] = group;
     const rule = (attribute) => first.getAttribute(attribute) ?? undefined;
-    const isTicked = ["radio", "checkbox"].includes(first.type);
     const isUsable = (element) => !element.matches(":disabled, [readonly]") && isVisible(element);
     const field = {
       name,
@@ -79,7 +81,7 @@
       selector: selectorOf(first),
       label: labelOf(first),
       required: group.some((element) => element.required && isUsable(element)),
-      prefilled: group.some((element) => (isTicked ? element.checked : element.value !== "")),
+      prefilled: group.some((element) => (isTicked(first) ? element.checked : element.value !== "")),
       multiple: Boolean(first.multiple) || (first.type === "checkbox" && group.length > 1),
       pattern: rule("pattern"),
       min: rule("min"),
@@ -89,17 +91,15 @@
       maxLength: first.maxLength >= 0 ? first.maxLength : undefined,
       autocomplete: rule("autocomplete"),
     };
-    if (field.type === "select") {
+    if (first.role === "spinbutton" && field.type === "text") {
+      Object.assign(field, { type: "number", step: "any" });
+    } else if (field.type === "select") {
       const offered = [...first.options].filter((option) => option.value && !option.disabled);
       field.options = offered.map((option) => ({ value: option.value, label: tidy(option.label) }));
-    } else if (field.type === "radio" || (isTicked && field.multiple)) {
+    } else if (field.type === "radio" || (isTicked(first) && field.multiple)) {
       const box = first.closest("fieldset, [role=radiogroup], [role=group]");
       field.label = box ? wordsOf(box.querySelector("legend")) || labelOf(box) : "";
-      field.options = group.map((one) => ({
-        value: one.value,
-        label: labelOf(one),
-        selector: selectorOf(one),
-      }));
+      field.options = group.map((one) => ({ value: one.value, label: labelOf(one), selector: selectorOf(one) }));
     }
     return field;
   }
@@ -107,26 +107,17 @@
   // With several forms, the one that shows the most fields is meant, and not the search box above it.
   const isShown = (field) => isVisible(field) || (field.matches("select") && isVisible(field.parentElement));
   const size = (form) => controlsOf(form).filter(isField).filter(isShown).length;
-  const isCookieBanner = (form) =>
-    form.closest(
-      ":is([id*=cookie i], [class*=cookie i], [id*=consent i], [class*=consent i]):not(body, html)",
-    ) &&
-    controlsOf(form)
-      .filter(isField)
-      .every((field) => ["checkbox", "radio"].includes(field.type));
-  const forms = [...document.querySelectorAll(wanted ?? "form")].filter(
-    (form) => wanted || !isCookieBanner(form),
-  );
-  const form = [...forms, ...(wanted || forms.length ? [] : [document.body])].sort(
-    (a, b) => size(b) - size(a),
-  )[0];
+  // A cookie banner floats above the page, and has only boxes to tick.
+  const floats = (box) => box && (getComputedStyle(box).position === "fixed" || floats(box.parentElement));
+  const isBanner = (form) => floats(form) && controlsOf(form).filter(isField).every(isTicked);
+  const forms = [...document.querySelectorAll(wanted ?? "form")].filter((form) => wanted || !isBanner(form));
+  const [form] = (wanted || forms.length ? forms : [document.body]).sort((a, b) => size(b) - size(a));
   if (!form || !size(form)) return null;
 
   const groups = new Map();
   for (const element of controlsOf(form).filter(isField)) {
     const base = element.name || originalOf(element)?.name || element.id || labelOf(element) || "field";
-    const joins = (group) =>
-      element.name && ["radio", "checkbox"].includes(element.type) && group[0].type === element.type;
+    const joins = (group) => element.name && isTicked(element) && group[0].type === element.type;
     let name = base;
     for (let n = 2; groups.has(name) && !joins(groups.get(name)); n++) name = `${base}_${n}`;
     groups.set(name, [...(groups.get(name) ?? []), element]);

@@ -38,12 +38,13 @@ class FormPage:
 
     async def open(self, wait_for: str, seconds: float, fields: Sequence[FormField] = ()) -> PageState:
         """Load the page afresh. A script gets `seconds` to draw the element that `wait_for` selects."""
-        status, state = await self._load(self.url, wait_for, seconds, fields)
+        self._seconds, self._fields = seconds, fields
+        status, state = await self._load(self.url, wait_for)
         if self.credential and self._asks_for_sign_in(self.credential, status, state):
             if self.credential.sign_in_url and not state.has_sign_in_form:
-                _, state = await self._load(self.credential.sign_in_url, PASSWORD, seconds)
+                _, state = await self._load(self.credential.sign_in_url, PASSWORD)
             site_says = await self._sign_in(self.credential, state)
-            status, state = await self._load(self.url, wait_for, seconds, fields)
+            status, state = await self._load(self.url, wait_for)
             if state.has_sign_in_form or state.is_sign_in_page(self.url):
                 advice = site_says or "Check the credential, and that its account may open the form."
                 raise _failed(f"The sign-in at {without_query(state.url)} did not work. {advice}")
@@ -60,29 +61,25 @@ class FormPage:
     def _asks_for_sign_in(self, credential: Credential, status: int, state: PageState) -> bool:
         if state.has_sign_in_form or state.is_sign_in_page(self.url):
             return True
-        is_turned_away = status in HIDDEN_FROM_VISITORS or not (state.fields or state.is_at(self.url))
+        is_turned_away = status in HIDDEN_FROM_VISITORS or not (state.values or state.is_at(self.url))
         return bool(credential.sign_in_url) and (is_turned_away or not self.sign_ins)
 
-    async def _load(
-        self, url: str, wait_for: str, seconds: float, fields: Sequence[FormField] = ()
-    ) -> tuple[int, PageState]:
+    async def _load(self, url: str, wait_for: str) -> tuple[int, PageState]:
         if "#" in url:  # to go to a fragment of the same page would keep the last row's values
             await self.page.goto("about:blank")
         status = await self.session.go(self.page, url)
         try:
-            return status, await self._read_when_drawn(status, wait_for, seconds, fields)
+            return status, await self._read_when_drawn(status, wait_for)
         except Error:  # a script has moved on to another page, such as the sign-in page
-            return 200, await self._read_when_drawn(200, wait_for, seconds, fields)
+            return 200, await self._read_when_drawn(200, wait_for)
 
-    async def _read_when_drawn(
-        self, status: int, wait_for: str, seconds: float, fields: Sequence[FormField]
-    ) -> PageState:
+    async def _read_when_drawn(self, status: int, wait_for: str) -> PageState:
         with suppress(PageTimeoutError):  # the caller finds out what is missing, and says so
-            await self.page.wait_for_load_state(timeout=seconds * 1000)  # scripts may take over the button
+            await self.page.wait_for_load_state(timeout=self._seconds * 1000)  # scripts may take the button
             if status < 400:
                 drawn = self.page.locator(wait_for).or_(self.page.locator(PASSWORD))
-                await drawn.first.wait_for(state="attached", timeout=seconds * 1000)
-        return await read_page(self.page, fields)
+                await drawn.first.wait_for(state="attached", timeout=self._seconds * 1000)
+        return await read_page(self.page, self._fields)
 
     async def _sign_in(self, credential: Credential, state: PageState) -> str:
         """Returns what the site says against the sign-in, if it says anything."""
@@ -115,14 +112,14 @@ class FormPage:
             await asyncio.sleep(POLL)
             with suppress(Error):  # the page is between two documents
                 after = await read_page(self.page)
-                messages = [message for message in after.messages_since(before) if message.kind != "success"]
+                messages = after.since(before).errors
                 if after.document != before.document:
                     has_answered = not (after.is_loading or self.traffic.is_waiting_for_page)
                 else:  # a script signs in
                     has_changed = bool(messages) or not after.has_sign_in_form
                     has_answered = has_changed and self.traffic.has_sent and not self.traffic.is_waiting
                 if has_answered:
-                    return f"The site says: {' '.join(map(str, messages))}" if messages else ""
+                    return f"The site says: {' '.join(messages)}" if messages else ""
 
 
 def _failed(problem: str) -> SignInError:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
+from decimal import Decimal
 
 Readings = dict[str, str]  # what a cell means in each style of writing that fits it
 
@@ -49,19 +50,11 @@ def styles_shown(kind: str, cells: Iterable[str]) -> set[str]:
     return {style for readings in all_readings if len(readings) == 1 for style in readings}
 
 
-def read_number(text: str, shown: set[str], *, expects_points: bool) -> str:
-    """With `expects_points`, 1.234 has a decimal point unless its column shows otherwise."""
-    readings = number_readings(text)
-    values = _possible_values(readings, shown)
-    if len(values) <= 1:
-        return values.pop() if values else text.strip()  # the browser judges what we cannot read
-    if expects_points and "." in text:
-        return readings[POINT]
-    raise ValueError(f"the mark in {text.strip()} could be for decimals or thousands, so give decimalMark")
-
-
-def is_unclear_number(text: str, shown: set[str]) -> bool:
-    return len(_possible_values(number_readings(text), shown)) > 1
+def read_number(text: str, shown: set[str]) -> str:
+    values = _possible_values(number_readings(text), shown)
+    if len(values) > 1:
+        raise ValueError(f"the mark in {text} could be for decimals or thousands, so give decimalMark")
+    return values.pop() if values else text.strip()  # the browser judges what we cannot read
 
 
 def read_date(text: str, shown: set[str]) -> str:
@@ -69,6 +62,26 @@ def read_date(text: str, shown: set[str]) -> str:
     if len(values) > 1:
         raise ValueError("its day and month could be either way round, so write it as YYYY-MM-DD")
     return values.pop() if values else text
+
+
+def is_same_value(typed: str, held: str) -> bool:
+    """A field may write a value its own way: 1234.5 as $1,234.50, or 5550123 as 555-0123."""
+    if typed.split() == held.split():
+        return True
+    numbers = number_readings(re.sub(r"^[^\w.,-]+|[^\w.,]+$", "", held))
+    if numbers and (wanted := number_readings(typed).get(POINT)) and not re.match(r"0\d", typed):
+        return Decimal(wanted) in map(Decimal, numbers.values())
+    if date_readings(typed):
+        is_respelled = re.sub(r"\d", "0", typed) != re.sub(r"\d", "0", held)
+        return is_respelled and bool(held) and _date_parts(held) <= _date_parts(typed) | {0}
+    rest = iter(held)  # it may add punctuation, but drop nothing
+    has_all = all(character in rest for character in "".join(typed.split()))
+    return has_all and re.sub(r"\W", "", typed) == re.sub(r"\W", "", held)
+
+
+def _date_parts(date: str) -> set[int]:
+    """The same for 2026-12-31 and 31/12/26."""
+    return {int(number) % 100 for number in re.findall(r"\d+", date)}
 
 
 def _possible_values(readings: Readings, shown: set[str]) -> set[str]:

@@ -3,28 +3,20 @@
 import asyncio
 import time
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from playwright.async_api import Dialog, Error, JSHandle
 from playwright.async_api import TimeoutError as PageTimeoutError
 
 from extensions.browser_agent.browser.chromium import error_page_shown, plain
 from extensions.browser_agent.browser.controls import press
-from extensions.browser_agent.forms.fill import check_values_kept, fill_field
-from extensions.browser_agent.forms.page_state import read_page
+from extensions.browser_agent.forms import verdicts
+from extensions.browser_agent.forms.fill import fill_field, read_back
+from extensions.browser_agent.forms.page_state import PageState, read_page
 from extensions.browser_agent.forms.rows import Row
 from extensions.browser_agent.forms.schema import FormSchema
 from extensions.browser_agent.forms.sign_in import FormPage, SignInError
-from extensions.browser_agent.forms.verdicts import (
-    FAILED,
-    NO_ANSWER_YET,
-    QUOTED_CHARS,
-    SUBMITTED,
-    UNKNOWN,
-    Verdict,
-    judge,
-    judge_failed_page,
-)
+from extensions.browser_agent.forms.verdicts import FAILED, NO_ANSWER_YET, SUBMITTED, UNKNOWN, Verdict
 from functions.errors import ToolError
 from runtime.outcome import AgentError
 
@@ -36,7 +28,9 @@ WATCH_PAGE = """() => {
     for (const event of ['submit', 'beforeunload']) addEventListener(event, () => watch.hasLeft = true, true);
     return watch;
 }"""
+SUBMIT_FORM = "form => form.requestSubmit()"
 LAST_CHECK = """async (watch, button) => {
+    document.activeElement?.blur();  // a field may change its value when it is left
     await new Promise(setTimeout);  // a submission that is planned starts now
     const form = button.matches('form') ? button : button.form;
     const invalid = [...document.querySelectorAll('input:invalid, select:invalid, textarea:invalid')]
@@ -46,18 +40,36 @@ LAST_CHECK = """async (watch, button) => {
 }"""
 
 
+@dataclass
 class Submitter:
     """Its async methods run on the browser's event loop."""
 
-    def __init__(self, form: FormPage, schema: FormSchema, indicator: str | None, seconds: float) -> None:
-        self.form, self.page, self.traffic, self.proxy = form, form.page, form.traffic, form.session.proxy
-        self.schema, self.indicator, self.seconds = schema, indicator, seconds
-        self.button_selector = schema.submit_selector or schema.form_selector or ""
+    form: FormPage
+    schema: FormSchema
+    indicator: str | None
+    seconds: float
+    accepted_questions: list[str]
+
+    def __post_init__(self) -> None:
+        self.page, self.traffic, self.proxy = self.form.page, self.form.traffic, self.form.session.proxy
+        self._reloaded: PageState | None = None  # the last page that was loaded a second time
+        self._one_time: set[str] = set()  # the messages of success that were then gone
+        self.button_selector = self.schema.submit_selector or self.schema.form_selector or ""
 
     async def watch(self) -> None:
         await self.traffic.watch()
         self.page.set_default_timeout(self.seconds * 1000)
-        self.page.on("dialog", _accept)
+        self.page.on("dialog", self._answer)
+
+    async def _answer(self, dialog: Dialog) -> None:
+        words = " ".join(dialog.message.split())
+        is_wanted = any(text.casefold() in words.casefold() for text in self.accepted_questions)
+        accept = dialog.type == "beforeunload" or (dialog.type == "confirm" and is_wanted)
+        if not accept:
+            advice = " (This was declined. acceptConfirm can accept it.)" if dialog.type == "confirm" else ""
+            self.traffic.dialogs.append(words + advice)
+        with suppress(Error):
+            await (dialog.accept() if accept else dialog.dismiss())
 
     @property
     def page_sent_by_itself(self) -> bool:
@@ -95,7 +107,7 @@ class Submitter:
             problem = f"While {doing}: {plain(error)}"
         if has_left or self.page_sent_by_itself:
             return Verdict(UNKNOWN, "the page submitted or left the form by itself while it was filled in")
-        return _not_sent(problem) if problem else None
+        return _not_sent(" ".join([problem, *self.traffic.dialogs])) if problem else None
 
     async def _check_before_sending(self, watch: JSHandle, row: Row) -> bool:
         """Returns True if the page has submitted the form by itself."""
@@ -104,7 +116,8 @@ class Submitter:
         has_left, invalid = await watch.evaluate(LAST_CHECK, self._button)
         if has_left:
             return True
-        await check_values_kept(self.page, self.schema.fields, row)
+        filled = [field for field in self.schema.fields if field.name in row.values]
+        await asyncio.gather(*(read_back(self.page, field, row.values[field.name]) for field in filled))
         if invalid:
             raise ToolError(f"the page does not accept {invalid}")
         if self.schema.submit_selector:
@@ -120,7 +133,7 @@ class Submitter:
         """Whatever happens, nothing here is tried again."""
         self.traffic.start(row.texts)
         with suppress(Error):  # the traffic shows whether the click went through
-            await self._press_button()
+            await (press(self._button) if self.schema.submit_selector else self._button.evaluate(SUBMIT_FORM))
         self._verdict = NO_ANSWER_YET
         try:
             await asyncio.wait_for(self._wait_for_verdict(), self.seconds)
@@ -132,12 +145,6 @@ class Submitter:
         if self._verdict.status == FAILED and "The site says" not in self._verdict.detail:
             return replace(self._verdict, detail=self._verdict.detail + await self._refusal_to_script())
         return self._verdict
-
-    async def _press_button(self) -> None:
-        if self.schema.submit_selector:
-            await press(self._button)
-        else:
-            await self._button.evaluate("form => form.requestSubmit()")
 
     async def _wait_for_verdict(self) -> None:
         since = time.monotonic()
@@ -155,16 +162,33 @@ class Submitter:
         if traffic.is_waiting_for_page:
             return NO_ANSWER_YET
         if traffic.page_went_wrong and not traffic.pages[-1].response:
-            self._verdict = judge_failed_page(traffic)
+            self._verdict = Verdict(UNKNOWN, "no answer came, or it led to a host that is not allowed")
+            if not traffic.has_sent:
+                self._verdict = _not_sent("No connection could be made to the form's address")
             await error_page_shown(self.page)
             return self._verdict
-        page_count = len(traffic.pages)  # if it grows while we look, what we saw is out of date
-        if await self._shows_indicator() and not traffic.page_went_wrong:
-            return Verdict(SUBMITTED) if len(traffic.pages) == page_count else None
-        after = await read_page(self.page, self.schema.fields, self._before)
-        if after.is_loading or len(traffic.pages) != page_count:
+        seen = len(traffic.pages), traffic.is_waiting  # if this changes while we look, we must look again
+        is_shown = await self._shows_indicator() if self.indicator else None
+        after = await read_page(self.page, self.schema.fields, self._before.lines)
+        if after.is_loading or (len(traffic.pages), traffic.is_waiting) != seen:
             return None
-        return judge(self._before, after, traffic, bool(self.indicator))
+        return verdicts.judge(self._before, after, traffic, is_shown) or await self._judge_redirect(after)
+
+    async def _judge_redirect(self, after: PageState) -> Verdict:
+        """Most rows end on the same page, so we need not load it again for each of them."""
+        before, traffic = self._before, self.traffic
+        if self._reloaded and self._reloaded.url == after.url:
+            unproven = [line for line in after.successes if traffic.without_row(line) not in self._one_time]
+            again = replace(self._reloaded, successes=unproven)
+            if verdicts.judge_redirect(before, after, again, traffic).status == SUBMITTED:
+                return Verdict(SUBMITTED)
+        self._verdict = Verdict(UNKNOWN, "sent, but the page that came next could not be loaded again")
+        with suppress(Error):
+            await self.page.reload()
+            self._reloaded = await read_page(self.page, self.schema.fields)
+            self._one_time = set(map(traffic.without_row, after.since(self._reloaded).successes))
+            return verdicts.judge_redirect(before, after, self._reloaded, traffic)
+        return self._verdict
 
     async def _refusal_to_script(self) -> str:
         """A page may keep the reason to itself, but the server's answer to its script has it."""
@@ -172,14 +196,9 @@ class Submitter:
             if sent.response and sent.status >= 400 and not sent.request.is_navigation_request():
                 with suppress(Error, TimeoutError):
                     if body := await asyncio.wait_for(sent.response.text(), 1):
-                        return f". The site says: {' '.join(body.split())[:QUOTED_CHARS]}"
+                        return f". The site says: {' '.join(body.split())[: verdicts.QUOTED_CHARS]}"
         return ""
 
 
 def _not_sent(problem: str) -> Verdict:
     return Verdict(FAILED, f"not sent. {problem.rstrip('.')}")
-
-
-async def _accept(dialog: Dialog) -> None:
-    with suppress(Error):
-        await dialog.accept()

@@ -1,5 +1,7 @@
 """Follows the requests that a button causes, to know whether anything was sent and what came back."""
 
+import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import unquote_plus
@@ -14,6 +16,7 @@ LEFT_BEHIND = "net::ERR_ABORTED"  # the browser gave the request up, as it does 
 @dataclass
 class Exchange:
     request: Request
+    carries_row: bool
     response: Response | None = None
     failure: str | None = None
     is_shown: bool = False  # its answer has replaced the old page
@@ -25,6 +28,10 @@ class Exchange:
     @property
     def is_waiting(self) -> bool:
         return not (self.response or self.failure)
+
+    @property
+    def is_write(self) -> bool:
+        return self.request.method != "GET"
 
     @property
     def went_wrong(self) -> bool:
@@ -44,15 +51,43 @@ class Traffic:
         self.page.on("websocket", self._watch_socket)
 
     def start(self, values: Iterable[str] = ()) -> None:
-        """Forget the earlier requests. A GET request counts as sending if its address has one of `values`."""
+        """Forget the earlier requests. A request carries the row if it has one of the row's `values`."""
         self.values = list(values)
+        self.dialogs: list[str] = []  # what alerts and declined questions have said
         self.sent: list[Exchange] = []  # the requests that may carry the form's data
         self.pages: list[Exchange] = []  # the requests for a new page, with one for each redirect
         self.used_socket = False
 
+    def without_row(self, text: str) -> str:
+        """A site may repeat the row, and those words prove nothing."""
+        words = "|".join(map(re.escape, sorted(self.values, key=len, reverse=True)))
+        return re.sub(rf"(?<!\w)({words})(?!\w)|\d+", "", text)
+
     @property
     def has_sent(self) -> bool:
         return bool(self.sent) or self.used_socket
+
+    @property
+    def carriers(self) -> list[Exchange]:
+        return [exchange for exchange in self.sent if exchange.carries_row]
+
+    @property
+    def about_row(self) -> list[Exchange]:
+        """If the browser itself sent the form, a script's requests were probably about something else."""
+        is_plain_form = self.pages and self.pages[0].carries_row and self.pages[0].is_write
+        return self.pages[:1] if is_plain_form else self.carriers or self.sent
+
+    @property
+    def is_answer_shown(self) -> bool:
+        """True if the page is the answer to the form's own request, with no redirect in between."""
+        return len(self.pages) == 1 and self.pages[0].carries_row
+
+    @property
+    def was_redirected(self) -> bool:
+        """True if the server answered the row with a redirect, to a page that is safe to load again."""
+        if len(self.pages) < 2 or not self.pages[0].carries_row or self.pages[-1].is_write:
+            return False
+        return all(page.request.redirected_from for page in self.pages[1:])
 
     @property
     def is_waiting(self) -> bool:
@@ -74,10 +109,13 @@ class Traffic:
         return bool(self.pages) and self.pages[-1].went_wrong
 
     def _requested(self, request: Request) -> None:
-        exchange = Exchange(request)
-        if self._is_for_page(request):
+        is_for_page, is_navigation = self._is_for_page(request), request.is_navigation_request()
+        exchange = Exchange(request, not request.redirected_from and self._has_row(request))
+        if is_for_page:
             self.pages.append(exchange)
-        if self.hosts.allow_url(request.url) and not request.redirected_from and self._may_send(request):
+        # After the row has gone, a GET only shows it. Before that, it may be what sends it.
+        may_send = exchange.is_write or (not self.carriers and (exchange.carries_row or is_navigation))
+        if self.hosts.allow_url(request.url) and not request.redirected_from and may_send:
             self.sent.append(exchange)
 
     def _is_for_page(self, request: Request) -> bool:
@@ -86,10 +124,13 @@ class Traffic:
         except Error:  # it is for a new tab, which has no frame yet
             return False
 
-    def _may_send(self, request: Request) -> bool:
-        if request.method != "GET" or (request.is_navigation_request() and not self.sent):
+    def _has_row(self, request: Request) -> bool:
+        if request.method != "GET" and request.is_navigation_request():
             return True
-        return not self.sent and any(value in unquote_plus(request.url) for value in self.values)
+        text = f"{request.url.split('/', 3)[-1]} {(request.post_data_buffer or b'').decode(errors='replace')}"
+        values = [value for value in self.values if len(value) > 2] or self.values  # "1" is in any request
+        spellings = [*values, *(json.dumps(value, ensure_ascii=False)[1:-1] for value in values)]
+        return any(value in form for form in (text, unquote_plus(text)) for value in spellings)
 
     def _exchanges_of(self, request: Request) -> list[Exchange]:
         return [exchange for exchange in [*self.sent, *self.pages] if exchange.request is request]

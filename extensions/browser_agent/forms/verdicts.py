@@ -1,29 +1,22 @@
-"""Decides what became of a row, from the requests that were made and from what the page says.
+"""Decides what became of a row, from the request that carried it and from what the page then shows.
 
-A wrong "submitted" loses a row, and a wrong "failed" makes someone send it twice. So where the signs
-disagree, the verdict is "unknown".
+A wrong "submitted" loses a row, and a wrong "failed" makes someone send it twice. So each of the two needs
+evidence, and everything else is "unknown".
 """
 
 import math
 import re
-from dataclasses import dataclass, replace
-from urllib.parse import unquote, urlsplit
+from dataclasses import dataclass
+from urllib.parse import unquote, unquote_plus, urlsplit
 
-from extensions.browser_agent.forms.page_state import Message, PageState
+from extensions.browser_agent.forms.page_state import PageState
 from extensions.browser_agent.forms.traffic import Traffic
 
 SUBMITTED, INVALID, FAILED, UNKNOWN, SKIPPED = "submitted", "invalid", "failed", "unknown", "skipped"
 SCRIPT_SECONDS = 2  # that a page's scripts get to show another result
 SHORT_TEXT, QUOTED_CHARS = 300, 1000
-
-# These are only for text that the site does not mark as an error or a success.
-ERROR_WORDS = re.compile(
-    r"\b(errors?|invalid|is required|already( \w+)?|taken|exists|duplicate|must|cannot|failed|refused"
-    r"|rejected|sorry|(could not|not|not be|not been) (\w+ed|valid))\b",
-    re.IGNORECASE,
-)
-ERROR_ADDRESS = re.compile(r"/error(\.\w+|/)?($|\?)|[?&]errors?=(?!0|false|&|$)", re.IGNORECASE)
-SUCCESS_WORDS = re.compile(r"\b(saved|added|created|received|success(ful|fully)?|thanks?)\b", re.IGNORECASE)
+# Nothing else tells a fixed page of refusal from a page of thanks. A match can only make a row unknown.
+DOUBT = re.compile(r"error|fail|invalid|sorry|already|refus|reject", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -36,46 +29,82 @@ class Verdict:
         return f"{self.status} ({self.detail})" if self.detail else self.status
 
 
-NO_ANSWER_YET = Verdict(
-    UNKNOWN, "sent, but no answer came in time. A slow site needs more maxRowSeconds", math.inf
-)
+NO_ANSWER_YET = Verdict(UNKNOWN, "sent, but no answer came in time. Give more maxRowSeconds", math.inf)
 
 
-def judge_failed_page(traffic: Traffic) -> Verdict:
-    """For a page that did not load at all."""
+def judge(before: PageState, after: PageState, traffic: Traffic, indicator: bool | None) -> Verdict | None:
+    """`indicator` says whether the successIndicator is shown, if one was given.
+
+    None means that the site redirected, and only `judge_redirect` can tell more.
+    """
+    news, is_new_page = after.since(before), after.document != before.document
+    said = _quote(traffic, news)
     if not traffic.has_sent:
-        return Verdict(FAILED, "not sent. No connection could be made to the form's address")
-    return Verdict(UNKNOWN, "no answer came, or it led to a host that is not allowed")
-
-
-def judge(before: PageState, after: PageState, traffic: Traffic, has_indicator: bool) -> Verdict:
-    """The caller has looked for the successIndicator already, and has not found it."""
-    messages = [_with_kind(message, traffic) for message in after.messages_since(before)]
-    errors = [message for message in messages if message.kind == "error"]
-    words = " ".join(map(str, errors or messages)) or " ".join(after.lines_since(before))
-    said = f". The site says: {words[:QUOTED_CHARS].rstrip('.')}" if words else ""
-
-    if not traffic.has_sent:
-        wait = SCRIPT_SECONDS if errors else math.inf
+        wait: float = SCRIPT_SECONDS if news.errors or news.invalid or traffic.dialogs else math.inf
         return Verdict(FAILED, f"not sent. The button was pressed, but the page sent nothing{said}", wait)
-    is_new_page = after.document != before.document
     if traffic.is_waiting and not is_new_page:
         return NO_ANSWER_YET
     if is_new_page and after.is_sign_in_page(before.url) and not before.has_sign_in_form:
         return _judge_sign_in_page(before, after, traffic)
-    if verdict := _judge_requests(traffic, said):
-        return verdict
+    if wrong := [sent for sent in [*traffic.about_row, *traffic.pages[-1:]] if sent.went_wrong]:
+        # An error after a redirect, or the server's own error, does not tell whether the row was stored.
+        is_refused = all(400 <= sent.status < 500 and sent.is_write for sent in traffic.about_row)
+        problem = f"the site answered HTTP {wrong[0].status}" if wrong[0].status else "no answer came"
+        wait = 0 if traffic.page_went_wrong else SCRIPT_SECONDS
+        return Verdict(FAILED if is_refused else UNKNOWN, problem + said, wait)
+    if indicator:
+        return Verdict(SUBMITTED, "", 0 if traffic.carriers else SCRIPT_SECONDS)
 
-    status = _status_shown(before, after, traffic, messages)
-    if status == FAILED:
-        return Verdict(FAILED, f"refused{said}", 0 if is_new_page and after.fields else SCRIPT_SECONDS)
-    if has_indicator:
+    is_created = any(sent.status == 201 for sent in traffic.carriers)
+    if not (is_created or news.successes) and _asks_for_correction(before, news, traffic):
+        return Verdict(FAILED, f"refused{said}", 0 if is_new_page else SCRIPT_SECONDS)
+    if indicator is not None:
         return Verdict(UNKNOWN, f"sent, but successIndicator did not appear{said}", math.inf)
-    if status == SUBMITTED:
+    if traffic.was_redirected and not traffic.dialogs:
+        return None
+    if traffic.carriers and (is_created or news.successes) and not _has_doubts(news, traffic):
+        return Verdict(SUBMITTED, "", 0 if news.successes or is_new_page else SCRIPT_SECONDS / 10)
+    return _unclear(traffic, news, SCRIPT_SECONDS)
+
+
+def _asks_for_correction(before: PageState, news: PageState, traffic: Traffic) -> bool:
+    """The form itself is the answer. A site that has stored a row may show it too, but empty or unmarked."""
+    if not (traffic.carriers and before.values and before.values.keys() <= news.values.keys()):
+        return False
+    is_kept = any(value in traffic.values for _, value in news.values.items() - before.values.items())
+    if traffic.is_answer_shown:
+        return bool(news.invalid or (news.errors and is_kept))
+    return bool(news.invalid) and is_kept and not traffic.pages
+
+
+def judge_redirect(before: PageState, after: PageState, again: PageState, traffic: Traffic) -> Verdict:
+    """`again` is the same page, loaded again. Only a message that is gone from it is about this row."""
+    news = after.since(before)
+    once = news.since(again)
+    if once.successes and not _has_doubts(once, traffic) and not any(news.forms.values()):
         return Verdict(SUBMITTED)
-    return Verdict(
-        UNKNOWN, f"sent, but the answer is unclear. This form needs a successIndicator{said}", math.inf
-    )
+    address, text = unquote_plus(after.url.split("/", 3)[-1]), " ".join(news.lines)
+    words = traffic.without_row(f"{address} {text if len(text) < SHORT_TEXT else ''}")
+    has_message = once.lines or any(" " in line and line in address for line in news.lines)
+    is_form_with_news = after.values and after.is_at(before.url) and news.lines
+    if has_message or is_form_with_news or _has_doubts(news, traffic) or DOUBT.search(words):
+        return _unclear(traffic, once if once.lines and not news.forms else news)
+    return Verdict(SUBMITTED)
+
+
+def _has_doubts(news: PageState, traffic: Traffic) -> bool:
+    return bool(news.errors or news.invalid or news.forms or traffic.dialogs)
+
+
+def _unclear(traffic: Traffic, news: PageState, wait: float = 0) -> Verdict:
+    seen = "another form came next" if news.forms else "nothing shows that it was stored"
+    advice = "" if news.forms or news.errors else ". This form needs a successIndicator"
+    return Verdict(UNKNOWN, f"sent, but {seen}{advice}{_quote(traffic, news)}", wait)
+
+
+def _quote(traffic: Traffic, news: PageState) -> str:
+    words = " ".join([*traffic.dialogs, *(news.invalid or news.errors or news.lines)])
+    return f". The site says: {words[:QUOTED_CHARS].rstrip('.')}" if words else ""
 
 
 def _judge_sign_in_page(before: PageState, after: PageState, traffic: Traffic) -> Verdict:
@@ -83,65 +112,6 @@ def _judge_sign_in_page(before: PageState, after: PageState, traffic: Traffic) -
     posted_to = urlsplit(traffic.sent[0].request.url).path if traffic.sent else ""
     way_back = unquote(urlsplit(after.url).query)  # such as next=/orders/add/
     leads_back = any(len(path) > 1 and path in way_back for path in (posted_to, urlsplit(before.url).path))
-    if _is_direct_answer(traffic) or (len(traffic.pages) == 2 and leads_back):
+    if traffic.is_answer_shown or (len(traffic.pages) == 2 and leads_back):
         return Verdict(FAILED, "refused, because the session had ended")
     return Verdict(UNKNOWN, "sent, and then the site asked for a sign-in")
-
-
-def _judge_requests(traffic: Traffic, said: str) -> Verdict | None:
-    """An error after a redirect, or the server's own error, does not tell whether the row was stored."""
-    wrong = [exchange for exchange in traffic.sent if exchange.went_wrong]
-    if traffic.pages and not traffic.page_went_wrong and traffic.pages[0] in traffic.sent:
-        return None  # the browser itself sent the form, so a script's requests were about something else
-    if not (wrong or traffic.page_went_wrong):
-        return None
-    last = traffic.pages[-1] if traffic.page_went_wrong else wrong[-1]
-    deciding = [last] if traffic.page_went_wrong and _is_direct_answer(traffic) else traffic.sent
-    is_refused = all(400 <= sent.status < 500 and sent.request.method != "GET" for sent in deciding)
-    problem = f"the site answered HTTP {last.status}" if last.status else "no answer came"
-    wait = 0 if traffic.page_went_wrong else SCRIPT_SECONDS
-    return Verdict(FAILED if is_refused else UNKNOWN, problem + said, wait)
-
-
-def _status_shown(before: PageState, after: PageState, traffic: Traffic, messages: list[Message]) -> str:
-    errors = [message for message in messages if message.kind == "error"]
-    page_kinds = {message.kind for message in messages if message.is_banner or not message.field}
-    has_form = bool(before.fields) and set(before.fields) <= set(after.fields)
-    is_direct = _is_direct_answer(traffic)
-    if errors:
-        is_about_row = has_form or is_direct or any(error.is_banner for error in errors)
-        return FAILED if is_about_row and "success" not in page_kinds else UNKNOWN
-    if "success" in page_kinds and traffic.sent:
-        return SUBMITTED
-    if any(message.kind == "warning" and message.is_banner for message in messages):
-        return UNKNOWN
-
-    # The site marks no message, so its plain text and its address are all that is left.
-    text = " ".join(after.lines_since(before)) if after.document != before.document else ""
-    kind = _kind_of_text(text, traffic) if len(text) <= SHORT_TEXT else ""
-    if kind == "error":
-        form_came_back = has_form and (is_direct or after.is_at(before.url))
-        return FAILED if form_came_back or ERROR_WORDS.match(text) else UNKNOWN
-    if has_form and is_direct:  # most sites show the form again to refuse it, and some to take the next row
-        return SUBMITTED if kind == "success" else UNKNOWN
-    has_moved = after.url.removesuffix("#") != before.url
-    has_moved_to_error = bool(ERROR_ADDRESS.search(after.url))
-    return SUBMITTED if kind == "success" or (has_moved and not has_moved_to_error) else UNKNOWN
-
-
-def _is_direct_answer(traffic: Traffic) -> bool:
-    """True if the page is the answer to the form's own request, with no redirect in between."""
-    return len(traffic.pages) == 1 and traffic.pages[0] in traffic.sent
-
-
-def _with_kind(message: Message, traffic: Traffic) -> Message:
-    return replace(message, kind=message.kind or _kind_of_text(message.text, traffic))
-
-
-def _kind_of_text(text: str, traffic: Traffic) -> str:
-    for value in traffic.values:  # the site may repeat the row, and its words prove nothing
-        text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", " ", text)
-    rest, error_count = ERROR_WORDS.subn(" ", text)
-    if SUCCESS_WORDS.search(rest):
-        return "" if error_count else "success"
-    return "error" if error_count else ""

@@ -153,8 +153,7 @@ def _task_summary(entries: list[dict[str, object]]) -> list[dict[str, object]]:
 
 
 def _as_text(note: Note) -> str:
-    shown = note.as_json() | {"resources": list(note.resources)}
-    return json.dumps(shown, ensure_ascii=False)
+    return json.dumps(note.as_json() | {"resources": list(note.resources)}, ensure_ascii=False)
 
 
 def _pages(lines: list[str]) -> list[str]:

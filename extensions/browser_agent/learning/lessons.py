@@ -39,10 +39,8 @@ def learn_from_success(
     run: Run, library: Library, host: str, intent: str, steps: list[Json], scrub: Callable[[str], str]
 ) -> str | None:
     """One turn without tools. It sees the steps as the audit log has them, without what was typed."""
-    site = f"sites/{site_name(host)}"
-    author = Agent(
-        run.setup.model, AUTHOR_PROMPT, turns=Turns(1), emit=run.emitter("learn"), cancel=run.cancel
-    )
+    site, emit = f"sites/{site_name(host)}", run.emitter("learn")
+    author = Agent(run.setup.model, AUTHOR_PROMPT, turns=Turns(1), emit=emit, cancel=run.cancel)
     try:
         outcome = run_agent(author, [], "\n".join([f"Task: {intent}", *map(json.dumps, steps)]))
         if not outcome.answered:

@@ -1,11 +1,11 @@
-"""One tenant's skills, memories and audit log, and the index that searches them."""
+"""One tenant's skills, memories and audit log."""
 
 import logging
 from collections.abc import Iterable
 from pathlib import Path
 
 from extensions.browser_agent.learning.embeddings import Embeddings
-from extensions.browser_agent.learning.index import Index
+from extensions.browser_agent.learning.index import rank
 from extensions.browser_agent.learning.notes import Note, NoteStore, site_name
 from runtime.outcome import AgentError
 
@@ -15,21 +15,20 @@ log = logging.getLogger(__name__)
 
 
 class Library:
-    def __init__(self, folder: Path, index_file: Path, embeddings: Embeddings | None = None) -> None:
-        """`folder` may be shared between machines. The index is each machine's own, as SQLite requires."""
-        self.folder = folder
+    def __init__(self, folder: Path, embeddings: Embeddings | None = None) -> None:
+        self.folder, self.embeddings = folder, embeddings  # the folder may be shared between machines
         self.skills, self.memories = NoteStore(folder / "skills"), NoteStore(folder / "memories")
         self.stores = {"skills": self.skills, "memories": self.memories}
         self.audit_folder = folder / "audit"
-        self.index = Index(index_file, self.stores, embeddings)
 
     def search(self, query: str, hosts: list[str]) -> dict[str, list[str]]:
         """The names that match in each store, the best first. Notes on other sites are left out."""
-        keys = self.index.search(f"{' '.join(hosts[:1])} {query}", lambda key: _concerns(key, hosts))
-        found: dict[str, list[str]] = {kind: [] for kind in self.stores}
-        for key in keys:
-            kind, _, name = key.partition("/")
-            found[kind].append(name)
+        found = {}
+        for kind, store in self.stores.items():
+            notes = list(store.readable([name for name in store.names() if _concerns(name, hosts)]))
+            texts = [f"{note.name}\n{note.summary}\n{note.content}" for note in notes]
+            ranking = rank(f"{' '.join(hosts[:1])} {query}", texts, self.embeddings) if notes else []
+            found[kind] = [notes[index].name for index in ranking]
         return found
 
     def seed(self, folders: Iterable[Path]) -> None:
@@ -50,8 +49,8 @@ class Library:
             self.skills.save(Note(name=name, summary=text.partition("\n")[0].strip("# "), content=text))
 
 
-def _concerns(key: str, hosts: list[str]) -> bool:
-    _, top, *rest = key.split("/")
+def _concerns(note_name: str, hosts: list[str]) -> bool:
+    top, *rest = note_name.split("/")
     if top != "sites" or not rest or not hosts:
         return True
     site = f"-{site_name(rest[0])}"

@@ -72,9 +72,7 @@ def undo(library: Library, wanted: str = "") -> Iterator[str]:
         in_effect = [revision for revision in reversed(revisions(library)) if not revision.undone]
         chosen = [r for r in in_effect if f"{r.id}-".startswith(f"{wanted}-")] if wanted else in_effect[:1]
         if not chosen:
-            raise AgentError(
-                f"There is no pass {wanted + ' ' if wanted else ''}to take back. See dream --list."
-            )
+            raise AgentError(f"There is no {'such ' if wanted else ''}pass to take back. See dream --list.")
         for revision in chosen:
             _take_back(library, revision)
             yield f"Took back {revision}"

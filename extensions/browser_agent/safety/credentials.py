@@ -96,14 +96,9 @@ class CredentialStore:
         raise AgentError(problem, status="unknown_credential")
 
     def read_all(self) -> list[CredentialFile]:
-        sources = (
-            [CredentialFile.read(self.inline, "BROWSER_AGENT_CREDENTIALS", BROKEN)] if self.inline else []
-        )
-        if self.file:
-            sources.append(
-                CredentialFile.read(_read_private(self.file), "BROWSER_AGENT_CREDENTIALS_FILE", BROKEN)
-            )
-        return sources
+        texts = {"BROWSER_AGENT_CREDENTIALS": self.inline} if self.inline else {}
+        texts |= {"BROWSER_AGENT_CREDENTIALS_FILE": _read_private(self.file)} if self.file else {}
+        return [CredentialFile.read(text, setting, BROKEN) for setting, text in texts.items()]
 
 
 def _read_private(path: Path) -> str:

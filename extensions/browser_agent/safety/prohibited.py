@@ -75,10 +75,10 @@ def check_intent(intent: str) -> None:
             raise refusal(kind)
 
 
-def check_field(autocomplete: str) -> None:
-    """Sites mark card numbers and new passwords, to help password managers."""
+def check_field(autocomplete: str, *, may_be_password: bool) -> None:
+    """Sites mark card numbers and new passwords. Other fields get the second mark to keep autofill away."""
     marks = autocomplete.lower().split()
     if any(mark.startswith(("cc-", "transaction-")) for mark in marks):
         raise refusal(MONEY)
-    if "new-password" in marks:
+    if "new-password" in marks and may_be_password:
         raise refusal(f"{ACCOUNTS} or {PERMISSIONS}")

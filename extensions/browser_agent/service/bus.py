@@ -17,13 +17,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import aio_pika
-from aio_pika.abc import (
-    AbstractChannel,
-    AbstractConnection,
-    AbstractExchange,
-    AbstractIncomingMessage,
-    AbstractQueue,
-)
+from aio_pika import abc
 
 from extensions.browser_agent.jobs import Job, Report
 from extensions.browser_agent.json_model import JsonModel, Version
@@ -48,7 +42,7 @@ class BusMessage(JsonModel):
     report: Report | None = None
 
 
-def parse(message: AbstractIncomingMessage) -> BusMessage | None:
+def parse(message: abc.AbstractIncomingMessage) -> BusMessage | None:
     try:
         return BusMessage.read(message.body, "A message from the broker was dropped")
     except AgentError as error:
@@ -56,7 +50,7 @@ def parse(message: AbstractIncomingMessage) -> BusMessage | None:
         return None
 
 
-async def _declare_tasks(channel: AbstractChannel, name: str) -> AbstractQueue:
+async def declare_tasks(channel: abc.AbstractChannel, name: str) -> abc.AbstractQueue:
     tasks = await channel.declare_queue(name, durable=True)
     await tasks.bind(EXCHANGE, name)
     return tasks
@@ -66,11 +60,11 @@ async def _declare_tasks(channel: AbstractChannel, name: str) -> AbstractQueue:
 class Link:
     """One connection to the broker."""
 
-    connection: AbstractConnection
-    channel: AbstractChannel
-    exchange: AbstractExchange
-    tasks: AbstractQueue
-    inbox: AbstractQueue  # this connection's own queue, which is deleted when it closes
+    connection: abc.AbstractConnection
+    channel: abc.AbstractChannel
+    exchange: abc.AbstractExchange
+    tasks: abc.AbstractQueue
+    inbox: abc.AbstractQueue  # this connection's own queue, which is deleted when it closes
     cancel_key: str
     lost: asyncio.Event
 
@@ -80,7 +74,7 @@ class Link:
         for library in ("aiormq", "aio_pika"):  # we report their failures ourselves, without the address
             logging.getLogger(library).setLevel(logging.CRITICAL)
 
-        async def receive(message: AbstractIncomingMessage) -> None:
+        async def receive(message: abc.AbstractIncomingMessage) -> None:
             if envelope := parse(message):
                 await hear(envelope, message.reply_to or "")
 
@@ -88,7 +82,7 @@ class Link:
             connection = await aio_pika.connect(url, timeout=CONNECT_SECONDS)
             channel = await connection.channel(on_return_raises=True)
             exchange = await channel.declare_exchange(EXCHANGE, aio_pika.ExchangeType.TOPIC, durable=True)
-            tasks = await _declare_tasks(channel, f"agent.task.{name}")
+            tasks = await declare_tasks(channel, f"agent.task.{name}")
             inbox = await channel.declare_queue(exclusive=True)
             await inbox.consume(receive, no_ack=True)
         except (*BUS_ERRORS, ValueError) as error:
@@ -98,20 +92,14 @@ class Link:
         channel.close_callbacks.add(lambda *_: lost.set())
         return cls(connection, channel, exchange, tasks, inbox, f"agent.task.cancel.{name}", lost)
 
-    async def restore_task_queue(self) -> None:
-        """Creates the shared queue again, if someone has deleted it."""
-        await _declare_tasks(self.channel, self.tasks.name)
-
-    async def publish(self, key: str, envelope: BusMessage, expiration: float | None = None) -> bool:
-        """Sends to all who listen for `key`. It returns False if nobody does, or the connection is lost."""
-        return await self._send(self.exchange, key, envelope, expiration)
-
     async def answer(self, address: str, envelope: BusMessage) -> bool:
-        return await self._send(self.channel.default_exchange, address, envelope)
+        return await self.publish(address, envelope, is_direct=True)
 
-    async def _send(
-        self, exchange: AbstractExchange, key: str, envelope: BusMessage, expiration: float | None = None
+    async def publish(
+        self, key: str, envelope: BusMessage, expiration: float | None = None, *, is_direct: bool = False
     ) -> bool:
+        """Sends to all who listen for `key`. It returns False if nobody does, or the connection is lost."""
+        exchange = self.channel.default_exchange if is_direct else self.exchange
         message = aio_pika.Message(
             envelope.model_dump_json(exclude_none=True).encode(),
             content_type="application/json",

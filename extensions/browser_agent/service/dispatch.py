@@ -53,10 +53,9 @@ class InProcess:
         finally:
             passing_on.cancel()
         if report.status == CANCELLED.status and not stop.is_set():
-            summary = (
-                f"Interrupted: the worker was shut down. {report.summary.removeprefix(CANCELLED.problem)}"
-            )
-            return Report(status="interrupted", summary=summary.strip(), data=report.data)
+            so_far = report.summary.removeprefix(CANCELLED.problem)
+            summary = f"Interrupted: the worker was shut down. {so_far}".strip()
+            return Report(status="interrupted", summary=summary, data=report.data)
         return report
 
     async def close(self) -> None:

@@ -1,7 +1,6 @@
 """The server's side of the bus: publish a job, and follow it until its report comes."""
 
 import asyncio
-from dataclasses import dataclass
 
 from extensions.browser_agent.jobs import Job, Report
 from extensions.browser_agent.service.bus import NOT_STARTED, SILENCE_SECONDS, BusMessage, Link
@@ -60,60 +59,44 @@ class Gateway:
             task = BusMessage(kind="task", task=job.id, job=job)
             if not await link.publish(link.tasks.name, task, self.queue_seconds):
                 raise AgentError("RabbitMQ did not take the task, so it was not run.", status="broker")
-            return await PublishedJob(self, link, inbox, tell).wait_for_report()
+            return await self._follow(link, inbox, tell)
         finally:
             del self._inboxes[job.id]
             for watcher in watchers:
                 watcher.cancel()
 
-
-@dataclass
-class PublishedJob:
-    gateway: Gateway
-    link: Link
-    inbox: Inbox
-    tell: Tell
-    has_started: bool = False
-    last_progress: str = ""
-
-    async def wait_for_report(self) -> Report:
+    async def _follow(self, link: Link, inbox: Inbox, tell: Tell) -> Report:
+        progress: str | None = None  # the worker's last words. It is None until a worker has started.
         while True:
-            timeout = self.gateway.silence if self.has_started else self.gateway.queue_seconds
+            timeout = self.queue_seconds if progress is None else self.silence
             try:
-                envelope, sender = await asyncio.wait_for(self.inbox.get(), timeout)
+                envelope, sender = await asyncio.wait_for(inbox.get(), timeout)
             except TimeoutError:
-                if self.has_started:
-                    return self._interrupted("its worker went silent")
+                if progress is not None:
+                    return _interrupted("its worker went silent", progress)
                 return Report(status="no_worker", summary=f"No worker took the task in {timeout:g} seconds.")
             if envelope is None:
-                return self._interrupted("the connection to RabbitMQ was lost")
-            if report := await self._handle(envelope, sender):
-                return report
+                return _interrupted("the connection to RabbitMQ was lost", progress)
+            match envelope.kind:
+                case "claim" if progress is not None:
+                    await link.answer(sender, BusMessage(kind="drop", task=envelope.task))
+                    return _interrupted("its worker died", progress)
+                case "claim":
+                    progress = ""
+                    await link.answer(sender, BusMessage(kind="go", task=envelope.task))
+                case "progress":
+                    await tell(progress := envelope.text)
+                case "cancel":
+                    await link.publish(link.cancel_key, envelope)
+                    if progress is None:
+                        return NOT_STARTED
+            if envelope.report:
+                return envelope.report
 
-    async def _handle(self, envelope: BusMessage, sender: str) -> Report | None:
-        match envelope.kind:
-            case "claim" if self.has_started:
-                await self.link.answer(sender, BusMessage(kind="drop", task=envelope.task))
-                return self._interrupted("its worker died")
-            case "claim":
-                self.has_started = True
-                await self.link.answer(sender, BusMessage(kind="go", task=envelope.task))
-            case "progress":
-                self.last_progress = envelope.text
-                await self.tell(envelope.text)
-            case "cancel":
-                await self.link.publish(self.link.cancel_key, envelope)
-                if not self.has_started:
-                    return NOT_STARTED
-        return envelope.report
 
-    def _interrupted(self, reason: str) -> Report:
-        summary = f"Interrupted: {reason}. The task will not be run again."
-        if self.has_started:
-            known = (
-                f'Its last progress was "{self.last_progress}".'
-                if self.last_progress
-                else "It had reported no progress."
-            )
-            summary += f" {known} The step or row after that may or may not have happened."
-        return Report(status="interrupted", summary=summary, data={"lastProgress": self.last_progress})
+def _interrupted(reason: str, progress: str | None) -> Report:
+    summary = f"Interrupted: {reason}. The task will not be run again."
+    if progress is not None:
+        known = f'Its last progress was "{progress}".' if progress else "It had reported no progress."
+        summary += f" {known} The step or row after that may or may not have happened."
+    return Report(status="interrupted", summary=summary, data={"lastProgress": progress or ""})

@@ -7,6 +7,7 @@ from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 from a2a import types as a2a
 from a2a.auth.user import User
@@ -28,7 +29,8 @@ from starlette.requests import Request
 
 from extensions.browser_agent.jobs import Job, Report
 from extensions.browser_agent.json_model import Json
-from extensions.browser_agent.service.dispatch import Dispatcher
+from extensions.browser_agent.safety.once import fingerprint
+from extensions.browser_agent.service.dispatch import Dispatcher, Tell
 from extensions.browser_agent.skills import DEFAULT_SKILL, HOW_TO_CALL, SKILLS
 from extensions.common.serving import Gate
 from runtime import VERSION
@@ -60,13 +62,8 @@ def agent_card(name: str, url: str) -> a2a.AgentCard:
         "defaultInputModes": ["application/json", "text/plain"],
         "defaultOutputModes": ["application/json", "text/plain"],
         "skills": [
-            {
-                "id": id,
-                "name": skill.title,
-                "description": skill.description + HOW_TO_CALL,
-                "tags": ["browser"],
-            }
-            for id, skill in SKILLS.items()
+            {"id": id, "name": one.title, "description": one.description + HOW_TO_CALL, "tags": ["browser"]}
+            for id, one in SKILLS.items()
         ],
     }
     parsed: a2a.AgentCard = ParseDict(card, a2a.AgentCard())
@@ -94,6 +91,11 @@ def read_message(message: a2a.Message, request_metadata: Json) -> tuple[str, Jso
     return name, given
 
 
+def _exact(digits: str) -> int | str:
+    """A2A carries every number as a float, which would change a long id."""
+    return digits if abs(int(digits)) >= 2**53 else int(digits)
+
+
 @dataclass
 class Running:
     stop: asyncio.Event = field(default_factory=asyncio.Event)
@@ -104,6 +106,7 @@ class Executor(AgentExecutor):
     def __init__(self, dispatcher: Dispatcher) -> None:
         self.dispatcher = dispatcher
         self.running: dict[str, Running] = {}
+        self.results: dict[str, asyncio.Future[Report]] = {}  # of the latest messages, by fingerprint
 
     async def execute(self, context: RequestContext, event_queue: EventQueue) -> None:
         assert context.message and context.task_id and context.context_id  # the SDK always sets these
@@ -120,19 +123,32 @@ class Executor(AgentExecutor):
             await event_queue.enqueue_event(task)
             try:
                 skill, given = read_message(context.message, context.metadata)
-                job = Job(id=task.id, tenant=context.call_context.user.user_name, skill=skill, input=given)
-                report = await self.dispatcher.run(job, tell, running.stop)
+                tenant = context.call_context.user.user_name
+                message = fingerprint(tenant, context.message.message_id, skill, given)
+                job = Job(id=task.id, tenant=tenant, skill=skill, input=given, message=message)
+                report = await self._run_once(job, tell, running.stop)
             except AgentError as error:
                 report = Report(status=error.outcome.status, summary=str(error))
-            await updater.add_artifact(
-                [new_data_part(report.for_caller(), "application/json")], name="result"
-            )
-            await updater.update_status(
-                STATES[report.state], updater.new_agent_message([new_text_part(report.summary)])
-            )
+            result = json.loads(json.dumps(report.for_caller()), parse_int=_exact)
+            await updater.add_artifact([new_data_part(result, "application/json")], name="result")
+            summary = updater.new_agent_message([new_text_part(report.summary)])
+            await updater.update_status(STATES[report.state], summary)
         finally:
             del self.running[context.task_id]
             running.ended.set()
+
+    async def _run_once(self, job: Job, tell: Tell, stop: asyncio.Event) -> Report:
+        """A caller that heard no answer sends its message again. It gets the result of the first one."""
+        if job.message in self.results:
+            return await asyncio.shield(self.results[job.message])
+        result = self.results[job.message] = asyncio.ensure_future(self.dispatcher.run(job, tell, stop))
+        if len(self.results) > KEPT_TASKS:
+            del self.results[next(iter(self.results))]
+        try:
+            return await result
+        finally:
+            if result.cancelled() or result.exception() or result.result().status in ("busy", "no_worker"):
+                self.results.pop(job.message, None)  # it did not start, so it may come again
 
     async def cancel(self, context: RequestContext, event_queue: EventQueue) -> None:
         """Waits, so that when the caller hears "canceled" the page is closed and the report is in."""
@@ -145,17 +161,10 @@ class Executor(AgentExecutor):
 class NoFollowUps(SimpleRequestContextBuilder):
     """A further message to a task must never run it again."""
 
-    async def build(
-        self,
-        context: ServerCallContext,
-        params: a2a.SendMessageRequest | None = None,
-        task_id: str | None = None,
-        context_id: str | None = None,
-        task: a2a.Task | None = None,
-    ) -> RequestContext:
-        if task_id:
+    async def build(self, *args: Any, **named: Any) -> RequestContext:
+        if named["task_id"]:
             raise UnsupportedOperationError("A task takes one message. Leave out taskId to start a new task.")
-        return await super().build(context, params, task_id, context_id, task)
+        return await super().build(*args, **named)
 
 
 class TenantOfKey(DefaultServerCallContextBuilder):

@@ -10,15 +10,8 @@ from dataclasses import dataclass, field
 from aio_pika.abc import AbstractIncomingMessage
 
 from extensions.browser_agent.jobs import Job
-from extensions.browser_agent.service.bus import (
-    BUS_ERRORS,
-    HEARTBEAT_SECONDS,
-    NOT_STARTED,
-    SILENCE_SECONDS,
-    BusMessage,
-    Link,
-    parse,
-)
+from extensions.browser_agent.service import bus
+from extensions.browser_agent.service.bus import BUS_ERRORS, NOT_STARTED, SILENCE_SECONDS, BusMessage, Link
 from extensions.browser_agent.service.dispatch import InProcess
 from runtime.outcome import AgentError
 
@@ -95,7 +88,7 @@ class Worker:
                 await link.tasks.cancel(consumer)
                 consumer = None
             elif not consumer and not self.is_full:
-                await link.restore_task_queue()
+                await bus.declare_tasks(link.channel, link.tasks.name)  # someone may have deleted it
                 consumer = await link.tasks.consume(take)
             await _first_of(closing, link.lost, queue_deleted, self._load_changed)
         if consumer:
@@ -111,7 +104,7 @@ class Worker:
         self, link: Link, message: AbstractIncomingMessage, jobs: asyncio.TaskGroup
     ) -> asyncio.Task[None] | None:
         """Not async, so that the job is counted before the next message is looked at."""
-        envelope, server = parse(message), message.reply_to
+        envelope, server = bus.parse(message), message.reply_to
         if not (envelope and envelope.job and server) or envelope.task in self.taken:
             return None
         self.taken[envelope.job.id] = Taken()
@@ -139,7 +132,7 @@ class Worker:
 
         async def keep_alive() -> None:
             while True:
-                await asyncio.sleep(HEARTBEAT_SECONDS)
+                await asyncio.sleep(bus.HEARTBEAT_SECONDS)
                 await send(BusMessage(kind="alive", task=job.id))
 
         report = NOT_STARTED
