@@ -116,16 +116,15 @@ def test_the_other_servers_refusal_reaches_the_learner(course, solve, monkeypatc
 
 @pytest.mark.slow
 @needs_sandbox
-def test_the_relay_repairs_a_call_written_as_text_and_returns_reasoning(course, solve, monkeypatch, tmp_path):
+def test_the_relay_returns_reasoning_and_asks_again_for_a_call_in_text(course, solve, monkeypatch, tmp_path):
     solve("loop")
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    as_text = say(
-        '<tool_call>{"name": "get_file_content", "arguments": {"file_path": "tests.py"}}</tool_call>'
-    )
+    read = '{"name": "get_file_content", "arguments": {"file_path": "tests.py"}}'
     listing = {"id": "a", "function": {"name": "get_files_info", "arguments": "{}"}}
     reasoning = [{"type": "reasoning.encrypted", "data": "abc"}]
     thinking = Step({"choices": [{"message": {"tool_calls": [listing], "reasoning_details": reasoning}}]})
-    with ScriptedServer([as_text, thinking, say("Done.")]) as server:
+    with ScriptedServer([thinking, say(f"<tool_call>{read}</tool_call>"), say(read), say("Done.")]) as server:
         said = course("hunt", "temperature", "--mine", "--base-url", f"{server.url}/v1", "--model", "small")
-    assert "Turn 1: get_file_content" in said.out and "test_water_boils" in str(server.requests[1])
-    assert server.requests[2]["messages"][-2]["reasoning_details"] == reasoning
+    assert "Turn 2: get_file_content" in said.out and "test_water_boils" in str(server.requests[3])
+    assert "response_format" in server.requests[2]
+    assert server.requests[1]["messages"][-2]["reasoning_details"] == reasoning
