@@ -12,7 +12,7 @@ from functions.text import save, to_bytes
 
 schema_write_file = types.FunctionDeclaration(
     name="write_file",
-    description="Edit a file in place with `old_content`, or without it create or replace the whole file.",
+    description="Replace a few words of a file, given as `old_content`. Without it, write a whole file.",
     parameters=types.Schema(
         type=types.Type.OBJECT,
         properties={

@@ -17,8 +17,12 @@ from runtime.models.text_calls import calls_as_text
 
 Json = dict[str, Any]
 HOW_TO_REPLY = 'Reply with one call, or at the end with {"answer": "..."}.'
-AFTER_PROMPT = "You have seen nothing yet, so do not guess. Make the first call."
-AFTER_RESULT = "The task is: {task}\nIf it is done, give the answer. If not, make the next call."
+AFTER_PROMPT = "You have seen nothing yet, so do not guess. Look first, with a call."
+AFTER_RESULT = """\
+The task: {task}
+If the task is a question, and the text above has the answer, reply {{"answer": "..."}} in a whole sentence.
+If the text above does not show it, do not guess: read more, with a call.
+If the task asks for a change, make the smallest one, with a call. Answer only after it has succeeded."""
 LONGEST_REMINDER = 400  # characters of the task
 
 
