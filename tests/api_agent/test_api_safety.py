@@ -185,6 +185,8 @@ def test_a_credential_is_masked_before_a_text_is_cut(serve, site):
     server, headers = serve(max_tool_response_chars=2000), site.headers(CREDENTIALS)
     assert TOKEN[:6] not in server.ok(headers, "api_execute", path="/text")["data"]
     assert TOKEN[:6] not in server.refusal(headers, "api_execute", path="/error")
+    site.routes["/v1/cut"] = json.dumps([TOKEN]).replace("/", "\\/").encode()[:-1]
+    assert server.ok(headers, "api_execute", path="/cut")["data"] == '["[hidden key]"'
 
 
 def test_a_direct_call_keeps_the_digits_of_a_decimal(server, site):

@@ -175,6 +175,7 @@ def test_undo_keeps_what_was_written_since(library):
     assert library.memories.get(HOURS).content == "Newer."
 
 
+@pytest.mark.slow
 def test_a_schedule_dreams_and_only_one_worker_takes_each_time(library):
     model, due = Recording([OK] * 10), datetime(2026, 1, 1, 3, tzinfo=UTC)
     for _ in range(2):
@@ -186,6 +187,7 @@ def test_a_schedule_dreams_and_only_one_worker_takes_each_time(library):
         next_time("daily")
 
 
+@pytest.mark.slow
 def test_the_dream_command(user, library):
     env = {"BROWSER_AGENT_DATA": str(library.folder.parent)}
     ran = user.python(*MODULE, "dream", script=[call("delete", name=HOURS), *[OK] * 5], env=env)

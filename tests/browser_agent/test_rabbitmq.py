@@ -26,7 +26,10 @@ from extensions.common.workers import Workers
 from helpers import put, wait_until
 
 ROOT = os.environ.get("RABBITMQ_ROOT")
-pytestmark = pytest.mark.skipif(not ROOT, reason="RABBITMQ_ROOT is not set: see .ci/setup/browser.sh")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not ROOT, reason="RABBITMQ_ROOT is not set: see .ci/setup/browser.sh"),
+]
 FORM = "<form method=post><input name=name><button>Send</button></form>"
 BATCH = {"skill": "execute-form-batch"}
 

@@ -16,6 +16,7 @@ HELP = "<p id=help>The family name.</p>"
 KEPT = FORM.replace("required", "value=CELL")
 ERROR_BOX = f"<p class=error>Vergeben</p>{KEPT}"
 STEP_TWO = "<form method=post action=/commit><input name=city><button>Weiter</button></form>"
+EDITABLE_LIST = "<form method=post><table><thead><th>Note<tbody><td><input name=note></table></form>"
 BANNER = "<p class='alert alert-danger'>Drei Mitglieder schulden Geld.</p>"
 
 # For each row: the site's answer, its status, and words that the detail must have.
@@ -31,6 +32,7 @@ CLEAR_ANSWERS = [
     ("=> | Danke", "submitted", ""),
     ("=> <p class='alert alert-success'>Gespeichert</p> | Liste", "submitted", ""),
     (f"=> <p class=success>Gespeichert</p> | {BANNER}", "submitted", ""),
+    (f"=> <p class=success>Gespeichert</p> | {EDITABLE_LIST}", "submitted", ""),
     (
         "=> | <table><tr class=error><td>An overdue invoice</table><a class=btn-danger>Delete</a>",
         "submitted",

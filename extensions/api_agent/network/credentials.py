@@ -4,6 +4,7 @@ A mask is put on what the model, the caller or a file gets. Tables, links and cu
 """
 
 import base64
+import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -23,12 +24,12 @@ class Credentials:
     so it is hidden only in what the API sends back, and only as a whole word."""
 
     def __init__(self, target: Target) -> None:
-        keys = {form for secret in _secrets(target) for form in (secret, quote(secret, safe=""))}
+        keys = {form for secret in _secrets(target) for form in _spellings(secret)}
         # Another header may hold a key too. It may also hold a name that the question has to mention.
         others = {value for name, value in target.headers.items() if not HARMLESS_HEADER.fullmatch(name)}
         self.are_given = bool(others)
         self.keys = tuple(sorted(keys, key=len, reverse=True))
-        self.long = tuple(sorted(keys | others | set(map(quote, others)), key=len, reverse=True))
+        self.long = tuple(sorted(keys.union(*map(_spellings, others)), key=len, reverse=True))
         short = [key for key in self.keys if SHORTEST_WORD <= len(key) < SHORTEST_SECRET]
         self._words = [re.compile(rf"(?<!\w){re.escape(word)}(?!\w)") for word in short]
 
@@ -44,6 +45,11 @@ class Credentials:
         for word in self._words:
             value = word.sub(MASK, value)
         return value
+
+
+def _spellings(secret: str) -> set[str]:
+    in_json = json.dumps(secret)[1:-1]
+    return {secret, quote(secret, safe=""), in_json, in_json.replace("/", "\\/")}
 
 
 def _secrets(target: Target) -> Iterator[str]:

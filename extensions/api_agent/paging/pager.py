@@ -134,10 +134,11 @@ class Pager:
             return ""
         if isinstance(source, GraphPages) and self._cursor_parameter:
             return "The field takes a cursor. Select the field that holds the next one."
-        # A value that is named like a parameter which we did not send is probably meant for it.
+        # A code that is named like a parameter which we did not send is probably meant for it.
         unsent = {plain(name) for name in {*source.declared} - {*source.given} if not self._cursor_parameter}
         for name, value in page.fields.items():
-            if value and isinstance(value, str) and (MAY_BE_TOKEN.fullmatch(name) or name in unsent):
+            is_code = name in unsent and not str(value).isalpha()
+            if value and isinstance(value, str) and (is_code or MAY_BE_TOKEN.fullmatch(name)):
                 return f'The response has "{name}", which may lead to another page.'
         sizes: list[object] = [len(self.first.keys)] if len(self.responses) > 1 else []
         sizes += [value for name, value in page.fields.items() if find(SIZE, [name]) and name != "count"]

@@ -52,13 +52,13 @@
       return `${name}: ${lines.filter((line) => !oldLines.includes(line)).join(" ") || "it is marked as invalid"}`;
     });
 
-  // Another form may be a next step. A search form is none.
+  // Another form may be a next step. A search form is none, and a list's cells ask for nothing.
   const forms = {};
   for (const form of all("form:not([role=search])").filter(isVisible)) {
     const controls = all(`${CONTROLS}, button`, form).filter(isVisible);
     const isOurs = fields.size === Object.keys(selectors).length && form.contains([...fields.keys()][0]);
     const isSearch = /get/i.test(form.getAttribute("method") ?? (form.hasAttribute("action") ? "get" : ""));
-    const asks = controls.some((control) => control.matches(":read-write") && !control.value);
+    const asks = controls.some((control) => control.matches(":read-write:not(thead ~ * *)") && !control.value);
     if (controls.length && !isOurs && !(isSearch && !form.querySelector(":required")))
       forms[controls.map((control) => control.name || control.type).join(" ")] = asks;
   }

@@ -16,6 +16,7 @@ LEFT_BEHIND = "net::ERR_ABORTED"  # the browser gave the request up, as it does 
 @dataclass
 class Exchange:
     request: Request
+    is_write: bool  # it is no GET
     carries_row: bool
     response: Response | None = None
     failure: str | None = None
@@ -28,10 +29,6 @@ class Exchange:
     @property
     def is_waiting(self) -> bool:
         return not (self.response or self.failure)
-
-    @property
-    def is_write(self) -> bool:
-        return self.request.method != "GET"
 
     @property
     def went_wrong(self) -> bool:
@@ -110,11 +107,12 @@ class Traffic:
 
     def _requested(self, request: Request) -> None:
         is_for_page, is_navigation = self._is_for_page(request), request.is_navigation_request()
-        exchange = Exchange(request, not request.redirected_from and self._has_row(request))
+        carries_row = not request.redirected_from and self._has_row(request)
+        exchange = Exchange(request, request.method != "GET", carries_row)
         if is_for_page:
             self.pages.append(exchange)
         # After the row has gone, a GET only shows it. Before that, it may be what sends it.
-        may_send = exchange.is_write or (not self.carriers and (exchange.carries_row or is_navigation))
+        may_send = exchange.is_write or (not self.carriers and (carries_row or is_navigation))
         if self.hosts.allow_url(request.url) and not request.redirected_from and may_send:
             self.sent.append(exchange)
 
