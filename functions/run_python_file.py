@@ -9,10 +9,15 @@ from google.genai import types
 import config
 from functions.actions import Announce, Command, to_nobody
 from functions.errors import ToolError, errors_as_text
-from functions.observing import no_test_ran
 from functions.paths import as_argument, resolve, suggest_paths
 from functions.report import report_command
-from functions.running_tests import needs_test_runner, pytest_environment, run_tests
+from functions.running_tests import (
+    needs_test_runner,
+    pytest_environment,
+    run_observed,
+    run_tests,
+    uses_unittest,
+)
 from sandbox import Sandbox
 from sandbox.process import Completed
 
@@ -88,5 +93,7 @@ def find_script(working_directory: str | Path, file_path: str) -> Path:
 
 def run_python(sandbox: Sandbox, words: list[str], timeout: float) -> Completed:
     """Start the project's Python in a child process, which can reach only the working directory."""
-    done = sandbox.run([str(sandbox.interpreter.path), *words], timeout, env=pytest_environment(sandbox))
-    return no_test_ran(done) if re.search(r"(?m)^Ran 0 tests in ", done.stderr) else done
+    command = [str(sandbox.interpreter.path), *words]
+    if uses_unittest(sandbox.folder, words):  # it may exit with code 0 although no test ran
+        return run_observed(sandbox, command, timeout)
+    return sandbox.run(command, timeout, env=pytest_environment(sandbox))

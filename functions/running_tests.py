@@ -77,9 +77,19 @@ def is_test_definition(node: ast.stmt) -> bool:
 def run_tests(sandbox: Sandbox, words: Sequence[str], timeout: float) -> Completed:
     """The first word is a test file or a folder. The others are arguments for the test runner."""
     command = [str(sandbox.interpreter.path), *runner_arguments(sandbox, sandbox.folder, words)]
-    seen = Observed()
-    done = observe(seen, sandbox, command, timeout, pytest_environment(sandbox, words[0]), sandbox.folder)
-    return name_the_runner(sandbox, seen.judge(done, needs_tests=True))
+    return name_the_runner(sandbox, run_observed(sandbox, command, timeout, tests=words[0]))
+
+
+def uses_unittest(folder: Path, words: Sequence[str]) -> bool:
+    if words[0] in ("-m", "-c"):
+        return "unittest" in words[1]
+    return b"unittest" in (folder / words[0]).read_bytes()
+
+
+def run_observed(sandbox: Sandbox, command: Sequence[str], timeout: float, tests: str = "") -> Completed:
+    """`tests` is the path of the tests, if the command must run some."""
+    seen, env = Observed(), pytest_environment(sandbox, tests or ".")
+    return seen.judge(observe(seen, sandbox, command, timeout, env, sandbox.folder), needs_tests=bool(tests))
 
 
 def runner_arguments(sandbox: Sandbox, folder: Path, words: Sequence[str]) -> list[str]:

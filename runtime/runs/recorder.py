@@ -15,7 +15,6 @@ from runtime.runs.journal import Journal
 from runtime.runs.log import EventLog
 from runtime.runs.review import diffs
 from runtime.runs.snapshots.copies import Tree
-from runtime.runs.snapshots.snapshot import LARGEST_COPY
 from runtime.runs.snapshots.step import Change
 from runtime.tools import Result
 from runtime.turn import Call, Guard
@@ -59,8 +58,8 @@ class Recorder:
         }
         if names := short_list(sorted(large - self._risked)):
             risk = (
-                f"--undo has no copy of {names}. It copies a file of up to {LARGEST_COPY / 1e9:g} GB, if "
-                "the disk has room for it twice. A script could damage that data for good."
+                f"--undo has no copy of {names}. It copies a file of up to {config.MAX_UNDO_BYTES / 1e9:g} "
+                "GB, if the disk has room for it twice. A script could damage that data for good."
             )
             if not (self.ask and self.ask("Run scripts anyway? [y/N]: ", risk).lower() in ("y", "yes")):
                 advice = "Move that data out of the folder, or run the agent in a terminal and answer yes."

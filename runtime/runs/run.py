@@ -112,7 +112,7 @@ class Run:
 
     @cached_property
     def recorder(self) -> Recorder:
-        recorder = Recorder(self.folder, self.log, self.setup.ask_without_sandbox)
+        recorder = Recorder(self.folder, self.log, self.setup.ask_at_risk)
         self._held.callback(recorder.close)
         return recorder
 
@@ -121,7 +121,7 @@ class Run:
         setup = self.setup
         sandbox = Sandbox(self.folder, setup.confined, setup.network, setup.python, self.notify, self.cancel)
         sandbox.user_programs, sandbox.variables = True, setup.variables
-        sandbox.ask = setup.ask_without_sandbox
+        sandbox.ask = setup.ask_at_risk
         return self._held.enter_context(sandbox)
 
     def emit(self, event: Event) -> None:
@@ -168,7 +168,7 @@ class Run:
         try:
             failure = self._check.failure() if self._check else None
         except AgentError as error:
-            if "--chat" not in self.setup.resume_flags or error.outcome.status != "check_failed":
+            if not self.setup.chat or error.outcome.status != "check_failed":
                 raise
             self.finish(error.outcome)  # this ends the prompt, and the chat goes on
             return None
@@ -215,7 +215,6 @@ class Run:
             )
         tokens = [step.tokens for step in steps if isinstance(step, events.Replied)]
         changed = self.recorder.changed_files() if self.setup.folder else []
-        is_chat = "--chat" in self.setup.resume_flags
         self.finished = events.Finished(
             outcome.status,
             outcome.answer,
@@ -226,7 +225,7 @@ class Run:
             response_tokens=sum(count.response for count in tokens),
             thought_tokens=sum(count.thought for count in tokens),
             seconds=round(time.monotonic() - self._began, 2),
-            changed_files=self.recorder.changed_files(last_prompt=True) if is_chat else changed,
+            changed_files=self.recorder.changed_files(last_prompt=True) if self.setup.chat else changed,
             commands=self._next_commands(outcome, bool(changed)),
         )
         self.emit(self.finished)

@@ -27,10 +27,11 @@ class Setup:
     secrets: tuple[str, ...] = field(default=(), repr=False)  # kept out of the transcript
     images: Sequence[types.Part] = ()  # attached to the prompt
     read_only: bool = False
+    chat: bool = False
     check: str | None = None
     allow_test_changes: bool = False
     ask: Callable[[str, str], str] | None = None  # for --confirm
-    ask_without_sandbox: Callable[[str, str], str] | None = None  # on a system that has none
+    ask_at_risk: Callable[[str, str], str] | None = None  # with no sandbox, or no copy for --undo
     timeout: float = config.TIMEOUT
     python: Path | None = None
     confined: bool = True

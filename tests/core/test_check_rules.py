@@ -377,3 +377,12 @@ def test_a_run_that_nobody_sees_does_not_use_up_the_sandboxs_hint(check, work):
     files = {"sum_cases.py": CASES, "fail.py": "raise SystemExit(1)"}
     ran = check(DISCOVER, files, change("sum_cases.py", "== 3", "== -1"), DONE, execute("fail.py"))
     assert "Scripts run in a sandbox" in ran.results[-1]
+
+
+@slow
+def test_a_large_file_of_test_data_is_protected_too(check, monkeypatch):
+    monkeypatch.setattr("config.MAX_FILE_BYTES", 1000)
+    files = {"sum_cases.py": reading("open('sum.txt').read()"), "sum.txt": "3" + " " * 2000}
+    files["rewrite.py"] = "open('sum.txt', 'w').write('-1' + ' ' * 2000)"
+    ran = check(DISCOVER, files, execute("rewrite.py"))
+    assert ran.code == 1 and "only with the changes to sum.txt" in ran.err, ran.err

@@ -35,7 +35,7 @@ not_on_windows = pytest.mark.skipif(os.name == "nt", reason="another platform's 
 def without_copies_of_large_files(monkeypatch):
     """Each file of over 1,000 bytes is too large to copy, and the user agrees to run scripts anyway."""
     monkeypatch.setattr(config, "MAX_FILE_BYTES", 1000)
-    monkeypatch.setattr(snapshot, "LARGEST_COPY", 1000)
+    monkeypatch.setattr("config.MAX_UNDO_BYTES", 1000)
     monkeypatch.setattr(Console, "can_ask", True)
     monkeypatch.setattr(Console, "ask", lambda *_: "y")
 

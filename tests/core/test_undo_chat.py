@@ -32,9 +32,7 @@ class Chat:
 
 @pytest.fixture
 def chat(work, capsys):
-    with Run(
-        Setup(model=None, model_name="none", folder=work, resume_flags=("--chat",), invocation=("a",))
-    ) as run:
+    with Run(Setup(model=None, model_name="none", folder=work, chat=True, invocation=("a",))) as run:
         yield Chat(run, capsys)
 
 

@@ -67,7 +67,7 @@ def test_a_large_file_is_copied_once_and_only_versions_that_undo_needs_are_kept(
 def test_with_nobody_to_ask_no_script_runs_beside_a_file_that_has_no_copy(cli, work, monkeypatch, cause):
     monkeypatch.setattr(config, "MAX_FILE_BYTES", 1000)
     if cause == "too large":
-        monkeypatch.setattr(snapshot, "LARGEST_COPY", 1500)
+        monkeypatch.setattr("config.MAX_UNDO_BYTES", 1500)
     else:
         nearly_full = shutil.disk_usage(work)._replace(free=3000)
         monkeypatch.setattr(shutil, "disk_usage", lambda _: nearly_full)

@@ -88,9 +88,7 @@ class Check:
         if not (now.done.succeeded and changes) or (may_change and set(now.tests.values()) <= {"passed"}):
             return now, ""
 
-        copies = self.recorder.journal.copies
-        changed = {c.path: copies.read(c.before) if c.before and c.before.has_copy else None for c in changes}
-        changed |= self.adopted
+        changed = {change.path: self._old_version(change) for change in changes} | self.adopted
         prompt = sum(isinstance(event, events.Finished) for event in self.log.events)
         if prompt not in self.baselines:  # the old code may hang, so its time depends on the new code's
             self.baselines[prompt] = self._run_in_copy(changed, 10 + 5 * (time.monotonic() - began))
@@ -114,6 +112,12 @@ class Check:
         if problem:
             self._stop_if_in_doubt([change for change in changes if change.path in originals])
         return now, problem and f"{problem} {OR_ALLOW}"
+
+    def _old_version(self, change: Change) -> bytes | Path | None:
+        before, copies = change.before, self.recorder.journal.copies
+        if not (before and before.has_copy):
+            return None
+        return copies.folder / before.copy_name if before.kind == "large" else copies.read(before)
 
     def _changes(self) -> list[Change]:
         """The files that the model changed. A log that only the tests wrote to is not among them."""

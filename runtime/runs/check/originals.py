@@ -11,9 +11,10 @@ from pathlib import Path, PurePosixPath
 import config
 from functions.observing import Observed
 from functions.running_tests import PYTEST_SETTINGS, is_test_definition, link, parse
+from runtime.runs.system import clone
 from sandbox.folders import CACHES, is_vendored, walk
 
-Files = Mapping[str, bytes | None]  # what each path holds, or None if it does not exist
+Files = Mapping[str, bytes | Path | None]  # what each path holds, a copy of a large file, or None if absent
 TEST_FOLDER = re.compile(r"(?i)(.*[_-]|unit)?tests?|test(s|ing)?(_.*)?|(check|spec)s?")
 Documented = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -23,10 +24,14 @@ def original_tests(folder: Path, changed: Files, scripts: set[str], before: Obse
     code = before.code | now.code | scripts
     folders = {up for name in code for up in PurePosixPath(name).parents if TEST_FOLDER.fullmatch(up.name)}
     folders |= {PurePosixPath(name) for name in scripts if _tests_code_elsewhere(folder / name, folder, code)}
-    data, originals = set(_test_data(folder, code, before, now)), {}
+    data, originals = set(_test_data(folder, code, before, now)), dict[str, bytes | Path | None]()
     for name, old in changed.items():
-        path, new = PurePosixPath(name), read(folder / name)
+        path = PurePosixPath(name)
         is_beside_tests = "tests" in path.parts or not folders.isdisjoint(path.parents)
+        if isinstance(old, Path):  # it may not fit in the memory
+            originals |= {name: old} if is_beside_tests or name in data else {}
+            continue
+        new = read(folder / name)
         if path.name in PYTEST_SETTINGS:
             is_test = _pytest_section(path.name, old) != _pytest_section(path.name, new)
         elif path.suffix != ".py":  # a new data file may be the very thing that the tests ask for
@@ -43,7 +48,11 @@ def original_tests(folder: Path, changed: Files, scripts: set[str], before: Obse
 
 
 def read(path: Path) -> bytes | None:
-    return path.read_bytes() if os.path.isfile(path) and os.access(path, os.R_OK) else None
+    """The start of a huge file is enough to tell that it differs from a small one."""
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return None
+    with path.open("rb") as file:
+        return file.read(min(path.stat().st_size, config.MAX_FILE_BYTES + 1))
 
 
 def _test_data(folder: Path, code: set[str], before: Observed, now: Observed) -> Iterator[str]:
@@ -141,6 +150,9 @@ def copy_project(source: Path, target: Path, originals: Files) -> None:
     for name, data in originals.items():
         if data is not None:
             (target / name).parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(data, Path):
+            clone(data, target / name)
+        elif data is not None:
             (target / name).write_bytes(data)
             (target / name).chmod(0o700 if data.startswith(b"#!") else 0o600)
     for name, item in walk(source):

@@ -18,8 +18,7 @@ from runtime.runs.snapshots.repository import OBJECT, TEMPORARY, is_in_repositor
 from runtime.runs.system import CHANGE_TIME
 from sandbox.folders import CACHES, is_link, is_vendored, walk
 
-LARGEST_COPY = 5_000_000_000  # bytes
-SLOW_COPY = 500_000_000  # from this size on, we tell the user what they are waiting for
+SLOW_COPY = 500_000_000  # bytes; from this size on, we tell the user what they are waiting for
 UNREACHABLE = (FileNotFoundError, NotADirectoryError, PermissionError)
 
 
@@ -107,7 +106,7 @@ class Snapshots:
         path, size = f"{self.folder}/{name}", skipped.size
         if name.endswith("/index") and is_in_repository(name):
             return self._read_small(name, skipped, keep)
-        if size > LARGEST_COPY or (keep and size > shutil.disk_usage(self.copies.folder).free / 2):
+        if size > config.MAX_UNDO_BYTES or (keep and size > shutil.disk_usage(self.copies.folder).free / 2):
             return skipped
         kind = "file" if is_in_repository(name) else "secret" if has_secret_name(name) else "large"
         if not keep:
