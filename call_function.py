@@ -67,7 +67,7 @@ def call_function(
     if not turn.stop:
         turn.report_start(call)
         result = run_function(call)
-        for guard in reversed(turn.guards):
+        for guard in reversed(turn.guards):  # each may change the result, and the first has the last word
             result = guard.after(call, result)
     turn.report_result(call, result)
 
@@ -81,9 +81,9 @@ def run_function(call: Call) -> Result:
         tool = call.turn.find_tool(call.name)
         call.args = check_arguments(tool.declaration, call.args)
         call.tool = tool
-        if tool.announces:  # the function asks the guards itself, just before it acts
+        if tool.announces:  # it has an `announce` parameter, with which it asks the guards before it acts
             return as_result(tool.function(**call.args, announce=call.ask_guards))
-        call.ask_guards(None)  # a guard raises a Refusal to stop the call
+        call.ask_guards(None)  # None: we do not know what it will do. A guard may raise a Refusal
         return as_result(tool.function(**call.args))
     except (WrongCallError, Refusal) as reason:
         return Result(f"Error: {reason}", refused=True)

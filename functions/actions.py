@@ -2,7 +2,8 @@
 
 In a real run, the guards listen. A guard is a check that runs before each action. It can refuse a write, ask
 the user, or save a copy for --undo. To refuse, it raises a Refusal, so the next line does not run.
-A function that has no `announce` parameter is safe too: the guards assume that it may change any file.
+After the call, a guard also sees the result, and may mask a password in it or add a note.
+A function that has no `announce` parameter is guarded too: the guards assume that it may change any file.
 When you call a function yourself, nobody listens, and `announce` does nothing.
 """
 

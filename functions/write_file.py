@@ -58,4 +58,5 @@ def write_file(
     data = to_bytes(new_text)
 
     announce(Write(path, data, whole=not old_content))  # a guard can refuse the write here
-    return result + save(path, data)
+    warning = save(path, data)
+    return result + warning
