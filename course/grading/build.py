@@ -48,7 +48,6 @@ class Options:
 class Run:
     done: Completed
     server: TimedServer
-    folder: Path  # where the copy was
     files: dict[str, str | None]  # the files in `watch`, as the run left them. A folder has no text
 
     @cached_property
@@ -66,7 +65,8 @@ class Run:
     @property
     def crash(self) -> Place | None:
         """The build's last line in its traceback, unless our server caused it by running out of replies."""
-        lines = re.findall(rf'File "{re.escape(f"{self.folder}{os.sep}")}(.+)", line (\d+)', self.done.stderr)
+        found = re.findall(r'File "([^<].*)", line (\d+)', self.done.stderr)
+        lines = [line for line in found if not os.path.isabs(line[0])]  # the sandbox makes its paths relative
         if not lines or self.done.succeeded or self.server.refusals:
             return None
         return Place(lines[-1][0], int(lines[-1][1]), "it crashed here")
@@ -163,7 +163,7 @@ class Build:
             with nullcontext() if waiting_time else self.options.processors:
                 done = self._start(command, copy, server.port, self.options.timeout + waiting_time)
             self.hangs += bool(done.stopped)
-            run = Run(done, server, copy, {name: _read(copy / self.work / name, area) for name in watch})
+            run = Run(done, server, {name: _read(copy / self.work / name, area) for name in watch})
         self._require_packages(run)
         return run
 

@@ -83,7 +83,7 @@ def to_gemini(settings: Settings, model: str | None) -> Forward:
 
 
 def to_other_server(settings: Settings, model: str, base_url: str) -> Forward:
-    """The finished agent's client does the translation. It also retries, and handles calls written as text."""
+    """The finished agent's client does the translation. It also retries, and handles calls in text."""
     client = Client(Agent(connect(settings, model, base_url), system_prompt="", tools=[], emit=show_notice))
 
     def forward(route: re.Match[str], data: bytes) -> Step:
