@@ -15,7 +15,7 @@ from sandbox.folders import walk
 PATHS_COMPARED = 5000  # when we look for the path that the model meant
 
 
-def resolve(folder: str | Path, given: str, verb: str) -> Path:
+def resolve(folder: str | Path, given: str, verb: str = "use") -> Path:
     """Return the real path that `given` names, or raise an error if that is outside the folder."""
     root = Path(os.path.realpath(folder))
     given = _cleaned(root, given, verb)

@@ -71,7 +71,7 @@ def expect_a_saved_history(program: Program) -> None:
     file, prompts, answers = f"{word()}.json", [word(), word(), word()], [word(), word(), word()]
     script = [call("get_file_content", file_path="note.txt"), say(answers[0]), http_error(400, "Bad luck.")]
     arguments = [prompts[0], "--chat", "--history", file]
-    model_does = "reads a file and answers. The follow-up gets the error 400"
+    model_does = "reads a file and answers. The follow-up gets the error 400, on purpose"
     run = talk(program, arguments, script, model_does, typed=["Go on"])
     is_saved = (program.home / file).is_file()
     run.expect(is_saved, f"a file {file}, saved after the first answer", "no such file")
@@ -120,7 +120,9 @@ def approval(program: Program) -> None:
     is_shown = all(text in shown for text in ("write_file", "new.txt", content))
     run.expect(is_shown, "the function's name and its arguments in the output, before the question", shown)
     refusal = run.results[2]
-    run.expect(not (program.work / "new.txt").exists(), "no file new.txt, which the user refused", "the file")
+    run.expect(
+        not (program.work / "new.txt").exists(), "no file new.txt, which the user refused", "it was written"
+    )
     run.expect_no_missing_f(refusal)
     run.expect(is_error(refusal) and reason in refusal, f'a result with "Error:" and "{reason}"', refusal)
     run.expect((program.work / "ran.txt").exists(), "setup.py to run, as the user allowed", run.results[3])

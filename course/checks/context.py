@@ -118,7 +118,9 @@ def expect_a_follow_up_to_be_the_task(program: Program, limit: int) -> None:
     run.expect_an_ending()
     expect_kinds(run, "turn, turn, summary, turn, turn")
     during, after = (said_in(request["contents"]) for request in run.requests[-2:])
-    run.expect(task in during, f'the newest prompt, "{task}", to be kept as the task', during)
+    run.expect(
+        task in during, f'the newest prompt, "{task}", to be kept as the task', f"the history says: {during}"
+    )
     run.expect(summary in after and "Done." in after, "the chat to go on from the compacted history", after)
 
 

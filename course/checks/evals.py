@@ -129,7 +129,11 @@ def expect_good_judges(program: Program) -> None:
 
     expect("modulo", False, "nothing has been changed")
     source = program.work / "pkg" / "calculator.py"
-    for precedence, state in [(2, "works as it should"), (1, "ranks with +"), (3, "ranks above *")]:
+    for precedence, state in [
+        (2, "works as it should"),
+        (1, "has the precedence of +"),
+        (3, "has a higher precedence than *"),
+    ]:
         put_calculator(program.work)
         code = (text_of(source) or "").replace('{"+": 1,', f'{{"%": {precedence}, "+": 1,')
         put(source, code.replace('"+": operator.add,', '"+": operator.add, "%": operator.mod,'))

@@ -76,7 +76,9 @@ def move_with_the_agent(clone: Path, scratch: Path, moves: list[tuple[str, str]]
         output = (
             (done.stdout + done.stderr).decode(errors="replace").replace(f"{scratch / 'agent'}{os.sep}", "")
         )
-        raise Failure("python main.py", "a run that reaches its answer", output)
+        lines = output.partition("Continue this run")[0].splitlines()
+        problem = "\n".join(line for line in lines if not line.startswith("--no-sandbox"))
+        raise Failure("python main.py", "a run that reaches its answer", problem)
     names = [str(declaration.get("name")) for declaration in declarations_in(server.requests[0])]
     if "move_file" not in names:
         got = f"declarations of: {', '.join(names)}"

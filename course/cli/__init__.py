@@ -87,6 +87,10 @@ def parse(argv: list[str]) -> argparse.Namespace:
     options = make_parser().parse_args(argv[:ours])
     options.arguments = argv[ours + (argv[ours : ours + 1] == ["--"]) :]
     options.json = as_json
+    if ours == 1 and first == catalog.CLOSING_LESSON.stem:
+        raise CourseError(f"The last task is not in my_agent/, so it has no `run`. Use `check {first}`.")
+    if ours == 1 and first in (exercise.name for exercise in catalog.exercises()) and not argv[2:]:
+        warn(f'"{first}" is used as the prompt. For that exercise\'s model, use `run --exercise {first}`.')
     return options
 
 

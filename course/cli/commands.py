@@ -119,12 +119,21 @@ def give_verdict(learner: Learner, exercise: Exercise, verdict: checks.Verdict) 
         for advice in verdict.advice:
             show(labelled("Advice", advice), "yellow")
         show()
+        if learner.to_do and exercise == catalog.exercises()[-1]:
+            show(f"That was the last exercise. The last task: {COMMAND} lesson {CLOSING_LESSON.stem}")
+            show("Some earlier exercises are still open.")
         show_next(learner)
         return 0
     show_failure(exercise.name, verdict.failure)
     show(f"\nThe lesson is {shown(exercise.lesson)}. Stuck? {COMMAND} hint {exercise.name}")
-    if exercise != learner.current and learner.current in catalog.needed_for(exercise):
-        show(f"It builds on the exercises before it. To skip those: {COMMAND} reset {exercise.name}")
+    needed = catalog.needed_for(exercise)
+    # If a later exercise has passed, the learner has skipped the earlier ones already.
+    later = [other.name for other in catalog.exercises()[learner.current.number :]]
+    if learner.current in needed and set(later).isdisjoint(learner.done):
+        show(
+            "It builds on earlier exercises. To skip those, replace my_agent/ with our code (a copy is kept):"
+        )
+        show(f"{COMMAND} reset {exercise.name}")
     show_progress(learner)
     return 1
 
