@@ -43,7 +43,7 @@ def compare(rounds: int, *jobs: Callable[[], object]) -> list[float]:
 
 
 def mcp_calls() -> list[float]:
-    """Time one call in three ways: ours up to its text, ours up to its message, and the bare client's.
+    """Time one call: ours up to its text and up to its message, and the bare client's in two ways.
 
     The target compares the first with the last, because neither of them builds a message for the model.
     """
@@ -72,7 +72,11 @@ def mcp_calls() -> list[float]:
             for _ in range(CALLS):
                 assert not (await client.call_tool("echo", {"text": "hello"})).is_error
 
-        times = compare(40, to_text, to_message, lambda: background.call(bare))
+        def bare_from_our_thread() -> None:
+            for _ in range(CALLS):
+                assert not background.call(client.call_tool, "echo", {"text": "hello"}).is_error
+
+        times = compare(40, to_text, to_message, bare_from_our_thread, lambda: background.call(bare))
     return [taken / CALLS for taken in times]
 
 
@@ -101,8 +105,9 @@ def report(what: str, other: str, times: Sequence[float], target: float) -> None
 
 
 def main() -> None:
-    to_text, to_message, bare = mcp_calls()
+    to_text, to_message, from_our_thread, bare = mcp_calls()
     report("MCP call", "bare SDK client", [to_text, bare], 1.2)
+    print(f"  The bare client, with a switch of threads for each call: {from_our_thread / bare:.2f}x")
     print(f"  With the message for the model, which only our side builds: {to_message / bare:.2f}x")
     with tempfile.TemporaryDirectory() as folder:
         report(f"Search of {FILES:,} files", "grep -r", searches(Path(folder)), 5)

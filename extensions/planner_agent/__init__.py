@@ -9,46 +9,28 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from .python_api.agent import Agent as Agent
-    from .python_api.agent import run_agentic_task as run_agentic_task
-    from .python_api.alfredo_tool import AlfredoTool as AlfredoTool
-    from .python_api.exploration_agent import ExplorationAgent as ExplorationAgent
-    from .python_api.langchain_tools import create_langchain_tools as create_langchain_tools
-    from .python_api.mcp_tools import MCPWrapperGenerator as MCPWrapperGenerator
-    from .python_api.mcp_tools import load_combined_tools as load_combined_tools
-    from .python_api.mcp_tools import load_combined_tools_sync as load_combined_tools_sync
-    from .python_api.mcp_tools import load_mcp_tools as load_mcp_tools
-    from .python_api.mcp_tools import load_mcp_tools_sync as load_mcp_tools_sync
-    from .python_api.openai_agent import OpenAIAgent as OpenAIAgent
-    from .python_api.reflexion import ReflexionAgent as ReflexionAgent
-    from .tools.custom.specs import BaseToolHandler as BaseToolHandler
-    from .tools.custom.specs import ModelFamily as ModelFamily
-    from .tools.custom.specs import ToolParameter as ToolParameter
-    from .tools.custom.specs import ToolResult as ToolResult
-    from .tools.custom.specs import ToolSpec as ToolSpec
-    from .tools.custom.specs import registry as registry
+if TYPE_CHECKING:  # for editors
+    from .python_api.agent import *  # noqa: F403
+    from .python_api.alfredo_tool import *  # noqa: F403
+    from .python_api.exploration_agent import *  # noqa: F403
+    from .python_api.langchain_tools import *  # noqa: F403
+    from .python_api.mcp_tools import *  # noqa: F403
+    from .python_api.openai_agent import *  # noqa: F403
+    from .python_api.reflexion import *  # noqa: F403
+    from .tools.custom.specs import *  # noqa: F403
 
-_MODULE_OF = {
-    "Agent": "python_api.agent",
-    "run_agentic_task": "python_api.agent",
-    "AlfredoTool": "python_api.alfredo_tool",
-    "ExplorationAgent": "python_api.exploration_agent",
-    "OpenAIAgent": "python_api.openai_agent",
-    "ReflexionAgent": "python_api.reflexion",
-    "create_langchain_tools": "python_api.langchain_tools",
-    "MCPWrapperGenerator": "python_api.mcp_tools",
-    "load_combined_tools": "python_api.mcp_tools",
-    "load_combined_tools_sync": "python_api.mcp_tools",
-    "load_mcp_tools": "python_api.mcp_tools",
-    "load_mcp_tools_sync": "python_api.mcp_tools",
-    "BaseToolHandler": "tools.custom.specs",
-    "ModelFamily": "tools.custom.specs",
-    "ToolParameter": "tools.custom.specs",
-    "ToolResult": "tools.custom.specs",
-    "ToolSpec": "tools.custom.specs",
-    "registry": "tools.custom.specs",
+_NAMES_IN = {
+    "python_api.agent": "Agent run_agentic_task",
+    "python_api.alfredo_tool": "AlfredoTool",
+    "python_api.exploration_agent": "ExplorationAgent",
+    "python_api.langchain_tools": "create_langchain_tools",
+    "python_api.mcp_tools": "MCPWrapperGenerator load_combined_tools load_combined_tools_sync "
+    "load_mcp_tools load_mcp_tools_sync",
+    "python_api.openai_agent": "OpenAIAgent",
+    "python_api.reflexion": "ReflexionAgent",
+    "tools.custom.specs": "BaseToolHandler ModelFamily ToolParameter ToolResult ToolSpec registry",
 }
+_MODULE_OF = {name: module for module, names in _NAMES_IN.items() for name in names.split()}
 __all__ = list(_MODULE_OF)
 
 _ROOT = Path(__file__).resolve().parents[2]

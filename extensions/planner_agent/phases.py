@@ -21,7 +21,7 @@ ASK_FOR_VERDICT = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Phases:
     run: Run
     actor: Agent  # the planner and the verifier are copies of this agent, with no tools
@@ -29,6 +29,7 @@ class Phases:
     tool_instructions: Mapping[str, str]  # for each of the four prompts
     planning: bool = True
     verifying: bool = True
+    news: str = ""  # for the acting model of a resumed run, such as that its changes were undone
 
     def work(self) -> Outcome:
         steps = {"plan": self.plan, "act": self.act, "verify": self.verify, "replan": self.plan}
@@ -85,7 +86,9 @@ class Phases:
             prompt = ""
         values = prompt_values(state, trace_for_verifier(self.run.events), self.tool_instructions[node])
         agent = replace(self.actor, system_prompt=render(node, self.templates.get(node), values))
-        if conversation != events.MAIN:
+        if conversation == events.MAIN:
+            prompt, self.news = f"{self.news}\n\n{prompt}".strip(), ""
+        else:
             agent = replace(agent, tools=(), guards=(), emit=self.run.emitter(conversation))
         if node == "verifier":
             agent = replace(agent, model=under_schema(agent.model, VERDICT))
@@ -103,6 +106,7 @@ class Phases:
         state, prompt = saved_state(self.run.events), self.run.secrets.hide(self.run.setup.prompt)
         message = self.run.first_prompt()
         if state and not prompt:
+            self.news = message
             return state
         if not prompt:
             raise UsageError("That run has no task to continue. Give a prompt.")

@@ -1,7 +1,7 @@
 """Puts a run together: it starts the servers, binds the tools, and hands them to the phases."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -103,7 +103,7 @@ def open_toolset(options: TaskOptions, timeout: float) -> Iterator[Toolset]:
     from extensions.planner_agent.servers.code_mode import CodeMode
     from extensions.planner_agent.servers.connection import Servers
 
-    with Servers(options.servers, timeout) as servers:
+    with closing(Servers(options.servers, timeout)) as servers:
         if options.code_mode:
             yield Toolset(options, options.tools, CodeMode(servers.connections), servers.notices)
         else:

@@ -83,7 +83,7 @@ def test_combined_tools_work_from_async_code(folder):
     put(folder, "a", "ours")
     ours, theirs, picture, failure = asyncio.run(caller())
     assert (ours, json.loads(theirs)["tool"]) == ("ours", "read_file")
-    assert picture.startswith("[image/png, about 3,000 bytes. To see it") and failure.startswith("Error:")
+    assert picture.startswith("[image/png, about 3,009 bytes. To see it") and failure.startswith("Error:")
 
 
 def test_a_server_that_dies_is_an_error_and_is_started_again():

@@ -8,7 +8,7 @@ pytest.importorskip("tree_sitter")
 from planner_agent.support import FAIL, FIXTURES, PASS, PLAN, block, done, system_prompt
 
 from extensions.common.gemini_json import declarations_in, results_in
-from runtime.models.script import call, calls, http_error, say
+from runtime.models.script import call, calls, http_error, reply, say
 from runtime.models.shortening import NOTICE
 from runtime.runs import store
 
@@ -199,3 +199,9 @@ def test_handing_in_an_answer_does_not_count_as_having_looked(cli):
     todo = call("write_todo_list", content="[x] run the tests")
     assert "Check its answer" in cli("Test it", script=[PLAN, todo, done("All tests pass."), PASS]).err
     assert "Check its answer" not in cli("Look", script=[PLAN, call("list_files"), done("Empty."), PASS]).err
+
+
+def test_a_resume_tells_the_model_that_its_reply_was_cut_off(cli):
+    assert cli("Go", script=[PLAN, reply({"text": "Half"}, reason="MAX_TOKENS")]).code == 1
+    ran = cli("--resume", script=[done(), PASS])
+    assert ran.code == 0 and "cut off" in str(ran.server.requests[0]["contents"][-1])

@@ -1,6 +1,5 @@
 """wizard, generate, run, the providers, and the demo."""
 
-import io
 import json
 import os
 import subprocess
@@ -23,8 +22,9 @@ OLLAMA = "http://localhost:11434/v1"
 
 
 def wizard(project, *lines):
-    project.monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("\n".join([*lines, ""]).encode())))
-    return project.command("wizard", "--root", project.root)
+    with put(project.home, "typed", "\n".join([*lines, ""])).open() as typed:
+        project.monkeypatch.setattr(sys, "stdin", typed)
+        return project.command("wizard", "--root", project.root)
 
 
 def test_the_wizard_asks_again_after_a_typo_and_writes_an_agent_that_runs(project):

@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import time
+from contextlib import closing
 from signal import SIGKILL, SIGTERM
 from threading import Event, Thread
 
@@ -102,7 +103,7 @@ class Stub:
         return 200, {"ok": True, "result": result}
 
     def replies(self, count, spec="description: A test agent"):
-        with BotApi(Settings.load()) as api:
+        with closing(BotApi(Settings.load())) as api:
             bot = Bot(self.project.service(self.project.agent(spec)), api, [7, 8, -9], self.log.append)
             thread = Thread(target=bot.run, daemon=True)
             thread.start()
@@ -255,7 +256,7 @@ def test_a_wait_ends_when_the_bot_stops(project):
     Stub(project, faults={"sendMessage": [(429, {"ok": False, "parameters": {"retry_after": 500}})]})
     stop = Event()
     stop.set()
-    with BotApi(Settings.load()) as api, pytest.raises(Exception, match="Stopped while waiting"):
+    with closing(BotApi(Settings.load())) as api, pytest.raises(Exception, match="Stopped while waiting"):
         api.send("Hi", stop, chat_id=7)
 
 

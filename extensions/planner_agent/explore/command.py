@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from extensions.planner_agent.explore.exploration import COMMAND, DEFAULT_REPORT, Exploration
+from extensions.planner_agent.explore.exploration import COMMAND, DEFAULT_REPORT, explore
 from extensions.planner_agent.explore.survey import Thresholds
 from extensions.planner_agent.session import MAX_TURNS
 from extensions.planner_agent.setups import make_setup
@@ -21,13 +21,7 @@ def perform(argv: list[str], console: Console) -> int:
     add("--focus", metavar="TEXT", help="what the summary should focus on")
     add("--output", metavar="FILE", help=f"where to save the report ({DEFAULT_REPORT} in the folder)")
     size = Thresholds.max_file_size_bytes
-    add(
-        "--max-file-size-bytes",
-        metavar="N",
-        type=count,
-        default=size,
-        help="preview larger files (%(default)s)",
-    )
+    add("--max-file-size-bytes", metavar="N", type=count, default=size, help=f"preview larger files ({size})")
     preview = parser.add_mutually_exclusive_group().add_argument
     preview("--preview-kb", metavar="N", type=count, help="how much of a larger file to preview")
     preview("--preview-lines", metavar="N", type=count, help="the same in lines (50, and 50 KB at most)")
@@ -44,9 +38,7 @@ def perform(argv: list[str], console: Console) -> int:
     thresholds = Thresholds(given.max_file_size_bytes, given.preview_kb, given.preview_lines)
     setup = make_setup(given.folder or given.working_dir or default_folder(), given.model, given.base_url)
     console.secrets = setup.secrets
-    with Run(
-        replace(setup, command=COMMAND, prompt=given.focus or "Explore the folder."), console.show
-    ) as run:
-        _, outcome = Exploration(given.focus, thresholds, given.output, given.max_iterations).perform(run)
-        run.finish(outcome)
+    setup = replace(setup, command=COMMAND, prompt=given.focus or "Explore the folder.")
+    with Run(setup, console.show) as run:
+        explore(run, given.focus, thresholds, given.output, given.max_iterations)
     return console.exit_code

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partialmethod
 from pathlib import Path
 from typing import Any
 
@@ -112,21 +113,14 @@ class Agent(BaseAgent):
             return ToolResult(False, error=MALFORMED)
         return self._direct.run_turn([types.FunctionCall(name=call.name, args=call.args) for call in calls])
 
-    def set_planner_prompt(self, template: str) -> None:
-        self._set_prompt("planner", template)
-
-    def set_agent_prompt(self, template: str) -> None:
-        self._set_prompt("agent", template)
-
-    def set_verifier_prompt(self, template: str) -> None:
-        self._set_prompt("verifier", template)
-
-    def set_replan_prompt(self, template: str) -> None:
-        self._set_prompt("replan", template)
-
     def _set_prompt(self, node: str, template: str) -> None:
         templates.validate(node, template)
         self._templates[node] = template
+
+    set_planner_prompt = partialmethod(_set_prompt, "planner")
+    set_agent_prompt = partialmethod(_set_prompt, "agent")
+    set_verifier_prompt = partialmethod(_set_prompt, "verifier")
+    set_replan_prompt = partialmethod(_set_prompt, "replan")
 
     def get_prompt_template(self, node: str) -> str | None:
         """Return the prompt that was set for planner, agent, verifier or replan, or None if none was."""

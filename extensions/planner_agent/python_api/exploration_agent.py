@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from extensions.planner_agent.explore.exploration import COMMAND, Exploration
+from extensions.planner_agent.explore.exploration import COMMAND, explore
 from extensions.planner_agent.explore.survey import Thresholds
 from extensions.planner_agent.python_api.base import BaseAgent, default_model_name
 from extensions.planner_agent.session import MAX_TURNS
@@ -28,13 +28,11 @@ class ExplorationAgent(BaseAgent):
         model: Model | None = None,
     ) -> None:
         thresholds = Thresholds(max_file_size_bytes, preview_kb, preview_lines)
-        self._exploration = Exploration(context_prompt, thresholds, output_path, recursion_limit)
+        self._focus, self._options = context_prompt, (thresholds, output_path, recursion_limit)
         setup = make_setup(cwd, model_name or default_model_name(base_url), base_url, model)
         super().__init__(replace(setup, command=COMMAND), verbose)
 
     def explore(self) -> str:
         """Save the report, and return it. If the model fails, the report says so and has no summary."""
-        with self._open_run(self._exploration.focus or "Explore the folder.") as run:
-            report, outcome = self._exploration.perform(run)
-            run.finish(outcome)
-        return report
+        with self._open_run(self._focus or "Explore the folder.") as run:
+            return explore(run, self._focus, *self._options)

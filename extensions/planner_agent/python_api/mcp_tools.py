@@ -3,6 +3,7 @@
 import asyncio
 import warnings
 from collections.abc import Iterable, Mapping
+from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -92,7 +93,7 @@ class MCPWrapperGenerator:
 
     @cached_property
     def _tools(self) -> list[ServerTool]:
-        with Servers([self._server]) as servers:
+        with closing(Servers([self._server])) as servers:
             return servers.connections[0].list_tools()
 
     def fetch_tools_schema(self) -> list[dict[str, Any]]:

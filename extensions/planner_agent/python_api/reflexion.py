@@ -10,12 +10,13 @@ from typing import Any
 
 import httpx2
 
+from extensions.common.declarations import argument, declare
 from extensions.common.guards import CallLog, worked
 from extensions.planner_agent.python_api.base import BaseAgent, default_model_name
 from extensions.planner_agent.reports import ReportFile
 from extensions.planner_agent.session import MAX_TURNS, TaskOptions, open_agent
 from extensions.planner_agent.setups import COMMAND, make_setup
-from extensions.planner_agent.tools.base import ToolContext, ToolDefinition, cut_to_limit
+from extensions.planner_agent.tools.base import cut_to_limit
 from functions.errors import ToolError
 from main import run_agent
 from runtime.history import History
@@ -23,7 +24,7 @@ from runtime.models.base import Model
 from runtime.models.connection import is_loopback
 from runtime.outcome import AgentError
 from runtime.settings import Settings
-from runtime.tools import Result
+from runtime.tools import Result, Tool
 
 DEFAULT_REPORT = "notes/reflexion_research.md"
 PROMPT = """\
@@ -59,13 +60,8 @@ class ReflexionAgent(BaseAgent):
             raise AgentError("ReflexionAgent needs a web search. Set TAVILY_API_KEY, or pass a search_tool.")
         tavily = partial(_search_tavily, settings.get("TAVILY_BASE_URL", "https://api.tavily.com"), key)
         search = tavily if search_tool is None else getattr(search_tool, "invoke", search_tool)
-        self._search = ToolDefinition(
-            "search",
-            "Search the web.",
-            partial(_search, search),
-            required={"query": ("string", "What to search for.")},
-            read_only=True,
-        )
+        declaration = declare("search", "Search the web.", "query", query=argument("string", "What to find."))
+        self._search = Tool(declaration, partial(_search, search), read_only=True)
         self._revisions, self._output_path = max_iterations, output_path
         secrets = (*setup.secrets, key) if key else setup.secrets
         super().__init__(replace(setup, command=f"{COMMAND} ReflexionAgent", secrets=secrets), verbose)
@@ -108,10 +104,10 @@ def _page(address: str) -> str:
     return address.partition("#")[0].rstrip("/")
 
 
-def _search(search: Callable[[str], Any], context: ToolContext, query: str) -> str:
+def _search(search: Callable[[str], Any], query: str) -> str:
     found = search(query)
     text = found if isinstance(found, str) else json.dumps(found, ensure_ascii=False, default=str)
-    return cut_to_limit(context.run.secrets.hide(text), "Search for something narrower.")
+    return cut_to_limit(text, "Search for something narrower.")
 
 
 def _search_tavily(base_url: str, key: str, query: str) -> Any:

@@ -11,7 +11,7 @@ from concurrent.futures import Future, wait
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import httpx2
 from mcp import Client, StdioServerParameters
@@ -247,12 +247,6 @@ class Servers:
             for connection in self.connections
             for name in sorted(connection.unknown_names)
         ]
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def close(self) -> None:
         atexit.unregister(self.close)

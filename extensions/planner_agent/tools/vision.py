@@ -13,32 +13,27 @@ from functions.paths import resolve_for_reading
 from functions.text import digest, save
 from main import run_agent
 from runtime.agent import Agent, Turns
+from runtime.cli.user_input import IMAGE_STARTS
 from runtime.models.base import Model
 from runtime.outcome import AgentError
 from runtime.runs.run import Run
 from runtime.settings import Settings
 
-# Each format begins with its own bytes. A file's name can be wrong, and a server refuses a wrong type.
-FORMATS = {
-    "jpeg": rb"\xff\xd8\xff",
-    "png": rb"\x89PNG",
-    "gif": rb"GIF8",
-    "webp": rb"RIFF.{4}WEBP",
-    "bmp": rb"BM.{4}\0",
-}
+# A file's name can be wrong, and a server refuses an image whose type is not what its bytes say.
+FORMATS = IMAGE_STARTS | {"image/gif": rb"GIF8", "image/bmp": rb"(?s)BM....\0"}
 DEFAULT_QUESTION = "Describe this image in detail."
 SAVED = "mcp-image:"  # a path that starts like this names an image that is saved with the run
 
 
 def _format_of(data: bytes) -> str | None:
-    return next((name for name, start in FORMATS.items() if re.match(start, data, re.DOTALL)), None)
+    return next((name for name, start in FORMATS.items() if re.match(start, data)), None)
 
 
 def save_image(run: Run, data: bytes) -> str | None:
     """Keep an image from an MCP server outside the project. Return its path for analyze_image."""
     if len(data) > config.MAX_FILE_BYTES or not (kind := _format_of(data)):
         return None
-    name = f"{digest(data)[:8]}.{kind}"
+    name = f"{digest(data)[:8]}.{kind.removeprefix('image/')}"
     save(run.directory / "images" / name, data)
     return SAVED + name
 
@@ -69,7 +64,7 @@ def _read_image(file: Path, given: str) -> types.Part:
         raise ToolError(f'"{given}" is over {config.MAX_FILE_BYTES:,} bytes')
     if not (kind := _format_of(data := file.read_bytes())):
         raise ToolError(f'"{given}" is not an image of a kind that can be sent: {", ".join(FORMATS)}')
-    return types.Part.from_bytes(data=data, mime_type=f"image/{kind}")
+    return types.Part.from_bytes(data=data, mime_type=kind)
 
 
 def _choose_model(context: ToolContext, asked_for: str | None) -> Model:

@@ -1,6 +1,7 @@
 """What an agent's tools may reach: the defaults for AgentForge's files, and the checks for every file."""
 
 import os
+from operator import attrgetter
 from pathlib import Path
 
 from extensions.yaml_agent.spec.agent_file import Access, AgentSpec
@@ -54,15 +55,8 @@ def describe_defaults(written: Access, folders: Folders) -> Findings:
 
 
 def tools_without_access(spec: AgentSpec) -> Findings:
-    granted = {
-        "access.read or access.workdir": spec.access.read or spec.access.workdir,
-        "access.workdir": spec.access.workdir,
-        "access.hosts": spec.access.hosts,
-        "access.chats": spec.access.chats,
-        "workflow.agents": spec.workflow.agents,
-    }
     for index, use in enumerate(spec.tools):
-        if use.name in NEEDS and not granted[NEEDS[use.name]]:
+        if use.name in NEEDS and not any(attrgetter(key)(spec) for key in NEEDS[use.name].split(" or ")):
             yield ("tools", index, "name"), f"{use.name} cannot reach anything yet. Add {NEEDS[use.name]}."
 
 

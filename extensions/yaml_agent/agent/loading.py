@@ -163,7 +163,5 @@ def _find_missing(spec: AgentSpec, folders: Folders, worker_folders: list[Path |
     for index, worker in enumerate(spec.workflow.agents):
         if worker_folders[index] is None:
             problem = f'there is no {FILE_NAME} in "{worker.agent_dir}".'
-            yield (
-                ("workflow", "agents", index, "agent_dir"),
-                f"{problem} Give a path such as ../{worker.name}.",
-            )
+            place = ("workflow", "agents", index, "agent_dir")
+            yield place, f"{problem} Give a path such as ../{worker.name}."

@@ -136,7 +136,7 @@ class Pipeline:
         agent.turns.limit = agent.turns.used + spec.workflow.max_tool_cycles
         return self.use_tools(work, agent, history, f"{prompt} {prompts.CALL_WHAT_IS_MISSING}")
 
-    def delegate(self, caller: Work, budget: Turns, agent_dir: str, task: str) -> str:
+    def delegate(self, caller: Work, budget: Turns, agent_dir: str, input: str) -> str:
         """The run_agent tool. Agents cannot call each other forever, because loading refuses a cycle."""
         workers = caller.definition.workers
         by_name = {
@@ -144,12 +144,12 @@ class Pipeline:
         }
         if not (worker := (by_name | workers).get(agent_dir)):
             raise ToolError(f'"{agent_dir}" is not one of your workers. Use one of: {", ".join(workers)}.')
-        if not task.strip():
+        if not input.strip():
             raise ToolError("input is empty. Say what the worker should do.")
         if budget.left <= 0:
             raise ToolError("you and your workers have used up your budget. Answer with what you have.")
         work = Work(
-            worker, task, self.models[worker.folder], caller.person, f"{worker.name}-{next(self.numbers)}"
+            worker, input, self.models[worker.folder], caller.person, f"{worker.name}-{next(self.numbers)}"
         )
         caller.delegated.append(work)
         self.answer(work, [], budget)

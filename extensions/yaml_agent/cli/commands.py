@@ -4,20 +4,14 @@ import json
 import shlex
 from argparse import Namespace
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from threading import Event, Thread
 
 from extensions.common import serving
 from extensions.common.workers import Workers
 from extensions.yaml_agent.agent.access import home_folder
-from extensions.yaml_agent.agent.loading import (
-    FILE_NAME,
-    Definition,
-    agent_file,
-    load,
-    read_definition,
-)
+from extensions.yaml_agent.agent.loading import FILE_NAME, Definition, agent_file, load, read_definition
 from extensions.yaml_agent.agent.service import SERVER_KEY, Caller, Service, secrets_in
 from extensions.yaml_agent.channels import http
 from extensions.yaml_agent.channels.telegram import Bot, require_chats
@@ -211,6 +205,6 @@ def telegram(options: Namespace, console: Console) -> int:
     service = _start(options.agent_dir, settings, console)
     chats = [*service.agent.spec.access.chats, *options.allow_chat]
     require_chats(chats)
-    with BotApi(settings) as api, suppress(KeyboardInterrupt):  # Ctrl-C is the normal way to stop a bot
+    with closing(BotApi(settings)) as api, suppress(KeyboardInterrupt):  # Ctrl-C is how a bot is stopped
         Bot(service, api, chats, console.err).run()
     return 0

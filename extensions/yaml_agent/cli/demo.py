@@ -119,10 +119,8 @@ def over_telegram(service: Service, question: str) -> str:
         return JSONResponse({"ok": True, "result": result})
 
     app = Starlette(routes=[Route("/{bot}/{method}", fake_telegram, methods=["POST"])])
-    with (
-        serving(Gate(app), listen("127.0.0.1", 0), Workers()) as url,
-        BotApi(Settings({"the demo": {TOKEN: "1:demo", "TELEGRAM_API_URL": url}})) as api,
-    ):
+    with serving(Gate(app), listen("127.0.0.1", 0), Workers()) as url:
+        api = BotApi(Settings({"the demo": {TOKEN: "1:demo", "TELEGRAM_API_URL": url}}))
         bot = Bot(service, api, [CHAT], lambda _: None)
         polling = Thread(target=bot.run, daemon=True)
         polling.start()
@@ -132,6 +130,7 @@ def over_telegram(service: Service, question: str) -> str:
         finally:
             bot.stop.set()
             polling.join()
+            api.close()
     if not replies:
         raise AgentError("The demo failed: the bot sent no reply.")
     return replies[0]

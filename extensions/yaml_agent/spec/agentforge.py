@@ -1,26 +1,23 @@
 """Translates the keys that only AgentForge's files use into our own, so that later code sees one form."""
 
+from operator import attrgetter
 from typing import Any
 
 from extensions.yaml_agent.spec.agent_file import AgentSpec
 from extensions.yaml_agent.spec.documents import Findings, S
 
+SAME_KEYS = {
+    "agent.id": "name",
+    "agent.purpose": "description",
+    "model_policy.default_model": "deployment.model",
+    "model_policy.fallback_model": "deployment.fallback_model",
+}
+
 
 def repeated_keys(spec: AgentSpec) -> Findings:
     """Find values that the file gives twice: once under AgentForge's key, and once under ours."""
-    pairs = {
-        ("agent.id", "name"): (spec.agent.id, spec.name),
-        ("agent.purpose", "description"): (spec.agent.purpose, spec.description),
-        ("model_policy.default_model", "deployment.model"): (
-            spec.model_policy.default_model,
-            spec.deployment.model,
-        ),
-        ("model_policy.fallback_model", "deployment.fallback_model"): (
-            spec.model_policy.fallback_model,
-            spec.deployment.fallback_model,
-        ),
-    }
-    for (their_key, our_key), (theirs, ours) in pairs.items():
+    for their_key, our_key in SAME_KEYS.items():
+        theirs, ours = attrgetter(their_key, our_key)(spec)
         if theirs and ours and theirs != ours:
             yield tuple(their_key.split(".")), f"{their_key} and {our_key} mean the same thing. Remove one."
 
@@ -29,10 +26,7 @@ def keys_without_effect(spec: AgentSpec) -> Findings:
     if "channel" in spec.model_fields_set:
         yield ("channel",), "channel has no effect. The command chooses it: run, serve, mcp or telegram."
     if spec.eval.user_score_enabled:
-        yield (
-            ("eval", "user_score_enabled"),
-            "user_score_enabled has no effect. No user is asked for a score.",
-        )
+        yield ("eval", "user_score_enabled"), "user_score_enabled has no effect. No user is asked to score."
 
 
 def translate(spec: AgentSpec) -> AgentSpec:

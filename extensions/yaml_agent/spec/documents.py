@@ -78,7 +78,6 @@ S = TypeVar("S", bound=Section)
 class FileMistakes(AgentError):
     def __init__(self, *mistakes: str) -> None:
         super().__init__("\n".join(mistakes), status="invalid")
-        self.mistakes = mistakes
 
 
 @dataclass(frozen=True)
@@ -103,7 +102,9 @@ class Document:
 
     def parse(self, model: type[S], variables: Settings | None = None) -> S:
         if self.data is None:
-            raise FileMistakes(f"{self.path}:1: the file is empty. Its keys are: {_keys(model)}.")
+            raise FileMistakes(
+                f"{self.path}:1: the file is empty. Its keys are: {', '.join(model.model_fields)}."
+            )
         version = self.data.get("version") if isinstance(self.data, dict) else None
         if isinstance(version, int) and version > VERSION:
             problem = f"this file has format version {version}, and this release reads up to {VERSION}."
@@ -193,10 +194,6 @@ def _sections(kind: Any, place: tuple[str, ...] = ()) -> Iterator[tuple[tuple[st
             yield from _sections(field.annotation, (*place, name))
     for inner in get_args(kind):
         yield from _sections(inner, place)
-
-
-def _keys(model: type[Section]) -> str:
-    return ", ".join(model.model_fields)
 
 
 def suggest(given: str, choices: Collection[str]) -> str:

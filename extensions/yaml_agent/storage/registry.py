@@ -1,8 +1,8 @@
 """Stores the registered tools. This module never runs their code."""
 
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -75,7 +75,8 @@ class Registry:
             name=name, description=description, file=f"{version}/{module}", input_schema=schema, **more
         )
         make_private_folder(self.folder)
-        with self._locked():
+        with ExitStack() as held:
+            self._wait_for_lock(held)
             if tool.agent and self.tools().get(name, tool).agent != tool.agent:
                 raise ToolError(f'not registered: somebody else has a tool "{name}". Choose another name.')
             make_private_folder(self.folder / version)
@@ -85,16 +86,9 @@ class Registry:
             write_atomically(self.manifest, to_yaml(manifest.model_dump(exclude_none=True)).encode())
         return tool
 
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        deadline = time.monotonic() + LOCK_TIMEOUT
-        with ExitStack() as cleanup:
-            while True:
-                try:
-                    cleanup.enter_context(lock(self.folder))
-                    break
-                except BlockingIOError:
-                    if time.monotonic() > deadline:
-                        raise ToolError("the registry is busy, so nothing was registered") from None
-                    time.sleep(0.01)
-            yield
+    def _wait_for_lock(self, held: ExitStack) -> None:
+        for _ in range(LOCK_TIMEOUT * 100):
+            with suppress(BlockingIOError):
+                return held.enter_context(lock(self.folder))
+            time.sleep(0.01)
+        raise ToolError("the registry is busy, so nothing was registered")

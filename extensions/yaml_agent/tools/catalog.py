@@ -1,4 +1,4 @@
-"""What the model is told about each built-in tool. For each, Toolbox has a method of the same name."""
+"""What the model is told about each built-in tool. Toolbox has their functions."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -57,9 +57,9 @@ class Folders:
             return "\n".join([*entries[:max_files], f"[...Only the first {max_files} entries are shown.]"])
         return listing
 
-    def tail(self, path: str = "", lines: int = TAIL_LINES, containing: str = "") -> str:
+    def tail(self, path: str = "", lines: int = TAIL_LINES, filter: str = "") -> str:
         root, inside = self.locate(path or DEFAULT_LOG)
         if not (root / inside).is_file():  # an agent may have no other tool to learn the names of its logs
             listing = self.scan(str(root / inside) if (root / inside).is_dir() else "", max_files=100)
             raise ToolError(f'there is no file "{path or DEFAULT_LOG}". Choose from these:\n{listing}')
-        return logs.tail(resolve_for_reading(root, inside), lines, containing)
+        return logs.tail(resolve_for_reading(root, inside), lines, filter)

@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -28,11 +29,12 @@ GPU_FIELDS = {  # nvidia-smi's names, and ours
 
 
 def system_health() -> str:
-    before, began = _read_processes(), time.monotonic()
+    watched = list(_watch_processes())
     cpu_percent = psutil.cpu_percent(interval=SAMPLE_SECONDS)
-    processes = _process_usage(before, _read_processes(), time.monotonic() - began)
+    processes = list(_usage_of(watched))
     memory = psutil.virtual_memory()
     by_memory = sorted(processes, key=lambda process: process["memory_mb"], reverse=True)
+    programs = list(dict.fromkeys(one["name"] for one in by_memory if one["memory_mb"]))
     health = {
         "cpu": {
             "used_percent": cpu_percent,
@@ -51,38 +53,25 @@ def system_health() -> str:
         "process_count": len(processes),
         "top_processes_cpu": heapq.nlargest(TOP_PROCESSES, by_memory, key=lambda one: one["cpu_percent"]),
         "top_processes_memory": by_memory[:TOP_PROCESSES],
-        "largest_programs": list(dict.fromkeys(one["name"] for one in by_memory if one["memory_mb"]))[
-            :MAX_PROGRAMS
-        ],
+        "largest_programs": programs[:MAX_PROGRAMS],
     }
     return json.dumps({"alerts": alerts_for(health), **health})
 
 
-def _read_processes() -> dict[int, Json]:
-    """We leave out command lines, because they can hold passwords. A value that we may not read is None."""
-    processes = {}
+def _watch_processes() -> Iterator[psutil.Process]:
     for pid in psutil.pids():  # process_iter shares its objects between threads, and a server has many
         with suppress(psutil.Error):  # the process has just ended
-            processes[pid] = psutil.Process(pid).as_dict(["name", "cpu_times", "memory_info"])
-    return processes
+            (process := psutil.Process(pid)).as_dict(["cpu_percent"])  # the next reading counts from this one
+            yield process
 
 
-def _process_usage(before: dict[int, Json], after: dict[int, Json], seconds: float) -> list[Json]:
-    def cpu_seconds(process: Json) -> float:
-        times = process.get("cpu_times")
-        return times.user + times.system if times else 0.0
-
-    return [
-        {
-            "pid": pid,
-            "name": process["name"],
-            "cpu_percent": round(
-                100 * (cpu_seconds(process) - cpu_seconds(before.get(pid, {}))) / seconds, 1
-            ),
-            "memory_mb": round(process["memory_info"].rss / 1e6, 1) if process["memory_info"] else 0,
-        }
-        for pid, process in after.items()
-    ]
+def _usage_of(processes: list[psutil.Process]) -> Iterator[Json]:
+    """We leave out command lines, because they can hold passwords. A value that we may not read is 0."""
+    for process in processes:
+        with suppress(psutil.Error):
+            usage = process.as_dict(["pid", "name", "cpu_percent", "memory_info"], ad_value=0)
+            memory = usage.pop("memory_info")
+            yield usage | {"memory_mb": memory and round(memory.rss / 1e6, 1)}
 
 
 def _disk_usage(folder: str) -> Json:

@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Iterator
 from threading import Event
-from typing import Any, Self
+from typing import Any
 
 import httpx2
 
@@ -46,10 +46,7 @@ class BotApi:
         logging.getLogger("httpx2").setLevel(logging.WARNING)  # at lower levels it logs each URL
         self.client = httpx2.Client(timeout=POLL_SECONDS + 15, trust_env=not is_loopback(self.address))
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self.client.close()
 
     def call(self, method: str, cancel: Event, tries: int = TRIES, **arguments: Any) -> Any:

@@ -1,7 +1,7 @@
 """One agent's tools for one request. They reach only what the agent's file allows."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,15 +11,8 @@ from typing import Any
 from extensions.yaml_agent.spec.agent_file import AgentSpec, Json
 from extensions.yaml_agent.storage.memory import Memory
 from extensions.yaml_agent.storage.registry import Registered, Registry
-from extensions.yaml_agent.tools import custom_tools
-from extensions.yaml_agent.tools.catalog import (
-    BUILT_IN,
-    OTHER_NAMES,
-    READ_ONLY,
-    declarations_for,
-    with_our_names,
-)
-from extensions.yaml_agent.tools.folders import TAIL_LINES, Folders
+from extensions.yaml_agent.tools import catalog, custom_tools
+from extensions.yaml_agent.tools.folders import Folders
 from extensions.yaml_agent.tools.health import system_health
 from extensions.yaml_agent.tools.telegram_api import BotApi
 from extensions.yaml_agent.tools.web import fetch
@@ -57,26 +50,36 @@ class Toolbox:
     folders: Folders
     shared: Shared
     cancel: Event
-    delegate: Callable[[str, str], str | Result]
+    delegate: Callable[..., str]
     cleanup: ExitStack  # closes the sandbox, if one was needed
     person: str | None  # whose notes the tools reach
     tools: list[Tool] = field(default_factory=list)  # the loop reads this same list again at every turn
 
     def refresh(self) -> list[Tool]:
         names = {use.name for use in self.spec.tools}
-        needs_registry = "register_tool_file" in names or not names <= BUILT_IN.keys()
+        needs_registry = "register_tool_file" in names or not names <= catalog.BUILT_IN.keys()
         registered = self.shared.registry.tools() if needs_registry else {}
         self.tools.clear()
-        for declared in declarations_for(self.spec, {n: t.declaration for n, t in registered.items()}):
+        for declared in catalog.declarations_for(
+            self.spec, {n: t.declaration for n, t in registered.items()}
+        ):
             name = declared.name or ""
-            self.tools.append(Tool(declared, self._function_for(name, registered), name in READ_ONLY))
+            self.tools.append(Tool(declared, self._function_for(name, registered), name in catalog.READ_ONLY))
         return self.tools
 
     def _function_for(self, name: str, registered: dict[str, Registered]) -> Callable[..., str | Result]:
-        if name not in BUILT_IN:
+        if name not in catalog.BUILT_IN:
             return partial(self._call_registered, registered[name])
-        method: Callable[..., str | Result] = getattr(self, name)
-        return (lambda **args: method(**with_our_names(name, args))) if name in OTHER_NAMES else method
+        elsewhere: dict[str, Callable[..., str | Result]] = {
+            "collect_system_health": system_health,
+            "read_log_tail": self.folders.tail,  # it announces no Read, so a tail never allows an overwrite
+            "scan_directory": self.folders.scan,
+            "run_agent": self.delegate,
+        }
+        method = elsewhere.get(name) or getattr(self, name)
+        if name in catalog.OTHER_NAMES:
+            return lambda **args: method(**catalog.with_our_names(name, args))
+        return method
 
     @cached_property
     def _sandbox(self) -> Sandbox:
@@ -107,17 +110,7 @@ class Toolbox:
             self._sandbox, file, tool.function or tool.name, args, self._readable
         )
 
-    # The built-in tools. The model sets all of their parameters, except `announce`.
-
-    def collect_system_health(self) -> str:
-        return system_health()
-
-    def read_log_tail(self, path: str = "", lines: int = TAIL_LINES, filter: str = "") -> str:
-        # A tail is a shortened view of a file. It announces no Read, so it never allows an overwrite.
-        return self.folders.tail(path, lines, filter)
-
-    def scan_directory(self, path: str = "", containing: str = "", max_files: int | None = None) -> str:
-        return self.folders.scan(path, containing, max_files)
+    # The other built-in tools. The model sets all of their parameters, except `announce`.
 
     def read_file(self, path: str, offset: int = 0, *, announce: Announce) -> str:
         return get_file_content(*self.folders.locate(path), offset, announce=announce)
@@ -150,7 +143,7 @@ class Toolbox:
         if not text.strip():
             raise ToolError("text is empty")
         try:
-            with BotApi(self.shared.settings) as bot:
+            with closing(BotApi(self.shared.settings)) as bot:
                 bot.send(self.shared.clean(text), self.cancel, chat_id=chat)
         except AgentError as error:
             raise ToolError(f"the message was not sent. {error}") from None
@@ -187,6 +180,3 @@ class Toolbox:
         return Result(
             f"The tests passed, and {name} is registered. You can call it now.", changed=tool != before
         )
-
-    def run_agent(self, agent_dir: str, input: str) -> str | Result:
-        return self.delegate(agent_dir, input)

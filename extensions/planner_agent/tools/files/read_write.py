@@ -1,14 +1,12 @@
 """Reads a file by lines, and writes a whole file."""
 
-from typing import TextIO
-
 import config
 from extensions.planner_agent.tools.base import ToolContext, ToolDefinition
 from functions.actions import Announce, Read, Write
 from functions.edits import in_style_of
 from functions.errors import ToolError
 from functions.paths import resolve_for_reading, resolve_for_writing
-from functions.text import open_text, save, to_bytes
+from functions.text import open_text, read_from_line, save, to_bytes
 
 
 def read_file(
@@ -24,10 +22,10 @@ def read_file(
         raise ToolError("offset must be 0 or more, and a limit must be 1 or more")
     real = resolve_for_reading(context.folder, path)
     with open_text(real, path) as file:
-        start, lines_skipped = _skip_lines(file, offset)
-        ahead = file.read(config.MAX_CHARS + 1)
-    if offset and not ahead:
-        raise ToolError(f'offset {offset} is past the end of "{path}" ({lines_skipped} lines)')
+        try:
+            start, ahead = read_from_line(file, offset + 1, config.MAX_CHARS + 1)
+        except ToolError as error:  # the core counts lines from 1, and this tool says how many to skip
+            raise ToolError(str(error).replace(f"start_line {offset + 1}", f"offset {offset}")) from None
     text = _first_lines(ahead, limit, limit_bytes)
 
     # Only the text that the model gets counts as read, so we announce it after it has been cut.
@@ -49,17 +47,6 @@ def _first_lines(ahead: str, limit: int | None, limit_bytes: int | None) -> str:
     if limit and text.count("\n") >= limit:
         text = "\n".join(text.split("\n")[:limit]) + "\n"
     return text
-
-
-def _skip_lines(file: TextIO, count: int) -> tuple[int, int]:
-    """Return how many characters and lines were skipped. A line can be huge, so we read it in pieces."""
-    characters = lines = 0
-    is_inside_line = False
-    while lines < count and (piece := file.readline(1_000_000)):
-        characters += len(piece)
-        is_inside_line = not piece.endswith("\n")
-        lines += not is_inside_line
-    return characters, lines + is_inside_line
 
 
 def write_to_file(context: ToolContext, path: str, content: str, *, announce: Announce) -> str:
