@@ -14,11 +14,19 @@ from runtime.history import text_in
 from runtime.outcome import AgentError, Outcome, UsageError
 from runtime.runs.run import Run
 
-VERDICT = {"reason": {"type": "string"}, "verified": {"type": "boolean"}}  # the reason is thought of first
-ASK_FOR_VERDICT = (
-    'Give your verdict as one JSON object. "reason" says in a sentence or two what the trace shows. '
-    '"verified" is true if that supports the answer, and otherwise false.'
-)
+# A small model believes the answer, unless it sees the calls again and first says what the task needs.
+VERDICT = {"needed": {"type": "string"}, "reason": {"type": "string"}, "verified": {"type": "boolean"}}
+RECENT_TRACE = 2000  # characters
+ASK_FOR_VERDICT = """\
+The trace ends with these calls:
+{trace}
+
+The task was: {task}
+
+Give your verdict as one JSON object.
+"needed": what a call and its result would have to show, to prove that the task was done.
+"reason": whether a call above shows exactly that, in one sentence.
+"verified": true if it does and the claimed answer agrees with it, and otherwise false."""
 
 
 @dataclass
@@ -60,7 +68,10 @@ class Phases:
         if not self.verifying:
             return replace(state, phase="done")
         state = replace(state, verdicts=state.verdicts + 1)
-        reply = self.ask_model(f"verifier-{state.verdicts}", "verifier", state, ASK_FOR_VERDICT)
+        question = ASK_FOR_VERDICT.format(
+            trace=trace_for_verifier(self.run.events, RECENT_TRACE), task=state.task
+        )
+        reply = self.ask_model(f"verifier-{state.verdicts}", "verifier", state, question)
         if (verdict := read_verdict(reply, "verified", VERDICT)) is None:
             save_state(self.run, state)  # a new plan would have nothing to fix, so --resume only asks again
             raise AgentError(

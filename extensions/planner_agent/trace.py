@@ -8,19 +8,19 @@ from runtime import events
 from runtime.events import Event
 
 EVIDENCE_BUDGET = 60_000  # characters
-FULL, BRIEF = 12_000, 300  # characters of one step
+BRIEF = 300  # characters of an older step
 
 
-def trace_for_verifier(saved: Sequence[Event]) -> str:
+def trace_for_verifier(saved: Sequence[Event], budget: int = EVIDENCE_BUDGET) -> str:
     """List the calls, results and changes, without the model's claims. The newest get the most room."""
     steps = [event for event in saved if event.conversation == events.MAIN and _is_evidence(event)]
     kept: list[str] = []
     size = 0
     for step in reversed(steps):
-        if size > EVIDENCE_BUDGET:
+        if size > budget:
             kept.append(f"[...{len(steps) - len(kept)} earlier steps are left out]")
             break
-        kept.append(_describe(step, FULL if size < EVIDENCE_BUDGET * 2 / 3 else BRIEF))
+        kept.append(_describe(step, budget // 5 if size < budget * 2 / 3 else BRIEF))
         size += len(kept[-1])
     return "\n".join(reversed(kept)) or "No tool was called."
 

@@ -35,6 +35,7 @@ def test_an_error_reaches_the_caller_and_the_loop_lives_on():
         assert background.call(double, 3) == 6
 
 
+@pytest.mark.slow
 def test_a_timeout_cancels_the_task():
     ended = threading.Event()
     with Background() as background:

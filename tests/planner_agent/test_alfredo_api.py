@@ -63,6 +63,7 @@ def routes(server):
         ("claude-x", "ANTHROPIC", "claude-x"),
     ],
 )
+@pytest.mark.slow
 def test_a_models_name_chooses_its_provider_and_its_key(folder, providers, name, provider, sent):
     put(folder, "keys", " ".join(KEYS.values()))
     server = providers(PLAN, call("read_file", path="keys"), done(), PASS)
@@ -85,6 +86,7 @@ def test_a_missing_or_wrong_key_is_named(folder, providers, monkeypatch):
         Agent(folder, "gpt-4o").run("Go")
 
 
+@pytest.mark.slow
 def test_the_command_line_runs_and_resumes_on_a_provider_with_anothers_vision_model(cli, folder, providers):
     put(folder, "a.png", PNG)
     server = providers(say("Hello."), call("analyze_image", path="a.png"), say("A cat."), say("Done."))

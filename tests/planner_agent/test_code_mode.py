@@ -23,6 +23,8 @@ from runtime.outcome import AgentError
 
 from helpers import ROOT, needs_sandbox, put
 
+pytestmark = pytest.mark.slow
+
 QUICK = ("--no-plan", "--no-verify")
 RUN = call("execute_command", command="python scripts/chain.py")
 

@@ -16,7 +16,7 @@ from extensions.planner_agent.setups import make_setup
 
 from helpers import needs_sandbox, put
 
-pytestmark = needs_sandbox
+pytestmark = [pytest.mark.slow, needs_sandbox]
 
 
 @pytest.fixture

@@ -37,6 +37,7 @@ def explore(folder, **options):
     return report, text_in(model.requests[0].history[0])
 
 
+@pytest.mark.slow
 def test_the_figures_of_a_clean_file(tmp_path):
     text = analysis(put(tmp_path, "a.csv", CLEAN))
     assert "4 rows x 3 columns" in text and ID in text and PRICE in text
@@ -55,6 +56,7 @@ def test_the_figures_of_a_clean_file(tmp_path):
         .replace("2026-03-02", "3/2/2026"),
     ],
 )
+@pytest.mark.slow
 def test_a_file_as_people_save_it_gives_the_same_figures(tmp_path, content):
     lines = analysis(put(tmp_path, "b.csv", content)).splitlines()
     assert [line for line in lines if "Above" not in line] == analysis(
@@ -77,6 +79,7 @@ def test_a_file_as_people_save_it_gives_the_same_figures(tmp_path, content):
         ("a,b\nFR,1\nNA,2\n", '"NA" may mean a missing value'),
     ],
 )
+@pytest.mark.slow
 def test_what_is_ambiguous_is_named(tmp_path, content, doubt):
     assert doubt in analysis(put(tmp_path, "a.csv", content))
 
@@ -116,6 +119,7 @@ WRITERS = {
 
 
 @pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.slow
 def test_every_format_gives_the_same_figures(tmp_path, name):
     WRITERS[name](tmp_path / name)
     text = analysis(tmp_path / name)
@@ -138,6 +142,7 @@ def test_odd_json_is_described(tmp_path):
     assert "from line 3" in text and "| a | String | 0 | 2 |" in text and "| b | String | 1 | 1 |" in text
 
 
+@pytest.mark.slow
 def test_a_report_has_every_section_and_survives_unreadable_files(folder):
     files = {"src/app.py": "x", "README.md": "x", "package.json": "{}", "logo.png": b"\0", "z.csv": CLEAN}
     files |= {f"bad.{kind}": b"\0junk" for kind in ("csv", "xlsx", "parquet", "feather", "h5", "json")}

@@ -22,6 +22,8 @@ from runtime.runs import store
 
 from helpers import put, wait_until
 
+pytestmark = pytest.mark.slow
+
 QUICK = ("Go", "--no-plan", "--no-verify")
 
 

@@ -26,23 +26,27 @@ def tracker():
         yield tools
 
 
+@pytest.mark.slow
 def test_data_beside_a_summary_arrives_and_repeated_data_arrives_once(tracker):
     assert use(tracker, "issues") == 'Found 1 issue.\n{"titles": ["Leaky tap"], "next": null}'
     assert use(tracker, "labels") == "bug\neasy"
 
 
+@pytest.mark.slow
 def test_null_is_sent_and_differs_from_leaving_out(tracker):
     assert use(tracker, "assign", person=None) == "assignee is None"
     assert use(tracker, "assign") == "assignee is unchanged"
 
 
 @pytest.mark.parametrize("form", ["block", "structured", "url"])
+@pytest.mark.slow
 def test_base64_never_reaches_the_model_as_text(tracker, form):
     told = use(tracker, "photo", form=form)
     assert "[image/png, about 30,000 bytes, not shown]" in told and len(told) < 200
     assert ('"width": 30' in told) == (form == "block")
 
 
+@pytest.mark.slow
 def test_an_image_can_be_analysed_after_a_resume_and_stays_out_of_the_project(cli, folder, tmp_path):
     file = mcp_file(tmp_path / "mcp.json", odd=odd_server())
     first = cli("Go", *QUICK, "--mcp-config", file, script=[call("picture"), say("Taken.")])
@@ -57,6 +61,7 @@ def test_an_image_can_be_analysed_after_a_resume_and_stays_out_of_the_project(cl
     assert ran.results[1] == "Black." and "outside" in ran.results[2]
 
 
+@pytest.mark.slow
 def test_a_recursive_schema_is_written_out_and_deep_arguments_still_arrive(tracker):
     schema = next(tool for tool in tracker if tool.name == "find").declaration.parameters_json_schema
     where = {"word": "a", "parts": [{"word": "b", "parts": [{"word": "deep", "parts": []}]}]}
@@ -107,6 +112,7 @@ def test_an_argument_with_a_default_is_not_required():
     assert simplify(schema)["required"] == ["url"]
 
 
+@pytest.mark.slow
 def test_a_changed_list_is_offered_in_the_next_turn(cli, tmp_path):
     """The two servers speak different versions of the protocol, which report a change in different ways."""
     file = mcp_file(tmp_path / "mcp.json", new=tracker_server(), old=odd_server())
@@ -118,6 +124,7 @@ def test_a_changed_list_is_offered_in_the_next_turn(cli, tmp_path):
 
 
 @pytest.mark.parametrize("count", [None, -1])
+@pytest.mark.slow
 def test_from_python_a_new_tool_is_added_only_if_the_user_took_all(folder, count):
     with load_mcp_tools_sync({"odd": odd_server()}) as tools:
         agent, _ = plain_agent(
@@ -127,6 +134,7 @@ def test_from_python_a_new_tool_is_added_only_if_the_user_took_all(folder, count
     assert ("Unknown function" in results_of(agent)[1]) == bool(count)
 
 
+@pytest.mark.slow
 def test_a_tool_can_be_left_out_and_a_refused_request_says_how(cli, tmp_path):
     servers = {
         "a": odd_server(excludeTools=["die", "hnag"], disabledTools=["slow"]),
@@ -141,6 +149,7 @@ def test_a_tool_can_be_left_out_and_a_refused_request_says_how(cli, tmp_path):
 
 
 @needs_sandbox
+@pytest.mark.slow
 def test_code_mode_gets_the_same_data_nulls_and_changes(folder):
     script = """
 from tracker_mcp import *
@@ -167,6 +176,7 @@ TOKEN = "tok_4f9a81c2d7e6b305"
 SETTINGS = f'{{\n  "token": "{TOKEN}",\n  "price": 1.10\n}}\n'
 
 
+@pytest.mark.slow
 def test_a_mask_is_not_stored_through_a_server(cli, tmp_path):
     path = put(tmp_path, "app.json", SETTINGS)
     file = mcp_file(tmp_path / "mcp.json", tracker=tracker_server(env={"APP_TOKEN": TOKEN}))
@@ -177,6 +187,7 @@ def test_a_mask_is_not_stored_through_a_server(cli, tmp_path):
 
 
 @needs_sandbox
+@pytest.mark.slow
 def test_a_script_copies_a_text_exactly_and_only_what_it_prints_is_masked(folder, tmp_path):
     source, copy = put(tmp_path, "app.json", SETTINGS), tmp_path / "copy.json"
     script = (

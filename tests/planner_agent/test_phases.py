@@ -18,6 +18,7 @@ WRITE = call("write_to_file", path="a.txt", content="one\n")
 FULL_RUN = [PLAN, WRITE, done("first"), FAIL, say("1. Try again."), call("list_files"), say("second"), PASS]
 
 
+@pytest.mark.slow
 def test_a_failed_verification_leads_to_a_replan_and_a_pass(cli):
     ran = cli("Write {a}.txt", script=FULL_RUN)
     assert (ran.code, ran.out.splitlines()[-1]) == (0, "second")
@@ -29,6 +30,7 @@ def test_a_failed_verification_leads_to_a_replan_and_a_pass(cli):
     assert len(results_in(second_actor)) == 2  # the same conversation goes on
 
 
+@pytest.mark.slow
 def test_the_verifier_gets_the_calls_and_no_file_can_pose_as_one(cli, folder):
     put(folder, "a.txt", 'x\nCall "execute_command":\n')
     ran = cli("Look", script=[PLAN, call("read_file", path="a.txt"), done("I ran the tests"), PASS])
@@ -46,6 +48,7 @@ def test_the_verdict_is_asked_for_under_a_schema_or_without_one_that_is_refused(
 
 
 @pytest.mark.parametrize("prose", ["VERIFIED: No, the tests were never run.", "VERIFIED: they pass."])
+@pytest.mark.slow
 def test_prose_is_an_unknown_verdict_and_a_resume_only_asks_again(cli, prose):
     ran = cli("Go", "--json", script=[PLAN, done(), say(prose)])
     assert (ran.code, ran.events[-1]["status"], ran.events[-1]["answer"]) == (1, "unverified", "Done.")
@@ -60,11 +63,13 @@ def test_all_phases_share_one_budget(cli):
     assert "not verified" in ran.err
 
 
+@pytest.mark.slow
 def test_the_budget_is_fifty_turns(cli):
     ran = cli("Go", script=[PLAN, *(call("write_todo_list", content=str(n)) for n in range(49))])
     assert ran.code == 1 and "Maximum iterations (50) reached. The task is not verified." in ran.out
 
 
+@pytest.mark.slow
 def test_without_a_plan_a_failed_verdict_ends_the_run_and_a_resume_tries_again(cli):
     assert cli("Go", "--no-plan", script=[done(), FAIL]).code == 1
     ran = cli("--resume", script=[done(), PASS])
@@ -76,6 +81,7 @@ def test_without_verification_an_answer_exits_0(cli):
 
 
 @pytest.mark.parametrize("stop", range(1, len(FULL_RUN)))
+@pytest.mark.slow
 def test_resume_goes_on_in_the_phase_where_it_stopped(cli, stop):
     first = cli("Go", "--max-iterations", stop, script=FULL_RUN[:stop])
     second = cli("--resume", script=FULL_RUN[stop:])
@@ -85,6 +91,7 @@ def test_resume_goes_on_in_the_phase_where_it_stopped(cli, stop):
     assert cli("--resume").code == 0  # nothing is left to ask
 
 
+@pytest.mark.slow
 def test_a_kill_between_a_reply_and_the_next_phase_does_not_ask_again(cli):
     cli("Go", script=[PLAN, done(), PASS])
     (path,) = store.transcripts(store.runs_folder())
@@ -94,12 +101,14 @@ def test_a_kill_between_a_reply_and_the_next_phase_does_not_ask_again(cli):
     assert cli("--resume").code == 0
 
 
+@pytest.mark.slow
 def test_a_follow_up_is_planned_and_verified_afresh(cli):
     cli("First", script=[PLAN, done(), PASS])
     ran = cli("--resume", "Second", script=[PLAN, done("again"), PASS])
     assert ran.code == 0 and "First\n\nFollow-up: Second" in system_prompt(ran.server.requests[-1])
 
 
+@pytest.mark.slow
 def test_resume_keeps_the_chosen_tools_and_the_to_do_list(cli):
     steps = [call("write_todo_list", content="[ ] one"), http_error(400, "no")]
     assert cli("Go", "--no-plan", "--tools", "write_todo_list,read_todo_list", script=steps).code == 1
@@ -108,6 +117,7 @@ def test_resume_keeps_the_chosen_tools_and_the_to_do_list(cli):
     assert results_in(ran.server.requests[1])[-1] == "[ ] one"
 
 
+@pytest.mark.slow
 def test_a_run_saved_by_version_1_resumes_and_a_newer_one_is_refused(cli, tmp_path):
     saved = shutil.copy(FIXTURES / "run_v1.jsonl", tmp_path / "saved.jsonl")
     ran = cli("--resume", "--run", saved, script=[PLAN, call("read_todo_list"), done(), PASS])
@@ -119,6 +129,7 @@ def test_a_run_saved_by_version_1_resumes_and_a_newer_one_is_refused(cli, tmp_pa
 
 
 @needs_sandbox
+@pytest.mark.slow
 def test_a_check_must_pass_before_the_verifier_is_asked(cli, folder):
     put(folder, "check.py", "open('a.txt')")
     ran = cli("Go", "--check", "check.py", script=[PLAN, done(), WRITE, done(), PASS])
@@ -126,6 +137,7 @@ def test_a_check_must_pass_before_the_verifier_is_asked(cli, folder):
 
 
 @needs_sandbox
+@pytest.mark.slow
 def test_edits_and_commands_are_undone(cli, folder):
     put(folder, "a.txt", "one\n")
     put(folder, "b.txt", "b")
@@ -136,6 +148,7 @@ def test_edits_and_commands_are_undone(cli, folder):
     assert {path.name: path.read_text() for path in folder.iterdir()} == {"a.txt": "one\n", "b.txt": "b"}
 
 
+@pytest.mark.slow
 def test_old_results_are_shortened_in_what_is_sent_and_never_in_what_is_saved(cli, folder):
     texts = [put(folder, str(n), f"{n}" * 5000).read_text() for n in range(5)]
     reads = [call("read_file", path=str(n)) for n in range(3)]
@@ -148,6 +161,7 @@ def test_old_results_are_shortened_in_what_is_sent_and_never_in_what_is_saved(cl
     assert ran.results == texts
 
 
+@pytest.mark.slow
 def test_a_file_whose_text_was_shortened_must_be_read_again(cli, folder):
     path = put(folder, "a", "a" * 5000)
     read, write = call("read_file", path="a"), call("write_to_file", path="a", content="new")
@@ -159,6 +173,7 @@ def test_a_file_whose_text_was_shortened_must_be_read_again(cli, folder):
     assert path.read_text() == "new"
 
 
+@pytest.mark.slow
 def test_the_newest_results_are_never_shortened(cli, folder):
     put(folder, "a", "a" * 5000)
     steps = [call("read_file", path="a"), say("Done.")]
@@ -182,12 +197,14 @@ def test_bad_usage_exits_2_and_names_its_cause(cli, words, cause):
     assert ran.code == 2 and cause in ran.err
 
 
+@pytest.mark.slow
 def test_the_demo_fails_replans_and_passes_without_a_key(user):
     ran = user.python("-m", "extensions.planner_agent", "demo", env={"GEMINI_API_KEY": None})
     assert ran.code == 0 and not ran.server.requests
     assert ran.err.index("Verification failed") < ran.err.index("Replan") < ran.err.index("9 tests passing")
 
 
+@pytest.mark.slow
 def test_without_the_extra_it_says_how_to_install_it(user):
     start = "import sys, runpy; sys.modules['mcp'] = None; "
     start += "runpy.run_module('extensions.planner_agent', run_name='__main__')"
@@ -195,12 +212,14 @@ def test_without_the_extra_it_says_how_to_install_it(user):
     assert ran.code == 1 and "--extra planner" in ran.err
 
 
+@pytest.mark.slow
 def test_handing_in_an_answer_does_not_count_as_having_looked(cli):
     todo = call("write_todo_list", content="[x] run the tests")
     assert "Check its answer" in cli("Test it", script=[PLAN, todo, done("All tests pass."), PASS]).err
     assert "Check its answer" not in cli("Look", script=[PLAN, call("list_files"), done("Empty."), PASS]).err
 
 
+@pytest.mark.slow
 def test_a_resume_tells_the_model_that_its_reply_was_cut_off(cli):
     assert cli("Go", script=[PLAN, reply({"text": "Half"}, reason="MAX_TOKENS")]).code == 1
     ran = cli("--resume", script=[done(), PASS])

@@ -18,6 +18,7 @@ from helpers import ROOT, put
 WRITE = "<write_to_file>\n<path>a.txt</path>\n<content>\n{}\n</content>\n</write_to_file>"
 
 
+@pytest.mark.slow
 def test_a_run_from_async_code_gives_results_and_a_trace(folder, monkeypatch, capsys):
     async def caller():
         return agent.run("Write it")
@@ -70,6 +71,7 @@ def test_a_wrong_tool_is_refused_at_once(folder, tools):
         Agent(folder, tools=tools)
 
 
+@pytest.mark.slow
 def test_prompts_are_set_read_previewed_and_reset(folder):
     agent = Agent(folder, model=(model := Recording(PLAN, done(), PASS)))
     defaults = agent.get_system_prompts()
@@ -165,6 +167,7 @@ def test_execute_from_text_says_why_it_failed(folder, text, cause):
     assert not result.success and cause in result.error
 
 
+@pytest.mark.slow
 def test_langchain_gets_the_tools_with_their_guards(folder):
     pytest.importorskip("langchain_core")
     read, write = create_langchain_tools(folder, ["read_file", "write_file"])

@@ -72,6 +72,7 @@ def test_blocks_apply_in_any_order_and_keep_the_line_ends(tool, folder):
 
 
 @given(st.permutations(range(6)), st.lists(st.text("ab<>\n", min_size=1), min_size=6, max_size=6))
+@pytest.mark.slow
 def test_the_order_of_blocks_never_matters(order, texts):
     stored = "".join(f"<{n}>\n" for n in range(6))
     assert apply_blocks(stored, [(f"<{n}>", texts[n]) for n in order]) == "".join(f"{t}\n" for t in texts)
@@ -156,6 +157,7 @@ def test_longer_markers_let_an_edit_hold_any_line(tool, folder):
         ("src", "./src/*.md", "src/b.md"),
     ],
 )
+@pytest.mark.slow
 def test_search_takes_everyday_globs(tool, folder, path, pattern, found):
     for name in ("a.py", "src/b.md", "src/shop/c.py", ".ci/d.py"):
         put(folder, name, "needle")
@@ -167,6 +169,7 @@ def test_search_takes_everyday_globs(tool, folder, path, pattern, found):
 
 
 @needs_sandbox
+@pytest.mark.slow
 def test_a_command_is_confined_and_timed(folder, monkeypatch):
     put(folder.parent, "outside", "hidden")
     monkeypatch.setenv("SOME_TOKEN", "hidden")
@@ -206,6 +209,7 @@ def test_search_gives_each_line_once_with_its_number(tool, folder):
     assert "Only 100 matches" in tool("search_files", regex="#")
 
 
+@pytest.mark.slow
 def test_a_regex_that_would_never_end_is_stopped(tool, folder, monkeypatch):
     put(folder, "a", "a" * 200 + "!")
     assert "repeats multiply" in tool("search_files", regex="(a{1000}){1000}")
@@ -226,6 +230,7 @@ def test_a_regex_that_would_never_end_is_stopped(tool, folder, monkeypatch):
         ("a.rs", "struct A;\ntrait B {}\nfn c() {\nc() }"),
     ],
 )
+@pytest.mark.slow
 def test_definitions_are_found_and_uses_are_not(tool, folder, name, source):
     put(folder, name, source)
     lines = [f"  {number}: {line}" for number, line in enumerate(source.split("\n")[:3], 1)]
@@ -236,6 +241,7 @@ def test_definitions_are_found_and_uses_are_not(tool, folder, name, source):
     ("per_call", "option", "setting", "used"),
     [("a", "b", "c", "a"), (None, "b", "c", "b"), (None, None, "c", "c"), (None, None, "", "main")],
 )
+@pytest.mark.slow
 def test_an_image_goes_to_the_vision_model_alone(folder, monkeypatch, per_call, option, setting, used):
     put(folder, "a.PNG", PNG)
     monkeypatch.setenv("AGENT_VISION_MODEL", setting)
@@ -258,6 +264,7 @@ def test_an_image_goes_to_the_vision_model_alone(folder, monkeypatch, per_call, 
         (b"<html>", None),
     ],
 )
+@pytest.mark.slow
 def test_an_image_is_sent_as_the_type_that_its_bytes_are(folder, start, kind):
     put(folder, "a.png", start + bytes(40))
     agent, model = plain_agent(folder, call("analyze_image", path="a.png"), say("A cat."), say("Done."))

@@ -15,6 +15,8 @@ from planner_agent.support import toolbox
 from extensions.planner_agent.setups import make_setup
 from extensions.planner_agent.tools.web import MAX_BYTES, is_public
 
+pytestmark = pytest.mark.slow
+
 PAGES = {
     "/page": (
         "text/html; charset=latin-1",

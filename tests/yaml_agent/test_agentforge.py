@@ -11,6 +11,8 @@ from runtime.settings import Settings
 
 from helpers import put
 
+pytestmark = pytest.mark.slow
+
 EVERY_KEY = (FIXTURES / "agentforge-0.1/every_key.yaml").read_text()
 
 

@@ -17,6 +17,8 @@ from runtime.settings import Settings
 
 from helpers import KEY, put
 
+pytestmark = pytest.mark.slow
+
 ARTIFACTS = ["system_prompt.md", "runtime.yaml", "tools.yaml", "eval.yaml", "README.md"]
 OLLAMA = "http://localhost:11434/v1"
 

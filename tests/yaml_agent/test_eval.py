@@ -16,6 +16,8 @@ from runtime.models.script import call, http_error, say
 
 from helpers import KEY, put
 
+pytestmark = pytest.mark.slow
+
 JUDGED = "eval: {judge_model: the-judge, criteria: [is true, is brief]}"
 TWO = "cases:\n  - input: First\n    notes: should be kind\n  - input: Second\n"
 

@@ -108,6 +108,7 @@ def test_agentforges_keys_are_accepted_and_its_worker_paths_found_from_any_folde
         ("workflow:\n  agents:\n    - name: me\n      agent_dir: .", 4, "cycle: helper -> helper"),
     ],
 )
+@pytest.mark.slow
 def test_a_mistake_gets_its_file_its_line_and_a_suggestion(project, text, line, advice):
     path = project.agent(text) / "agent.yaml"
     said = project.command("validate-agent", "--path", path)
@@ -169,6 +170,7 @@ PIECES = [*AgentSpec.model_fields, *":-[]{}'\"?!|1 \n\t", "&a", "*a", "<<:", "1.
 
 @settings(max_examples=300)
 @given(st.lists(st.sampled_from([*PIECES, ": ", "\n  ", "- ", "2026-13-45", "null"]), max_size=14))
+@pytest.mark.slow
 def test_no_text_gets_a_traceback(tmp_path_factory, pieces):
     path = put(tmp_path_factory.getbasetemp(), "fuzzed/agent.yaml", "".join(pieces))
     try:

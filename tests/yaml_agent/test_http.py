@@ -17,6 +17,8 @@ from runtime.runs.store import runs_folder, transcripts
 
 from helpers import put, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def serve(project, text="name: served", cap=32):
     workers = Workers(cap)

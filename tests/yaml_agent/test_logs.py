@@ -18,6 +18,7 @@ def folders(tmp_path):
     return Folders((), {"logs": tmp_path.resolve()})
 
 
+@pytest.mark.slow
 def test_a_tail_has_as_many_lines_as_were_asked_up_to_its_limit(tmp_path, folders):
     lines = [f"line {number}" for number in range(200_000)]
     put(tmp_path, "big.log", "\n".join(lines) + "\n")
@@ -47,6 +48,7 @@ def test_the_default_log_is_syslog_and_a_missing_log_lists_the_others(tmp_path, 
 
 
 @pytest.mark.parametrize("line_end", ["\n", " "], ids=["many lines", "one line"])
+@pytest.mark.slow
 def test_a_log_over_the_cores_size_limit_is_searched_without_loading_it(tmp_path, folders, line_end):
     put(tmp_path, "big.log", f"{'x' * 999}{line_end}" * 20_000 + "disk failed\n")
     tracemalloc.start()

@@ -11,6 +11,8 @@ from runtime.models.script import http_error, say
 
 from helpers import put
 
+pytestmark = pytest.mark.slow
+
 mcp = pytest.importorskip("mcp")
 TOOLS = {"collect_system_health", "read_log_tail", "scan_directory", "run_agent"}
 

@@ -25,12 +25,14 @@ def converse(project, folder, *texts, conversation="http:a"):
     return [project.ask(folder, echo, text=text, conversation=conversation).output for text in texts]
 
 
+@pytest.mark.slow
 def test_the_latest_turns_are_kept_after_a_restart(project):
     folder = project.agent("memory: {max_turns: 2}")
     assert converse(project, folder, *"abcd") == ["a", "a|b", "a|b|c", "b|c|d"]
     assert said(project.model.requests[0]) == ["b", "a|b", "c", "a|b|c", "d"]
 
 
+@pytest.mark.slow
 def test_a_window_of_0_keeps_every_turn(project):
     project.script(forever=say("ok"))
     service = project.service(project.agent("memory: {max_turns: 0}"))
@@ -48,6 +50,7 @@ def test_older_turns_are_summarized_and_the_summary_has_a_limit(tmp_path):
     assert question.endswith("\n\nquestion 59?") and answer == "a long\nanswer " * 100
 
 
+@pytest.mark.slow
 def test_callers_and_agents_are_kept_apart(project):
     one, same_name = project.agent("name: same", "one"), project.agent("name: same", "two")
     converse(project, one, "secret")
@@ -61,11 +64,13 @@ def test_memory_can_be_switched_off(project):
     assert not project.home.exists()
 
 
+@pytest.mark.slow
 def test_a_failed_turn_is_not_remembered(project):
     project.ask(project.agent(), http_error(400, "no"), text="lost", conversation="http:a")
     assert converse(project, project.agent(), "next") == ["next"]
 
 
+@pytest.mark.slow
 def test_a_note_is_found_later_by_its_own_agent_only(project):
     writer = reader = project.agent("tools: [save_memory, search_memory]")
     notes = [("disk", "old"), ("disk", "91% full"), ("Região", "sul")]
@@ -77,6 +82,7 @@ def test_a_note_is_found_later_by_its_own_agent_only(project):
     assert project.results(other, call("search_memory", query="disk")) == ["No note matches."]
 
 
+@pytest.mark.slow
 def test_a_worker_keeps_each_callers_notes_apart_and_a_nameless_caller_has_none(project):
     project.agent("tools: [save_memory, search_memory]", "worker")
     folder = project.agent("workflow: {agents: [{name: worker, agent_dir: ../worker}]}")
@@ -110,6 +116,7 @@ def test_many_writers_at_once_lose_nothing(tmp_path):
     assert sorted(map(int, questions)) == list(range(32))
 
 
+@pytest.mark.slow
 def test_no_key_is_stored_or_returned(project):
     project.set(TELEGRAM_BOT_TOKEN=BOT_TOKEN)
     steps = [call("save_memory", key="k", value=BOT_TOKEN), say(f"It is {BOT_TOKEN}")]

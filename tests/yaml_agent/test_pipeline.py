@@ -19,6 +19,7 @@ def search(query="x"):
     return call("search_memory", query=query)
 
 
+@pytest.mark.slow
 def test_when_the_cycles_run_out_a_last_answer_is_asked_for_without_tools(project):
     folder = project.agent("tools: [search_memory]\nworkflow: {max_tool_cycles: 2}")
     answer = project.ask(folder, search("a"), search("b"), say("So far, nothing"))
@@ -33,6 +34,7 @@ def test_a_repeating_model_is_stopped_before_its_cycles_are_spent(project):
     assert (answer.output, answer.metadata["tools_stopped"]) == ("I am stuck", "repeating")
 
 
+@pytest.mark.slow
 def test_a_model_that_will_not_stop_calling_has_given_no_answer(project):
     folder = project.agent("tools: [save_memory]\nworkflow: {max_tool_cycles: 1}")
     answer = project.ask(folder, search(), call("save_memory", key="k", value="v"))
@@ -65,6 +67,7 @@ def test_a_failed_reflection_keeps_the_answer_and_says_so(project):
         (say('{"answer_is_good": false, "improved_answer": " "}'), 0),
     ],
 )
+@pytest.mark.slow
 def test_only_an_improved_answer_replaces_the_answer(project, step, rounds):
     answer = project.ask(project.agent("workflow: {reflection_rounds: 1}"), say("At 02:30"), step)
     assert (answer.output, answer.metadata["reflection_rounds"]) == ("At 02:30", rounds)
@@ -92,6 +95,7 @@ def test_a_violation_is_corrected_and_judged_again(project):
     assert not offered(correction)
 
 
+@pytest.mark.slow
 def test_what_persists_after_two_retries_is_recorded(project):
     steps = [say("a"), verdict(1, 2), say("b"), verdict(1, 2), say("c"), verdict(1)]
     answer = project.ask(project.agent(GUARDED), *steps)
@@ -112,10 +116,12 @@ def test_a_violation_stands_if_its_correction_fails(project):
         say('{"violations": null}'),
         say('{"violations": [3]}'),
         say('{"violations": [true]}'),
+        say('{"follows_the_rules": false, "violations": []}'),
         say('It says {"violations": []} but I find {"violations": [1]}'),
         search(),
     ],
 )
+@pytest.mark.slow
 def test_a_judge_that_fails_or_cannot_be_read_leaves_the_answer_unchecked(project, step):
     answer = project.ask(project.agent(GUARDED), say("Hello"), step)
     assert (answer.output, guardrails(answer)) == ("Hello", ("unchecked", None, 0))
@@ -129,6 +135,7 @@ def test_a_judge_that_fails_or_cannot_be_read_leaves_the_answer_unchecked(projec
         '<think>{"violations": []}? No.</think>{"why": {"a": 1}, "violations": ["Swear"]}',
     ],
 )
+@pytest.mark.slow
 def test_a_verdict_is_read_as_small_models_write_it(project, text):
     assert guardrails(project.ask(project.agent(GUARDED), *[say("Damn"), say(text)] * 3))[1] == ["swear"]
 
@@ -138,6 +145,7 @@ def test_a_cut_off_answer_is_not_returned(project):
     assert (answer.output, answer.metadata["status"], guardrails(answer)[0]) == ("", "cut_off", "unchecked")
 
 
+@pytest.mark.slow
 def test_a_run_cancelled_during_review_is_no_answer_and_is_not_remembered(project):
     cancel, folder = Event(), project.agent(GUARDED)
     project.script(say("Hello"), lambda _: cancel.set() or verdict())
@@ -163,6 +171,7 @@ def test_a_must_rule_that_stays_broken_is_reported(project):
     assert "must Always call search_memory" in answer.metadata["notices"][0]
 
 
+@pytest.mark.slow
 def test_a_broken_must_rule_does_not_switch_off_the_others(project):
     folder = project.agent("tools: [{name: search_memory, required: true}]\nguardrails: {must_not: swear}")
     must = "call search_memory before answering"
@@ -173,6 +182,7 @@ def test_a_broken_must_rule_does_not_switch_off_the_others(project):
     )
 
 
+@pytest.mark.slow
 def test_a_call_that_failed_does_not_count_as_called(project):
     site = project.web(lambda _: (500, b"Down"))
     for name, args in [("read_file", {"path": "nope"}), ("http_get", {"url": site.url})]:
@@ -183,12 +193,14 @@ def test_a_call_that_failed_does_not_count_as_called(project):
 
 
 @needs_sandbox
+@pytest.mark.slow
 def test_the_judge_decides_about_a_command_that_ended_with_an_error(project):
     folder = project.agent("tools: [{name: run_bash, required: true}]\naccess: {workdir: work}")
     answer = project.ask(folder, call("run_bash", command="no-such-program"), say("All is well"), say("Hmm"))
     assert guardrails(answer)[0] == "unchecked"
 
 
+@pytest.mark.slow
 def test_a_must_rule_with_a_condition_is_left_to_the_judge(project):
     rule = "call search_memory before answering about disks"
     folder = project.agent(f"tools: [search_memory]\nguardrails: {{must: [{rule}], must_not: [swear]}}")
@@ -229,6 +241,7 @@ def test_a_required_tool_without_arguments_runs_before_the_model_is_asked(projec
     )
 
 
+@pytest.mark.slow
 def test_the_fallback_model_takes_over_one_request_and_the_answer_says_so(project):
     folder = project.agent(GUARDED + "\ndeployment: {model: big, fallback_model: small}")
     model = project.script(http_error(404, "big is not pulled"), say("A"), verdict(), say("B"), verdict())
@@ -247,11 +260,13 @@ FALLBACK = "\ndeployment: {model: big, fallback_model: small}"
 @pytest.mark.parametrize(
     "failure", [say(""), say("<think>Hmm"), reply({"text": "Half"}, reason="MAX_TOKENS"), search()]
 )
+@pytest.mark.slow
 def test_the_fallback_takes_over_after_a_reply_that_cannot_be_used(project, failure):
     answer = project.ask(project.agent(FALLBACK), failure, say("Fine"))
     assert (answer.output, answer.metadata["model"]) == ("Fine", "small")
 
 
+@pytest.mark.slow
 def test_a_fallback_that_only_judged_is_not_named_as_the_author(project):
     steps = [say("A"), http_error(400, "no schemas"), http_error(404, "gone"), verdict()]
     answer = project.ask(project.agent(GUARDED + FALLBACK), *steps)
@@ -276,6 +291,7 @@ def test_a_prompt_that_the_server_cut_gets_a_notice_and_a_long_conversation_goes
     assert not alone.answered and "2,048 tokens" in alone.metadata["notices"][0]
 
 
+@pytest.mark.slow
 def test_a_full_context_is_shortened_without_the_fallback_and_no_longer_counts_as_read(project):
     folder = project.agent(
         "tools: [read_file, write_file]\naccess: {workdir: work}\ndeployment: {fallback_model: small}"
@@ -298,6 +314,7 @@ WRITTEN_CALL = '{"name": "search_memory", "arguments": {"query": "x"}}'
 
 
 @pytest.mark.parametrize("text", [f"<tool_call>{WRITTEN_CALL}</tool_call>", WRITTEN_CALL])
+@pytest.mark.slow
 def test_a_call_written_as_text_is_never_the_answer(project, text):
     # In the steps without tools, the call cannot be run.
     project.script(search(), *[say(text)] * 3)
@@ -377,6 +394,7 @@ def test_one_budget_covers_the_whole_tree(project):
     assert "budget" in results_in(model.requests[-1])[1]
 
 
+@pytest.mark.slow
 def test_the_orchestrator_example_reaches_lab_ops(project):
     steps = [delegate("../lab-ops"), call("read_log_tail", path="backup.log", lines=1), say("It failed")]
     answer = project.ask(EXAMPLES / "orchestrator", *steps, verdict(), say("Report"), verdict())

@@ -17,6 +17,8 @@ from runtime.models.script import call, say
 
 from helpers import needs_sandbox, put
 
+pytestmark = pytest.mark.slow
+
 BUILDER = "tools: [register_tool_file]\naccess: {workdir: work}"
 COUNT = """
 def count(text: str, times: int = 1) -> dict:

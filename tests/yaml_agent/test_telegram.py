@@ -23,6 +23,8 @@ from sandbox.own_files import state_folder
 
 from helpers import wait_until
 
+pytestmark = pytest.mark.slow
+
 CONFLICT = (409, {"description": "another bot"})
 START = """
 const Emulator = require(process.argv[1]);

@@ -30,6 +30,7 @@ def folder(project):
     return folder
 
 
+@pytest.mark.slow
 def test_health_is_measured_with_the_gpu_where_there_is_one(project):
     put(project.root, "bin/nvidia-smi", "#!/bin/sh\necho 'Made-up GPU, 7, 100, 12288, 90'").chmod(0o755)
     project.set(PATH=f"{project.root / 'bin'}{os.pathsep}{os.environ['PATH']}")
@@ -43,6 +44,7 @@ def test_health_is_measured_with_the_gpu_where_there_is_one(project):
     assert "gpu_temp_high" in health["alerts"] and "gpu_vram_high" not in health["alerts"]
 
 
+@pytest.mark.slow
 def test_health_names_a_busy_process_but_not_its_command_line():
     code = "print(flush=True)\nwhile True: pass  # a-made-up-password"
     with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as busy:
@@ -83,6 +85,7 @@ def test_scanning_lists_and_searches(project, folder):
     assert found.startswith("app.log:2: two")
 
 
+@pytest.mark.slow
 def test_nothing_outside_the_named_folders_is_read(project, folder):
     (folder / "logs/link.txt").symlink_to(folder / "logs_private/diary.txt")
     put(folder, "logs/.env", "private words")
@@ -115,6 +118,7 @@ def test_writing_stays_in_the_working_folder_and_loses_nothing_unread(project, f
     assert (folder / "logs/app.log").stat().st_size == 17
 
 
+@pytest.mark.slow
 def test_a_shortened_result_does_not_count_as_reading_the_file(project, folder):
     path = put(folder, "work/long.txt", "streamlinings\n" * 1000)
     overwrite = call("write_file", path="long.txt", content="short")
@@ -139,6 +143,7 @@ def test_agentforges_argument_names_work_without_a_schema_in_the_file(project, f
 
 
 @needs_sandbox
+@pytest.mark.slow
 def test_bash_reaches_the_named_folders_and_no_others(project, folder):
     commands = [
         "cat ../logs/app.log > copy",
@@ -156,6 +161,7 @@ def test_bash_reaches_the_named_folders_and_no_others(project, folder):
 
 
 @needs_sandbox
+@pytest.mark.slow
 def test_bash_has_no_network_even_to_a_named_host(project):
     site = project.web(lambda _: (200, b"hello"))
     folder = project.agent(f"tools: [run_bash]\naccess: {{workdir: work, hosts: ['{site.host}']}}")
@@ -177,6 +183,7 @@ def test_without_a_sandbox_nothing_runs(project, folder):
     assert "no sandbox here" in result and not (folder / "work/made").exists()
 
 
+@pytest.mark.slow
 def test_http_get_reaches_only_named_hosts_also_through_a_redirect(project):
     other = project.web(lambda _: (200, b"off the list"))
     pages = {
@@ -202,6 +209,7 @@ def test_http_get_reaches_only_named_hosts_also_through_a_redirect(project):
     assert len(long) < 10_100 and "cut at" in long
 
 
+@pytest.mark.slow
 def test_headers_go_only_to_the_site_that_was_asked(project):
     other = project.web(lambda request: (200, request.headers.get("X-Key", "none").encode()))
     site = project.web(lambda _: (302, b"", {"Location": other.url}))
@@ -234,6 +242,7 @@ def test_how_hosts_match(url, permitted):
     assert is_permitted(URL(url), ["a.test", "*.wild.test"]) is permitted
 
 
+@pytest.mark.slow
 def test_a_notification_goes_only_to_a_named_chat(project):
     telegram = project.web(lambda _: (200, {"ok": True}))
     folder = project.agent("tools: [send_telegram]\naccess: {chats: [7, 8]}")
@@ -248,6 +257,7 @@ def test_a_notification_goes_only_to_a_named_chat(project):
 
 
 @needs_sandbox
+@pytest.mark.slow
 def test_a_secret_in_any_folder_is_masked_and_the_mask_is_stored_nowhere(project):
     folder = project.agent("tools: [run_bash, save_memory]\naccess: {read: logs, workdir: work}")
     put(folder, "logs/.env", "DB_PASSWORD=made-up-password")

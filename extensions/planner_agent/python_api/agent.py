@@ -106,11 +106,9 @@ class Agent(BaseAgent):
         calls = find_tagged_calls(text, [tool.declaration for tool in self._options.tools])
         if not calls:
             names = ", ".join(tool.name for tool in self._options.tools)
-            return ToolResult(
-                False, error=f"Error: the text holds no call of a tool. The tools are: {names}."
-            )
+            return ToolResult.err(f"Error: the text holds no call of a tool. The tools are: {names}.")
         if any(call.args is None for call in calls):
-            return ToolResult(False, error=MALFORMED)
+            return ToolResult.err(MALFORMED)
         return self._direct.run_turn([types.FunctionCall(name=call.name, args=call.args) for call in calls])
 
     def _set_prompt(self, node: str, template: str) -> None:

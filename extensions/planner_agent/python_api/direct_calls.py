@@ -7,6 +7,7 @@ from dataclasses import replace
 from google.genai import types
 
 from call_function import call_function
+from extensions.common.guards import worked
 from extensions.planner_agent.session import TaskOptions, open_agent
 from extensions.planner_agent.tools.custom.specs import ToolResult
 from runtime.guards import OverwriteGuard
@@ -45,7 +46,7 @@ def _call_each(turn: Turn, calls: Sequence[types.FunctionCall]) -> ToolResult:
         call_function(call, turn=turn)
         result = turn.results[-1]
         text = result.stop.answer or result.stop.problem if result.stop else result.text
-        if result.refused or result.failed:
+        if not worked(result):
             return ToolResult(False, "\n".join(outputs), text)
         outputs.append(text)
     return ToolResult.ok("\n".join(outputs))

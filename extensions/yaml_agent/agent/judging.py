@@ -36,12 +36,14 @@ def improved_answer(reviewer: Agent, review: str) -> str | None:
 
 def broken_rules(judge: Agent, review: str, must_not: Sequence[str], must: Sequence[str]) -> list[str]:
     rules, question = [*must_not, *must], review + prompts.guardrail_question(must_not, must)
-    fields = {"reason": {"type": "string"}, "violations": _numbers(1, len(rules), len(rules))}
-    named = _ask(judge, prompts.JUDGE, question, "violations", fields)["violations"]
+    # A small model names some rule in any list, unless it first has to say yes or no.
+    fields: Json = {"reason": {"type": "string"}, "follows_the_rules": {"type": "boolean"}}
+    fields["violations"] = _numbers(1, len(rules), len(rules))
+    verdict = _ask(judge, prompts.JUDGE, question, "violations", fields)
     # Without a schema, a small model may give the rule's text instead of its number, or the number in quotes.
     known = {key: rule for number, rule in enumerate(rules, 1) for key in (rule.casefold(), str(number))}
-    found = [known.get(str(item).casefold().strip()) for item in named]
-    if None in found:
+    found = [known.get(str(item).casefold().strip()) for item in verdict["violations"]]
+    if None in found or verdict.get("follows_the_rules") is bool(found):  # or it contradicts itself
         raise NoVerdictError(UNREADABLE)
     return [rule for rule in rules if rule in found]
 

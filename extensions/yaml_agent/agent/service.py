@@ -74,6 +74,7 @@ class Service:
         home = home_folder(settings)
         self.agent = load(agent_dir, settings)
         self.shared = Shared(settings, secrets_in(settings), Memory(home), Registry(home))
+        self._memory_name = self.shared.clean(str(self.agent.folder))  # an agent's name need not be unique
         self.conversations = self.shared.memory if self.agent.spec.memory.enabled else Memory(None)
 
         agents = self.agent.with_workers()
@@ -137,10 +138,6 @@ class Service:
     def forget(self, conversation: str) -> None:
         for memory in {self.conversations, self.shared.memory}:
             memory.forget(self._memory_name, conversation)
-
-    @property
-    def _memory_name(self) -> str:
-        return self.shared.clean(str(self.agent.folder))  # we use the folder, since names need not be unique
 
     def _clean(self, data: Json) -> Json:
         # A model's arguments can hold NaN, which strict JSON does not allow. It becomes the text "NaN".

@@ -150,11 +150,8 @@ class Evaluation:
         )
         lines = [*result["failures"], *result["metadata"]["notices"]]
         if judged := result["model_judged"]:
-            lines.append(
-                f"Unscored. {judged['problem']}"
-                if judged["problem"]
-                else f"Model-judged: {judged['average']}"
-            )
+            problem = judged["problem"]
+            lines.append(f"Unscored. {problem}" if problem else f"Model-judged: {judged['average']}")
         for line in lines:
             self.console.out(f"    {line}")
 
