@@ -20,6 +20,8 @@ from extensions.api_agent.options import Options
 from extensions.api_agent.service import Service
 from functions.errors import ToolError
 
+pytestmark = pytest.mark.slow
+
 COLOURS, MIX = ["blue", "black"], {"R": 100, "G": 200}
 
 

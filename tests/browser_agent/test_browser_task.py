@@ -199,6 +199,7 @@ def test_after_a_crash_the_next_task_works(agent, site):
     assert "alive" in agent.results[0]
 
 
+@pytest.mark.slow
 def test_a_missing_browser_gets_the_install_command(monkeypatch, tmp_path):
     monkeypatch.setenv("PLAYWRIGHT_BROWSERS_PATH", str(tmp_path))
     monkeypatch.setenv("PATH", str(tmp_path))
@@ -206,6 +207,7 @@ def test_a_missing_browser_gets_the_install_command(monkeypatch, tmp_path):
         browser.start()
 
 
+@pytest.mark.slow
 def test_a_browser_that_does_not_start_is_named():
     with Chromium(shutil.which("false")) as browser, pytest.raises(AgentError, match="false did not start"):
         browser.start()

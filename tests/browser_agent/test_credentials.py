@@ -128,6 +128,7 @@ def test_the_audit_log_has_typed_text_by_length(agent, site):
 
 
 @given(st.text(st.characters(codec="utf-8", exclude_categories=["Cc"]), min_size=1, max_size=12))
+@pytest.mark.slow
 def test_every_spelling_is_scrubbed(middle):
     value = f"wkj{middle}plm7"
     scrub = Scrubber({"password": value})
