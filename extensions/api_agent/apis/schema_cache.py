@@ -17,7 +17,6 @@ from functions.errors import ToolError
 from runtime.settings import hide
 
 Api = RestApi | GraphApi
-READERS = {"rest": read_openapi, "graphql": graphql_api.read_introspection}
 KEPT_CALLERS, KEPT_DOCUMENTS = 64, 16
 
 
@@ -35,7 +34,7 @@ class Schemas:
 
     def __init__(self) -> None:
         self._entry = lru_cache(KEPT_CALLERS)(lambda owner: CacheEntry())
-        self._parse = lru_cache(KEPT_DOCUMENTS)(lambda kind, document: READERS[kind](document))
+        self._parse = lru_cache(KEPT_DOCUMENTS)(lambda read, document: read(document))
         self._lock = threading.Lock()
 
     @property
@@ -49,7 +48,8 @@ class Schemas:
             if entry.loaded is None or time.monotonic() >= entry.expires:
                 response = _fetch(client)
                 document = hide(response.body.decode(), client.credentials.long).encode()
-                entry.loaded = self._parse(client.target.kind, document), response.url
+                read = read_openapi if client.target.kind == "rest" else graphql_api.read_introspection
+                entry.loaded = self._parse(read, document), response.url
                 entry.expires = time.monotonic() + client.options.schema_ttl
             schema, document_url = entry.loaded
         if isinstance(schema, GraphSchema):
