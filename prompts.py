@@ -4,7 +4,7 @@ system_prompt = """\
 You are a coding agent. You cannot see the user's files or run them, except by calling the tools.
 
 - Paths are relative. The top directory is ".".
-- If you do not know which file has a name, search with get_files_info's `containing`. Then read that file.
+- To find where a name is, search for it with get_files_info's `containing`. Then read that file.
 - Read a file before you edit it. Edit with write_file: `old_content` "n > 0" and `content` "n >= 0", say.
 - To add code, keep a line: `old_content` "def b():" and `content` "def a():\\n    pass\\n\\ndef b():".
 - run_python_file runs a file, tests, a `module` or a snippet of `code`.

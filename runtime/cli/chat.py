@@ -10,6 +10,7 @@ from runtime.cli.console import Console
 from runtime.cli.user_input import ask_for_prompt
 from runtime.outcome import INTERRUPTED
 from runtime.runs.run import Run
+from runtime.runs.transcript import missing_results
 
 
 def user_prompts(run: Run, console: Console) -> Iterator[str | types.Content]:
@@ -36,5 +37,8 @@ def one_prompt(run: Run, console: Console) -> Iterator[None]:
     except KeyboardInterrupt:
         if not console.is_chatting:
             raise
+        console.err("")  # the terminal has shown ^C
+        for result in missing_results(run.events):  # the next request needs a result for every call
+            run.emit(result)
         run.finish(INTERRUPTED)
         console.listen_for_signals()

@@ -194,8 +194,6 @@ class Run:
 
     def reopen(self) -> None:
         """Begin the next prompt of a chat. Its turns and tokens are counted from here."""
-        for result in missing_results(self.events):  # Ctrl-C may have left calls open
-            self.emit(result)
         self.finished, self._earlier, self._began = None, len(self.events), time.monotonic()
         self.secrets.look()
 

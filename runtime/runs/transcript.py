@@ -85,7 +85,7 @@ def missing_results(saved: Iterable[Event]) -> list[events.Returned]:
                 for call in calls_in(event.content)
             ]
         elif isinstance(event, events.Calling) and answers:
-            answers[0] = replace(answers[0], text=CUT_OFF, refused=False)
+            answers[0] = replace(answers[0], text=CUT_OFF, refused=False, failed=True)
         elif isinstance(event, events.Returned):
             del answers[:1]
     return [answer for answers in waiting.values() for answer in answers]

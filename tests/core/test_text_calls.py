@@ -138,3 +138,21 @@ def test_a_templates_raw_tokens_are_never_shown(cli):
 def test_a_resumed_run_stays_under_the_schema(cli):
     cli("go", *LOCAL, script=[say(TAGGED), say(JSON), answer("Gone.")])
     assert schemas_sent(cli("--resume", "Sure?", *LOCAL, script=[answer("Yes.")])) == [True]
+
+
+def test_the_schema_helps_a_model_that_copies_wrongly_or_repeats_itself(cli, work, monkeypatch):
+    put(work, "a.txt", 'x = "1"\n')
+    monkeypatch.setenv("AGENT_CALLS", "schema")
+    edit = {
+        "name": "write_file",
+        "arguments": {"file_path": "a.txt", "old_content": "x = '1'", "content": "y"},
+    }
+    ran = cli("go", *LOCAL, script=[say(JSON), say(json.dumps(edit)), say(JSON), answer("No.")])
+    schemas = [json.dumps(request["response_format"]) for request in ran.server.requests]
+    assert [json.dumps({"enum": ['x = "1"']})[1:-1] in schema for schema in schemas] == [
+        False,
+        False,
+        True,
+        True,
+    ]
+    assert ["get_file_content" in schema for schema in schemas] == [True, True, True, False]
