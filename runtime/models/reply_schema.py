@@ -25,7 +25,7 @@ The task: {task}
 If the task is a question, and the text above has the answer, reply {{"answer": "..."}} in a whole sentence.
 If the text above does not show it, do not guess: read more, with a call.
 If the task asks for a change, make the smallest one, with a call. Answer only after it has succeeded."""
-MOST_LINES = 300  # that are offered for an edit
+MOST_PASSAGES = 1000  # that are offered for an edit
 LONGEST_REMINDER = 400  # characters of the task
 
 
@@ -74,9 +74,9 @@ def _passages_to_copy(steps: Steps) -> list[str]:
     texts = [str(args.get("content", result)) for args, result in same_file if args is not edit]
     if not edit or any(str(edit["old_content"]) in text for text in texts):
         return []
-    lines = "\n".join(texts).split("\n")[-MOST_LINES:]
-    passages = ("\n".join(lines[at : at + size]).strip() for at in range(len(lines)) for size in (1, 2, 3))
-    return sorted(set(passages) - {""})
+    pages = [text.split("\n") for text in dict.fromkeys(texts)]
+    spans = [lines[at : at + size] for lines in pages for at in range(len(lines)) for size in (1, 2, 3)]
+    return sorted({"\n".join(span).strip() for span in spans[-MOST_PASSAGES:]} - {""})
 
 
 def _forms(parameters: Json, passages: Sequence[str] = ()) -> Iterator[Json]:

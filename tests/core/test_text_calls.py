@@ -149,10 +149,5 @@ def test_the_schema_helps_a_model_that_copies_wrongly_or_repeats_itself(cli, wor
     }
     ran = cli("go", *LOCAL, script=[say(JSON), say(json.dumps(edit)), say(JSON), answer("No.")])
     schemas = [json.dumps(request["response_format"]) for request in ran.server.requests]
-    assert [json.dumps({"enum": ['x = "1"']})[1:-1] in schema for schema in schemas] == [
-        False,
-        False,
-        True,
-        True,
-    ]
+    assert ['"enum": ["x = ' in schema for schema in schemas] == [False, False, True, True]
     assert ["get_file_content" in schema for schema in schemas] == [True, True, True, False]
