@@ -8,7 +8,7 @@ from pathlib import Path
 
 import config
 
-CHUNK = 1_000_000  # bytes
+CHUNK = 100_000  # bytes
 # Code that only names the marker, between quotes, has no key after it.
 PRIVATE_KEY = r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----(?=\s|\\+[rn]|\W{0,20}[A-Za-z0-9+/]{40})"
 

@@ -27,6 +27,7 @@ def _sandbox_problem():
 
 
 needs_sandbox = pytest.mark.skipif(bool(_sandbox_problem()), reason="there is no sandbox on this machine")
+posix_only = pytest.mark.skipif(os.name == "nt", reason="another platform's test")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="another platform's test")
 
 

@@ -9,11 +9,10 @@ import pytest
 
 from runtime.models.script import say
 
-from helpers import execute, needs_sandbox, put, read, write
+from helpers import execute, needs_sandbox, posix_only, put, read, write
 
 pytestmark = needs_sandbox
 slow = pytest.mark.slow
-posix_only = pytest.mark.skipif(os.name == "nt", reason="another platform's test")
 DONE = say("Done.")
 BROKEN = "def add(a, b):\n    return a - b\n"
 FIX = write("calc.py", "a + b", old_content="a - b")

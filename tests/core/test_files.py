@@ -1,5 +1,4 @@
 import os
-import resource
 import signal
 import tempfile
 import tracemalloc
@@ -18,15 +17,22 @@ from functions.run_python_file import run_python_file
 from functions.write_file import write_file
 from runtime.models.script import call, calls, say
 
-from helpers import execute, needs_sandbox, put, read, write
+from helpers import execute, linux_only, needs_sandbox, posix_only, put, read, write
 
 OUTSIDE = "as it is outside the permitted working directory"
+
+
+def make_link(target, path):
+    if os.name == "nt":
+        pytest.skip("another platform's test")
+    path.symlink_to(target)
 
 
 @pytest.mark.parametrize("way", ["../work_backup", "link", "sub/../link", "{absolute}"])
 def test_no_function_reaches_outside(work, way):
     outside = put(work.parent, "work_backup/a.py", "private").parent
-    (work / "link").symlink_to(outside)
+    if "link" in way:
+        make_link(outside, work / "link")
     way = way.format(absolute=outside)
     assert get_files_info(work, way) == f'Error: Cannot list "{way}" {OUTSIDE}'
     assert get_file_content(work, f"{way}/a.py") == f'Error: Cannot read "{way}/a.py" {OUTSIDE}'
@@ -35,6 +41,7 @@ def test_no_function_reaches_outside(work, way):
     assert "No match" in get_files_info(work, containing="private")
 
 
+@posix_only
 def test_a_dangling_link_or_a_loop_leads_nowhere(work):
     (work / "dangling").symlink_to(work.parent / "new.txt")
     (work / "loop").symlink_to("loop")
@@ -48,6 +55,7 @@ PATHS = st.lists(
 ).map("/".join)
 
 
+@posix_only
 @given(st.dictionaries(st.sampled_from(["a", "b", "c"]), PATHS), PATHS)
 def test_no_path_leaves_the_folder(links, path):
     with tempfile.TemporaryDirectory() as scratch:
@@ -100,8 +108,11 @@ def test_an_edit_changes_only_its_match(bom, before, old, new, end, after):
         assert path.read_bytes() == (bom + before + end.join(new) + after).encode()
 
 
+@posix_only
 @given(st.binary(max_size=40), st.sampled_from([None, 7, b"x", "\ud800", "too long for the disk " * 9]))
 def test_a_failed_write_leaves_the_old_bytes(old, content):
+    import resource
+
     with tempfile.TemporaryDirectory() as work:
         path = put(Path(work), "f", old)
         limits, handler = (
@@ -117,6 +128,7 @@ def test_a_failed_write_leaves_the_old_bytes(old, content):
         assert result.startswith("Error:") and path.read_bytes() == old and os.listdir(work) == ["f"]
 
 
+@posix_only
 def test_a_whole_write_keeps_the_bom_line_ends_and_mode(work):
     path = put(work, "a.txt", "\ufeffone\r\ntwo\r\n")
     path.chmod(0o751)
@@ -161,8 +173,8 @@ def test_writes_that_are_refused_say_why_and_change_nothing(work, name, old, rea
         put(work, "latin", b"a\xe9"),
     ]
     files[0].chmod(0o444)
-    os.mkfifo(work / "pipe")
-    (work / "innocent").symlink_to(".env")
+    if name in ("pipe", "innocent", "pkg\\a.py"):
+        make_link(".env", work / "innocent"), os.mkfifo(work / "pipe")
     before = (sorted(work.rglob("*")), [file.read_bytes() for file in files])
     result = write_file(work, name, "new", old)
     assert result.startswith("Error:") and reason in result and str(work) not in result
@@ -179,6 +191,7 @@ def test_what_is_not_utf8_text_is_named(work, data):
     assert "binary or not UTF-8 text. A script can read it" in get_file_content(work, "f")
 
 
+@posix_only
 def test_reading_refuses_secrets_pipes_and_bad_offsets(work):
     put(work, ".env", "K=1"), put(work, ".env.example", "K="), os.mkfifo(work / "pipe")
     assert "secrets" in get_file_content(work, ".env") and get_file_content(work, ".env.example") == "K="
@@ -199,6 +212,7 @@ def test_a_page_of_a_huge_file_does_not_load_the_rest(work):
     )
 
 
+@posix_only
 def test_listings(work, monkeypatch):
     put(work, "b.txt", "four"), (work / "a").mkdir(), (work / "c").symlink_to("gone")
     first, second, third = get_files_info(work).splitlines()
@@ -210,12 +224,13 @@ def test_listings(work, monkeypatch):
     assert "2 of 3 entries" in get_files_info(work).splitlines()[2]
 
 
-@pytest.mark.skipif(os.uname().sysname != "Linux", reason="another platform's test")
+@linux_only
 def test_a_file_name_that_is_not_utf8_reaches_the_model(results, work):
     put(work, "caf\udce9.txt")
     assert "caf" in results(call("get_files_info"))[0]
 
 
+@posix_only
 def test_search_gives_the_offset_to_read_from(work):
     put(
         work,

@@ -1,5 +1,6 @@
 """Each denial has an unconfined control that reaches its target, so that the test can fail."""
 
+import importlib
 import json
 import os
 import select
@@ -24,11 +25,13 @@ from functions.run_python_file import run_python_file
 from runtime.models.script import say
 from sandbox import Sandbox
 from sandbox.interpreter import choose_python
-from sandbox.launcher import linux as launcher
 from sandbox.seatbelt import sandbox_exec
 
 from helpers import KEY, execute, linux_only, needs_sandbox, put, read, tree, wait_until, write
 
+if sys.platform == "win32":
+    pytest.skip("another platform's tests", allow_module_level=True)
+launcher = importlib.import_module("sandbox.launcher.linux")
 pytestmark = needs_sandbox
 EVERY_ABI = pytest.mark.parametrize("abi", [*range(1, 11), 99])
 

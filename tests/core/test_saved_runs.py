@@ -15,10 +15,9 @@ from runtime.models.script import calls, http_error, say
 from runtime.runs import store
 from runtime.runs.transcript import load, rebuild_history
 
-from helpers import KEY, execute, needs_sandbox, put, read, tree, wait_until, write
+from helpers import KEY, execute, needs_sandbox, posix_only, put, read, tree, wait_until, write
 
 FIXTURE = Path(__file__).parent / "saved_run_v1"
-not_on_windows = pytest.mark.skipif(os.name == "nt", reason="another platform's test")
 REFUSED = http_error(403, "No.")
 
 
@@ -117,7 +116,7 @@ def test_once_the_disk_is_full_no_file_changes(cli, work, monkeypatch, where):
 
 
 @pytest.mark.slow
-@not_on_windows
+@posix_only
 def test_the_printed_command_resumes_the_run(user):
     work = put(user.work, "it's here/a", "old").parent
     failed = user.agent("go", "--working-dir", work, "--timeout", 7, script=[read("a"), REFUSED])
@@ -208,7 +207,7 @@ def test_a_run_killed_at_any_event_resumes_and_is_undone(user, moment):
 
 
 @pytest.mark.slow
-@not_on_windows
+@posix_only
 def test_two_runs_may_read_at_once_but_not_change(user):
     release = threading.Event()
     script = [write("a", "x"), lambda _: (release.wait(120), say("Done."))[1]]
@@ -241,7 +240,7 @@ def install_sample(sample, work):
     return saved
 
 
-@not_on_windows
+@posix_only
 def test_a_run_saved_in_version_1_still_opens(cli, work):
     """The fixture is a scripted run that edited a.txt and ran a script. Never regenerate it."""
     saved = install_sample(FIXTURE, work)
@@ -257,7 +256,7 @@ def test_a_run_saved_in_version_1_still_opens(cli, work):
 
 
 @pytest.mark.parametrize("version", [2, 3])
-@not_on_windows
+@posix_only
 def test_a_later_version_of_undo_still_opens(cli, work, version):
     """Each sample is a scripted run of the script in its transcript. Never regenerate one."""
     install_sample(FIXTURE.with_name(f"saved_run_v{version}"), work)

@@ -26,9 +26,7 @@ from runtime.runs.snapshots import snapshot
 from runtime.runs.undo import Undo
 from sandbox import process
 
-from helpers import execute, needs_sandbox, put, read, tree, wait_until, write
-
-not_on_windows = pytest.mark.skipif(os.name == "nt", reason="another platform's test")
+from helpers import execute, needs_sandbox, posix_only, put, read, tree, wait_until, write
 
 
 @pytest.fixture
@@ -54,7 +52,7 @@ def script(cli, work):
     return run
 
 
-@not_on_windows
+@posix_only
 def test_all_that_a_script_did_is_shown_and_taken_back_once(cli, work, script):
     for name in ("edit", "delete", "rename", "mode", "dir/inner", "to_link/x"):
         put(work, name, f"{name}\r\n")
@@ -212,7 +210,7 @@ def test_a_step_that_version_1_left_open_is_undone(work, tmp_path):
     assert list(undo.left) == ["made"] and undo.is_finished
 
 
-@not_on_windows
+@posix_only
 def test_undo_never_acts_through_a_link(cli, work):
     put(work, "d/a", "old")
     cli(
@@ -312,7 +310,7 @@ def test_only_copies_of_what_changed_outlast_the_run(work, script):
     assert sorted(path.read_text() for path in store.runs_folder().glob("*/copies/*")) == ["new", "old"]
 
 
-@not_on_windows
+@posix_only
 def test_a_later_snapshot_reads_only_what_changed(work, tmp_path, monkeypatch):
     same, edited = put(work, "same", "same"), put(work, "edited", "old")
     wait_until(lambda: snapshot._has_settled(edited.stat()))
@@ -358,7 +356,7 @@ def apply(work, operations, label):
 
 
 @pytest.mark.slow
-@not_on_windows
+@posix_only
 @settings(max_examples=400)
 @given(OPERATIONS, st.lists(OPERATIONS, min_size=1, max_size=3), st.one_of(st.just([]), OPERATIONS))
 def test_undo_restores_the_tree_or_names_what_it_left(start, steps, since):
@@ -392,7 +390,7 @@ def test_undo_restores_the_tree_or_names_what_it_left(start, steps, since):
     assert uses_skipped or since or (now == before and not undo.left)
 
 
-@not_on_windows
+@posix_only
 def test_ctrl_c_as_a_script_starts_ends_the_script(work, monkeypatch):
     started = []
 

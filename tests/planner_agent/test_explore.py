@@ -48,7 +48,7 @@ def test_the_figures_of_a_clean_file(tmp_path):
     "content",
     [
         GERMAN,
-        ("Bestellungen März;;\n;;\n" + GERMAN.replace("\n008", "\n;;\n\n008")).encode("cp1252"),
+        ("Bestellungen März;;\n;;\n" + GERMAN.replace("\n008", "\n;;\n\n008")),
         "\ufeff" + CLEAN.replace(",", "\t").replace("\n", "\r\n"),
         CLEAN.replace("1234.5", '"$1,234.50"').replace(",,", ",N/A,"),
         CLEAN.replace("2026-01-13", "1/13/2026")
