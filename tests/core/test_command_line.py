@@ -13,7 +13,7 @@ from extensions.common.scripted_server import ScriptedServer
 from runtime import VERSION
 from runtime.models.script import reply, say
 
-from helpers import KEY, ROOT, User, copy_project, execute, needs_sandbox, put, read
+from helpers import KEY, ROOT, User, copy_project, execute, needs_sandbox, posix_only, put, read
 
 
 @pytest.fixture
@@ -135,6 +135,7 @@ def test_the_order_of_settings(own_clone):
     ]
 
 
+@posix_only
 def test_dangerous_folders_are_refused(own_clone):
     put(own_clone.clone, ".env", "A=1")
     state = own_clone.work / "state"
@@ -156,6 +157,7 @@ def test_control_codes_are_stripped_from_all_that_is_shown(cli, work):
     assert "-> abcd\ne\n" in ran.out and ran.out.endswith("fgh\n")
 
 
+@posix_only
 def test_a_legacy_code_page_and_an_undecodable_prompt(user):
     ran = user.agent(
         "caf\udce9", "--verbose", script=[say("Fine \u2705")], env={"PYTHONIOENCODING": "cp1252"}

@@ -20,7 +20,7 @@ from runtime import events
 from runtime.cli.progress import CallProgress
 from runtime.models.script import call, http_error, say
 
-from helpers import KEY, execute, needs_sandbox, put, read, write
+from helpers import KEY, execute, needs_sandbox, posix_only, put, read, write
 
 LONG = "".join(f"value_{n} = {n}\n" for n in range(1, 3001))
 MODULE = "LIMIT = 1\n\n\ndef load(rows):\n    return rows[:LIMIT]\n"
@@ -234,6 +234,7 @@ def test_a_wrong_way_to_run_is_explained(work, what):
     assert "module" in run_python_file(work, **what).removeprefix("Error: ")[:40]
 
 
+@posix_only
 def test_the_model_is_told_its_time_limit_and_the_files_that_it_can_read(cli, work):
     for name in ("a.py", "pkg/b.py", ".env", ".git/config", "node_modules/c.js", "pkg/__pycache__/d", "e\nf"):
         put(work, name, "text")
@@ -259,6 +260,7 @@ def test_agents_md_is_followed_unless_the_user_says_no(cli, work, name):
     assert "rivers" not in system_prompt_of(cli("--resume", "more", script=[say("Hi.")]))
 
 
+@posix_only
 @pytest.mark.parametrize("fault", ["over 64,000 bytes", "not UTF-8", "outside", "secrets"])
 def test_an_agents_md_that_cannot_be_used_is_skipped_with_a_warning(cli, work, fault):
     targets = {"outside": put(work.parent, "theirs", "rivers"), "secrets": put(work, ".env", "rivers")}

@@ -165,7 +165,9 @@ def test_arguments_under_a_top_level_one_of_are_let_through():
 
 def test_a_json_files_content_may_come_as_an_object(results, work):
     _, refused = results(write("a.json", {"name": "café"}), write("a.py", {"name": "café"}))
-    assert (work / "a.json").read_text() == '{\n  "name": "café"\n}\n' and "must be of type string" in refused
+    assert (work / "a.json").read_text(
+        "utf-8"
+    ) == '{\n  "name": "café"\n}\n' and "must be of type string" in refused
 
 
 def test_the_loop_itself_prints_nothing(work, capsys):
