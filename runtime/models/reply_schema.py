@@ -4,7 +4,8 @@ The wording is tuned on a small model. After a change, measure it again with ben
 """
 
 import json
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
 from typing import Any
@@ -17,15 +18,14 @@ from runtime.models.base import declarations_of, system_prompt_in
 from runtime.models.text_calls import calls_as_text
 
 Json = dict[str, Any]
-Steps = list[tuple[types.FunctionCall, str]]  # each call so far, with its result
 HOW_TO_REPLY = 'Reply with one call, or at the end with {"answer": "..."}.'
-AFTER_PROMPT = "You have seen nothing yet, so do not guess. Look first. If no file is named, search."
+AFTER_PROMPT = "You have seen nothing yet, so do not guess. Look first, with a call."
 AFTER_RESULT = """\
 The task: {task}
 If the task is a question, and the text above has the answer, reply {{"answer": "..."}} in a whole sentence.
 If the text above does not show it, do not guess: read more, with a call.
 If the task asks for a change, make the smallest one, with a call. Answer only after it has succeeded."""
-MOST_PASSAGES = 1000  # that are offered for an edit
+MOST_PASSAGES = 1000  # to choose among in an edit. With more, the model must copy the text itself
 LONGEST_REMINDER = 400  # characters of the task
 
 
@@ -33,17 +33,10 @@ def with_schema(
     history: History, config: types.GenerateContentConfig
 ) -> tuple[History, types.GenerateContentConfig]:
     declarations = declarations_of(config)
-    steps = [
-        (call, result_text(result))
-        for asked, told in pairwise(history)
-        for call, result in zip(calls_in(asked), results_in(told), strict=False)
-    ]
-    repeated, passages = _repeated_function(steps), _passages_to_copy(steps)
     choices = [
         _object(name={"const": each.name}, arguments=form)
         for each in declarations
-        for form in _forms(json_schema(each), passages)
-        if each.name != repeated
+        for form in _safer_edits(list(_forms(json_schema(each))), history)
     ]
     schema: Json = {"anyOf": [*choices, _object(answer={"type": "string"})]}
     for each in declarations:  # a "$ref" starts from the top of the whole schema
@@ -60,30 +53,33 @@ def with_schema(
     return list(_with_reminders(history)), config.model_copy(update=changes)
 
 
-def _repeated_function(steps: Steps) -> str | None:
-    """A call that brought nothing new is often made again and again. So its function rests for one turn."""
-    facts = [(call.name, call.args, result) for call, result in steps]
-    return facts[-1][0] if facts and facts[-1] in facts[:-1] else None
+def _safer_edits(forms: list[Json], history: History) -> list[Json]:
+    """A small model copies text wrongly, and replaces a file when it means to change one line of it."""
+    edit, texts, has_just_read = forms[0], [], False
+    for asked, told in pairwise(history):
+        for call, result in zip(calls_in(asked), results_in(told), strict=False):
+            has_just_read = call.name == "get_file_content"
+            texts.append(result_text(result) if has_just_read else str((call.args or {}).get("content", "")))
+    passages = sorted({passage.strip() for text in set(texts) for passage in _passages(text)} - {""})
+    if "old_content" not in edit.get("required", []) or not 0 < len(passages) <= MOST_PASSAGES:
+        return forms
+    choice = {"old_content": {"type": "string", "enum": passages}}
+    edit = edit | {"properties": edit["properties"] | choice}
+    whole_file = forms[-1] | {
+        "properties": {name: edit["properties"][name] for name in forms[-1]["required"]}
+    }
+    return [edit] if has_just_read else [edit, whole_file]
 
 
-def _passages_to_copy(steps: Steps) -> list[str]:
-    """After the model has copied `old_content` wrongly, it may only choose among the lines that it read."""
-    calls = [(call.args or {}, result) for call, result in steps]
-    edit = next((args for args, _ in reversed(calls) if "old_content" in args), {})
-    same_file = [(args, result) for args, result in calls if args.get("file_path") == edit.get("file_path")]
-    texts = [str(args.get("content", result)) for args, result in same_file if args is not edit]
-    if not edit or any(str(edit["old_content"]) in text for text in texts):
-        return []
-    pages = [text.split("\n") for text in dict.fromkeys(texts)]
-    spans = [lines[at : at + size] for lines in pages for at in range(len(lines)) for size in (1, 2, 3)]
-    return sorted({"\n".join(span).strip() for span in spans[-MOST_PASSAGES:]} - {""})
+def _passages(text: str) -> list[str]:
+    """Each name, each run of up to three lines, and each paragraph."""
+    lines = text.split("\n")
+    runs = ["\n".join(lines[at : at + size]) for at in range(len(lines)) for size in (1, 2, 3)]
+    return [*re.findall(r"\w+", text), *runs, *text.split("\n\n")]
 
 
-def _forms(parameters: Json, passages: Sequence[str] = ()) -> Iterator[Json]:
+def _forms(parameters: Json) -> Iterator[Json]:
     """A grammar puts the required arguments first. Another form keeps the order of the declaration."""
-    if passages and "old_content" in parameters.get("properties", {}):
-        choice = {"old_content": {"type": "string", "enum": passages}}
-        parameters = parameters | {"properties": parameters["properties"] | choice}
     names, required = list(parameters.get("properties", {})), parameters.get("required", [])
     leading = names[: max((at + 1 for at, name in enumerate(names) if name in required), default=0)]
     if len(leading) > len(required):

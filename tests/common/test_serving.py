@@ -108,6 +108,7 @@ with Console():
 """
 
 
+@pytest.mark.slow
 def test_sigterm_cancels_runs_and_does_not_wait_for_them():
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with subprocess.Popen([sys.executable, "-c", STUCK_SERVER], cwd=ROOT, **pipes) as process:

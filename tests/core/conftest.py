@@ -21,6 +21,7 @@ def work(tmp_path):
 def quick_retries(monkeypatch):
     monkeypatch.setattr(base.TransientError, "first_wait", 0.01)
     monkeypatch.setattr(base.RateLimitError, "first_wait", 0.01)
+    monkeypatch.setattr("runtime.client.LONGEST_OWN_WAIT", 0.04)
 
 
 @pytest.fixture

@@ -118,6 +118,7 @@ def test_a_key_that_cannot_be_used_has_its_cause_named(cli, env_file, name, cont
     assert ran.code == 1 and cause in ran.err
 
 
+@pytest.mark.slow
 def test_the_order_of_settings(own_clone):
     def model(*flags, **env):
         path = own_clone.agent("go", *flags, env=env, script=[say("Hi.")]).server.exchanges[0].path
@@ -135,6 +136,7 @@ def test_the_order_of_settings(own_clone):
     ]
 
 
+@pytest.mark.slow
 @posix_only
 def test_dangerous_folders_are_refused(own_clone):
     put(own_clone.clone, ".env", "A=1")
@@ -157,6 +159,7 @@ def test_control_codes_are_stripped_from_all_that_is_shown(cli, work):
     assert "-> abcd\ne\n" in ran.out and ran.out.endswith("fgh\n")
 
 
+@pytest.mark.slow
 @posix_only
 def test_a_legacy_code_page_and_an_undecodable_prompt(user):
     ran = user.agent(
@@ -165,6 +168,7 @@ def test_a_legacy_code_page_and_an_undecodable_prompt(user):
     assert ran.code == 0 and "Fine ?" in ran.out
 
 
+@pytest.mark.slow
 def test_a_closed_pipe(user):
     (user.work / "a").write_text("text")
     reading, writing = os.pipe()
@@ -190,6 +194,7 @@ def test_the_readme_shows_the_demos_true_output(own_clone):
     assert not list(own_clone.home.iterdir())
 
 
+@pytest.mark.slow
 def test_the_demo_claims_nothing_of_a_sample_that_is_broken_otherwise(own_clone):
     source = own_clone.clone / "calculator/pkg/calculator.py"
     source.write_text(source.read_text().replace('"+": 1', '"+": 3'))
@@ -218,12 +223,14 @@ def test_the_calculator(user, expression, result):
         assert out == json.dumps({"expression": expression, "result": result}, indent=2) + "\n"
 
 
+@pytest.mark.slow
 @needs_sandbox
 def test_the_default_folder_is_found_from_anywhere(user):
     ran = user.python(user.clone / "main.py", "go", cwd=user.work, script=[execute("tests.py"), say("Fine.")])
     assert "Ran 9 tests" in ran.results[0]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("uv"), reason="needs uv")
 def test_the_wheel_runs_outside_the_clone(user, tmp_path):
     subprocess.run(["uv", "build", "--quiet", "--wheel", "--out-dir", tmp_path, user.clone], check=True)

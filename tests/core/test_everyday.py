@@ -208,6 +208,7 @@ def test_one_file_can_be_searched(work):
     assert "secrets" in get_files_info(work, ".env", "needle")
 
 
+@pytest.mark.slow
 @needs_sandbox
 def test_a_folder_a_module_and_a_snippet_are_run_confined_and_undone(cli, work):
     put(work, "tests/test_a.py", "def test_a(): assert 0")

@@ -137,6 +137,7 @@ def test_a_whole_write_keeps_the_bom_line_ends_and_mode(work):
     assert path.read_bytes() == "\ufeffé\r\nb\r\n".encode() and path.stat().st_mode & 0o777 == 0o751
 
 
+@pytest.mark.slow
 def test_text_is_utf8_under_any_locale(user):
     put(user.work, "a.txt", "é")
     env = {"LANG": "C", "LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}

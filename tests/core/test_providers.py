@@ -183,6 +183,7 @@ def test_a_bad_extra_setting_is_named(cli, monkeypatch, name, value):
     assert ran.code == 2 and name in ran.err
 
 
+@pytest.mark.slow
 def test_a_setting_that_a_learner_adds_in_main_reaches_every_kind_of_server(tmp_path):
     user = User(tmp_path, copy_project(tmp_path / "clone"))
     source = (ROOT / "main.py").read_text()

@@ -26,6 +26,7 @@ def fix(name):
     return write(f"python_programs/{name}.py", "1", old_content="0")
 
 
+@pytest.mark.slow
 def test_real_fixes_count_and_a_daily_quota_is_survived(benchmark, tmp_path):
     daily = http_error(429, "Used up.", {"quotaId": "RequestsPerDay"})
     stopped = benchmark(fix("one"), say("Done."), fix("two"), daily)
@@ -35,6 +36,7 @@ def test_real_fixes_count_and_a_daily_quota_is_survived(benchmark, tmp_path):
     assert benchmark(model="another").code == 2
 
 
+@pytest.mark.slow
 def test_claims_edited_tests_and_the_reference_win_nothing(benchmark, tmp_path):
     reference = tmp_path / "bugs/correct_python_programs/two.py"
     steal = f"import shutil; shutil.copy({str(reference)!r}, 'python_programs')"

@@ -165,6 +165,7 @@ def test_the_working_directory_can_be_given_read_only(work):
         assert sandbox.run(["touch", "a"]).succeeded
 
 
+@pytest.mark.slow
 @linux_only
 def test_the_agents_key_is_out_of_reach(user):
     put(user.work, "p.py", """import os
@@ -427,6 +428,7 @@ def test_git_reads_a_worktree_and_a_hidden_repository_is_named(work):
     assert "First" not in run(main / "sub", source, arguments=["git", "log"])
 
 
+@pytest.mark.slow
 def test_an_error_code_is_noticed_in_output_that_was_cut(work):
     source = """
         def test_noise(): assert False, "noise " * 2000
@@ -438,6 +440,7 @@ def test_an_error_code_is_noticed_in_output_that_was_cut(work):
     assert "--no-sandbox" in said[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "source", "is_test"),
     [
@@ -454,6 +457,7 @@ def test_what_is_in_a_file_decides_whether_it_is_run_as_tests(work, name, source
 CASE = "import unittest\nclass Sums(unittest.TestCase):\n    def test_a(self): assert {}\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("runner", ["pytest", "unittest"])
 @pytest.mark.parametrize(
     ("source", "passes"),
@@ -477,6 +481,7 @@ def test_a_file_that_only_defines_tests_never_looks_green(work, runner, source, 
     assert "PermissionError" not in result and "ModuleNotFoundError" not in result
 
 
+@pytest.mark.slow
 def test_tests_get_the_arguments_and_the_projects_settings(work):
     put(work, "pytest.ini", "[pytest]\npythonpath = src\naddopts = -qq\n"), put(work, "src/mine.py")
     source = "import mine\ndef test_a(): pass\ndef test_b(): assert False"
@@ -496,6 +501,7 @@ def test_output_is_kept_whatever_happens(work):
     assert result.startswith("STDOUT:\na\ufffdb\nSTDERR:") and "EOFError" in result
 
 
+@pytest.mark.slow
 def test_a_flood_of_output_is_cut_as_it_comes(work):
     tracemalloc.start()
     result = run(work, "print('HEAD')\nfor _ in range(100): print('x' * 999_999)\nprint('TAIL')")
@@ -562,6 +568,7 @@ def test_the_caller_learns_that_background_processes_were_ended(work):
         assert not sandbox.run(["sh", "-c", "true & wait"]).ended_background
 
 
+@pytest.mark.slow
 def test_a_timeout_or_a_cancel_leaves_no_process(work):
     assert "timed out" in run(work, FAMILY + "time.sleep(600)", timeout=5)
     assert_all_end(work)
@@ -572,6 +579,7 @@ def test_a_timeout_or_a_cancel_leaves_no_process(work):
     assert_all_end(work)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_leaves_no_process_and_can_be_undone(user, stop):
     put(user.work, "s.py", FAMILY + "time.sleep(600)")
@@ -650,6 +658,7 @@ def test_a_child_in_its_own_session_ends_too(work, with_and_without_namespaces, 
     assert not is_running((work / "pids").read_text().strip())
 
 
+@pytest.mark.slow
 @linux_only
 def test_children_end_even_if_the_agent_is_killed(user):
     put(user.work, "s.py", DAEMON + "open('up', 'w'); import time; time.sleep(600)")

@@ -234,6 +234,7 @@ def test_no_csv_cell_is_a_formula(name):
     assert cells["build"].startswith("'") and cells["faults"].startswith("'") and cells["verdict"] == "fail"
 
 
+@pytest.mark.slow
 def test_a_build_that_keeps_hanging_is_given_up(tmp_path):
     put(tmp_path, "main.py", "import time; time.sleep(600)")
     build = Build(Source(tmp_path), pythons.our_python(), Options(timeout=0.1, confined=False))
