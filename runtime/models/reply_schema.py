@@ -4,10 +4,8 @@ The wording is tuned on a small model. After a change, measure it again with ben
 """
 
 import json
-import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import pairwise
 from typing import Any
 
 from google.genai import types
@@ -25,7 +23,6 @@ The task: {task}
 If the task is a question, and the text above has the answer, reply {{"answer": "..."}} in a whole sentence.
 If the text above does not show it, do not guess: read more, with a call.
 If the task asks for a change, make the smallest one, with a call. Answer only after it has succeeded."""
-MOST_PASSAGES = 1000  # to choose among in an edit. With more, the model must copy the text itself
 LONGEST_REMINDER = 400  # characters of the task
 
 
@@ -36,7 +33,7 @@ def with_schema(
     choices = [
         _object(name={"const": each.name}, arguments=form)
         for each in declarations
-        for form in _safer_edits(list(_forms(json_schema(each))), history)
+        for form in _forms(json_schema(each))
     ]
     schema: Json = {"anyOf": [*choices, _object(answer={"type": "string"})]}
     for each in declarations:  # a "$ref" starts from the top of the whole schema
@@ -51,31 +48,6 @@ def with_schema(
         "temperature": config.temperature or 0,
     }
     return list(_with_reminders(history)), config.model_copy(update=changes)
-
-
-def _safer_edits(forms: list[Json], history: History) -> list[Json]:
-    """A small model copies text wrongly, and replaces a file when it means to change one line of it."""
-    edit, texts, has_just_read = forms[0], [], False
-    for asked, told in pairwise(history):
-        for call, result in zip(calls_in(asked), results_in(told), strict=False):
-            has_just_read = call.name == "get_file_content"
-            texts.append(result_text(result) if has_just_read else str((call.args or {}).get("content", "")))
-    passages = sorted({passage.strip() for text in set(texts) for passage in _passages(text)} - {""})
-    if "old_content" not in edit.get("required", []) or not 0 < len(passages) <= MOST_PASSAGES:
-        return forms
-    choice = {"old_content": {"type": "string", "enum": passages}}
-    edit = edit | {"properties": edit["properties"] | choice}
-    whole_file = forms[-1] | {
-        "properties": {name: edit["properties"][name] for name in forms[-1]["required"]}
-    }
-    return [edit] if has_just_read else [edit, whole_file]
-
-
-def _passages(text: str) -> list[str]:
-    """Each name, each run of up to three lines, and each paragraph."""
-    lines = text.split("\n")
-    runs = ["\n".join(lines[at : at + size]) for at in range(len(lines)) for size in (1, 2, 3)]
-    return [*re.findall(r"\w+", text), *runs, *text.split("\n\n")]
 
 
 def _forms(parameters: Json) -> Iterator[Json]:
@@ -103,8 +75,11 @@ def _with_reminders(history: History) -> Iterator[types.Content]:
     task = ""
     for turn, as_text in zip(history, calls_as_text(history), strict=True):
         parts = as_text.parts or []
-        if results_in(turn):
-            parts = [*parts, types.Part(text="\n\n" + AFTER_RESULT.format(task=task[:LONGEST_REMINDER]))]
+        if results := results_in(turn):
+            # As JSON, quotes and line ends look as they must in a reply. The model then copies them exactly.
+            lines = [json.dumps({"result": result_text(each)}, ensure_ascii=False) for each in results]
+            reminder = AFTER_RESULT.format(task=task[:LONGEST_REMINDER])
+            parts = [types.Part(text="\n\n".join([*lines, reminder])), *parts[1:]]
         elif turn.role == "user":
             parts = parts if task else [*parts, types.Part(text=f"\n\n{AFTER_PROMPT}")]
             task = text_in(turn)

@@ -138,20 +138,3 @@ def test_a_templates_raw_tokens_are_never_shown(cli):
 def test_a_resumed_run_stays_under_the_schema(cli):
     cli("go", *LOCAL, script=[say(TAGGED), say(JSON), answer("Gone.")])
     assert schemas_sent(cli("--resume", "Sure?", *LOCAL, script=[answer("Yes.")])) == [True]
-
-
-def test_under_the_schema_an_edit_chooses_among_the_text_that_was_read(cli, work, monkeypatch):
-    put(work, "a.txt", 'x = "1"\n')
-    monkeypatch.setenv("AGENT_CALLS", "schema")
-    edit = {"name": "write_file", "arguments": {"file_path": "a.txt", "old_content": "x", "content": "y"}}
-    ran = cli("go", *LOCAL, script=[say(JSON), say(json.dumps(edit)), answer("Done.")])
-
-    def ways_to_write(request):
-        choices = [
-            each["properties"] for each in request["response_format"]["json_schema"]["schema"]["anyOf"]
-        ]
-        forms = [each["arguments"] for each in choices if each.get("name") == {"const": "write_file"}]
-        return [form["properties"].get("old_content", {}).get("enum") for form in forms]
-
-    seen = ["1", "x", 'x = "1"']
-    assert list(map(ways_to_write, ran.server.requests)) == [[None, None], [seen], [[*seen, "y"], None]]
