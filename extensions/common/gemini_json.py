@@ -33,7 +33,7 @@ def _signed_calls(turn: Json) -> Iterator[tuple[str, bytes]]:
     for part in turn.get("parts") or []:
         if "functionCall" in part:
             # The SDK sends a signature back in base64's URL-safe alphabet. This reads both.
-            signature = base64.urlsafe_b64decode(part.get("thoughtSignature", ""))
+            signature = base64.b64decode(part.get("thoughtSignature", "").replace("-", "+").replace("_", "/"))
             yield json.dumps(part["functionCall"], sort_keys=True), signature
 
 
