@@ -6,7 +6,7 @@ import signal
 import socket
 import subprocess
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
@@ -214,6 +214,24 @@ class HeldJobs:
         return Report(status="done", summary="")
 
 
+def play(story):
+    """A real worker stops on a signal. These are cancelled, and asyncio.run may wait for that for ever."""
+
+    async def cancel_the_rest():
+        for _ in range(50):
+            if not (tasks := asyncio.all_tasks() - {asyncio.current_task()}):
+                return
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks, timeout=0.1)
+
+    with closing(asyncio.new_event_loop()) as loop:
+        try:
+            return loop.run_until_complete(asyncio.wait_for(story(), 60))
+        finally:
+            loop.run_until_complete(cancel_the_rest())
+
+
 def send(gateway, name):
     job = Job(id=name, tenant="acme", skill="x", input={})
     return asyncio.create_task(gateway.run(job, nothing, asyncio.Event()))
@@ -234,7 +252,7 @@ def test_a_worker_creates_its_deleted_queue_again(amqp_url, caplog):
         await gateway.close()
 
     done = Report(status="done", summary="")
-    asyncio.run(asyncio.wait_for(story(), 60))
+    play(story)
     assert "agent.task.deleted was deleted" in caplog.text
 
 
@@ -254,7 +272,7 @@ def test_a_full_worker_leaves_a_task_to_a_free_one(amqp_url, monkeypatch):
         await gateway.close()
         return free.started.get_nowait()
 
-    assert asyncio.run(asyncio.wait_for(story(), 60)) == "short"
+    assert play(story) == "short"
 
 
 def test_a_wrong_password_is_not_shown(user, amqp_url):
