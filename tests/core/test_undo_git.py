@@ -110,7 +110,9 @@ def test_a_commit_that_undo_takes_back_is_in_the_copy(journal):
 
 def test_a_damaged_object_leaves_the_whole_repository_as_it_is(journal, work):
     run(journal, "git commit -qm 'By the script'; git gc -q --prune=now")
-    damaged = next(journal.copies.folder.glob("*.object"))
+    (change,) = journal.changes()  # the copies also hold the new repository's objects, which undo never needs
+    old = next(entry for entry in journal.copies.listing(change.before).values() if entry.kind == "object")
+    damaged = journal.copies.folder / old.copy_name
     damaged.chmod(0o600), damaged.write_text("x")
     before = tree(work)
     undone = undo(journal)
