@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import threading
 from contextlib import contextmanager, suppress
 
@@ -34,6 +35,12 @@ class Screen:
     def answer(self, question, line):
         self.expect(question)
         os.write(self.descriptor, line.encode())
+
+    def send(self, number):
+        """Python misses a signal that comes just before it starts to wait for a key, so we let it start."""
+        ps = ["ps", "-o", "stat=", "-p", str(self.process.pid)]
+        wait_until(lambda: subprocess.check_output(ps).strip().startswith((b"S", b"I")))
+        self.process.send_signal(number)
 
     def end(self):
         code = self.process.wait(60)
@@ -112,7 +119,7 @@ def test_leaving_at_the_question_changes_nothing(terminal, user, key):
     with terminal("go", "--confirm", script=[write("a", "x")]) as (screen, _):
         screen.answer("Allow?", "\x04" if key == "Ctrl-D" else "")
         if key == "Ctrl-C":
-            screen.process.send_signal(signal.SIGINT)
+            screen.send(signal.SIGINT)
         assert screen.end() == 130
     assert "--resume" in screen.text and not (user.work / "a").exists()
 
@@ -168,22 +175,22 @@ def test_ctrl_c_stops_a_script_a_reply_or_a_line_and_the_chat_goes_on(terminal, 
     script = [execute("s.py"), lambda _: (released.wait(60), say("Late."))[1], say("Third.")]
     with terminal("one", "--chat", script=script) as (screen, server):
         wait_until((user.work / "began").exists)
-        screen.process.send_signal(signal.SIGINT)
+        screen.send(signal.SIGINT)
         screen.expect("Interrupted.")
         screen.answer("> ", "/undo\n")
         screen.expect("began")
         screen.answer("> ", "two\n")
         wait_until(lambda: len(server.requests) == 2)
-        screen.process.send_signal(signal.SIGINT)
+        screen.send(signal.SIGINT)
         screen.expect("Interrupted.")
         released.set()
         screen.answer("> ", "half")
         screen.expect("half")
-        screen.process.send_signal(signal.SIGINT)
+        screen.send(signal.SIGINT)
         screen.expect("To leave")
         screen.answer("> ", "three\n")
         screen.expect("Third.")
         screen.expect("> ")
-        screen.process.send_signal(signal.SIGTERM)
+        screen.send(signal.SIGTERM)
         assert screen.end() == 130
     assert prompts(server)[-1] == "three" and not (user.work / "began").exists()
