@@ -1,4 +1,4 @@
-"""Twenty small jobs on a small project, a lending library. Ten are for tuning, and ten for the score.
+"""Twenty small jobs on a small project, a lending library. The prompts are tuned on them.
 
 A question's judge is a pattern that the answer must match. An edit's judge is code that must run.
 """
@@ -136,7 +136,7 @@ class Job:
     proof: str = ""
 
 
-TUNING = [
+JOBS = [
     Job("loan-days", "For how many days can a book be borrowed?", answer=r"\b21\b"),
     Job(
         "author",
@@ -167,8 +167,6 @@ TUNING = [
         "Create NOTES.txt with the text: Closed on Sundays",
         proof="assert 'Closed on Sundays' in open('NOTES.txt').read()",
     ),
-]
-HELD_OUT = [
     Job("fine-rate", "How much is the fine for each day that a book is late?", answer=r"0\.35|35 cents"),
     Job("branch", "What is the name of the library's branch?", answer="Harbour Road"),
     Job("where-card", "In which file is card_number defined?", answer=r"members\.py"),

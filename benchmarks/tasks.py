@@ -13,9 +13,10 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
+from types import ModuleType
 
 import config
-from benchmarks import library_jobs
+from benchmarks import bakery_jobs, library_jobs
 from benchmarks.real_runs import THE_MODELS_OWN_ENDINGS, VERSION, Attempt, saved_results
 from course.files import put_all
 from course.hunts.judge import Project, objection, projects
@@ -113,22 +114,23 @@ def hunt(project: Project) -> Task:
     return Task(project.name, project.task, partial(put_all, files=project.files), judge)
 
 
-def library_task(job: library_jobs.Job) -> Task:
+def small_task(project: ModuleType, job: library_jobs.Job) -> Task:
     def judge(attempt: Attempt, answer: str) -> bool:
         if job.answer:  # a right answer counts only if the model looked, and changed nothing
             changed = any(isinstance(event, events.Changed) for event in attempt.events)
             return has_looked(attempt) and not changed and bool(re.search(job.answer, answer))
         with tempfile.TemporaryDirectory() as scratch, Sandbox(scratch) as sandbox:
             shutil.copytree(attempt.work, scratch, dirs_exist_ok=True)
-            put_all(sandbox.folder, {"test_library.py": library_jobs.FILES["test_library.py"]})
-            return sandbox.run(["python", "-c", library_jobs.STILL_WORKS + job.proof]).succeeded
+            put_all(sandbox.folder, {name: text for name, text in project.FILES.items() if "test_" in name})
+            return sandbox.run(["python", "-c", project.STILL_WORKS + job.proof]).succeeded
 
-    return Task(job.name, job.prompt, partial(put_all, files=library_jobs.FILES), judge)
+    return Task(job.name, job.prompt, partial(put_all, files=project.FILES), judge)
 
 
 def choose_tasks(name: str) -> list[Task]:
     if name != "readme":
-        return list(map(library_task, library_jobs.TUNING if name == "tuning" else library_jobs.HELD_OUT))
+        project = library_jobs if name == "tuning" else bakery_jobs
+        return [small_task(project, job) for job in project.JOBS]
     return [
         Task(
             "render",
