@@ -1,6 +1,7 @@
 """What the system prompt says about the user's project: the time limit, the files, and AGENTS.md."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,6 +18,7 @@ from sandbox.folders import Item, is_own_work, walk
 from sandbox.own_files import private_contents
 
 ITEMS_LOOKED_AT = 10_000  # so that a huge project does not delay the start
+TOP_LEVEL_NAME = re.compile(r"(?m)^(?:(?:async )?def |class |(?=[A-Z_]+ = ))([A-Za-z]\w*)")
 
 
 def describe_project(run: Run) -> str:
@@ -50,11 +52,16 @@ def list_files(folder: Path) -> str:
         if len("\n".join([*names, name])) >= config.MAX_FILE_LIST_CHARS:
             is_complete = False
             break
-        if is_own_work(item) if is_folder else _is_text(folder / name):
+        if is_own_work(item) if is_folder else _first_page(folder / name) is not None:
             names.append(f"{name}/" if is_folder else name)
     # A folder needs no line of its own if something in it is listed.
     shown = sorted(set(names) - {f"{Path(name).parent.as_posix()}/" for name in names})
     heading = "The text files are:" if is_complete else "Some of the files and directories (there are more):"
+    if (
+        len("".join(outlined := [name + _outline(folder / name) for name in shown]))
+        < config.MAX_FILE_LIST_CHARS
+    ):
+        shown = outlined
     return "\n".join([heading, *shown]) if shown else ""
 
 
@@ -68,13 +75,19 @@ def _fairly(found: list[tuple[str, Item]]) -> Iterator[tuple[str, Item]]:
         yield from filter(None, one_of_each)
 
 
-def _is_text(path: Path) -> bool:
-    if not os.path.isfile(path):
-        return False
-    with suppress(ToolError, OSError), open_text(path, path.name) as file:
-        file.read(config.MAX_CHARS)
-        return True
-    return False
+def _first_page(path: Path) -> str | None:
+    """None means that this is no text file."""
+    if os.path.isfile(path):
+        with suppress(ToolError, OSError), open_text(path, path.name) as file:
+            return file.read(config.MAX_CHARS)
+    return None
+
+
+def _outline(path: Path) -> str:
+    """The functions, classes and constants of a Python file. They tell the model which file to read."""
+    text = (path.suffix == ".py" and _first_page(path)) or ""
+    names = TOP_LEVEL_NAME.findall(text) + ["..."] * (len(text) == config.MAX_CHARS)
+    return f" ({', '.join(names)})" if names else ""
 
 
 def read_agents_md(run: Run, folder: Path) -> str:

@@ -6,24 +6,21 @@ The wording is tuned on a small model. After a change, measure it again with ben
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from google.genai import types
 
 from runtime.arguments import json_schema
-from runtime.history import History, calls_in, result_text, results_in, text_in
+from runtime.history import History, calls_in, result_text, results_in, text_in, user_turn
 from runtime.models.base import declarations_of, system_prompt_in
 from runtime.models.text_calls import calls_as_text
 
 Json = dict[str, Any]
 HOW_TO_REPLY = 'Reply with one call, or at the end with {"answer": "..."}.'
-AFTER_PROMPT = "You have seen nothing yet, so do not guess. Look first, with a call."
-AFTER_RESULT = """\
-The task: {task}
-If the task is a question, and the text above has the answer, reply {{"answer": "..."}} in a whole sentence.
-If the text above does not show it, do not guess: read more, with a call.
-If the task asks for a change, make the smallest one, with a call. Answer only after it has succeeded."""
 LONGEST_REMINDER = 400  # characters of the task
+EXAMPLES = Path(__file__).with_name("examples.json")  # a small model follows examples better than rules
+AFTER_EXAMPLES = "Those were examples, and their files do not exist. The real work starts here."
 
 
 def with_schema(
@@ -47,7 +44,7 @@ def with_schema(
         "response_json_schema": schema,
         "temperature": config.temperature or 0,
     }
-    return list(_with_reminders(history)), config.model_copy(update=changes)
+    return [*_examples(declarations), *_with_reminders(history)], config.model_copy(update=changes)
 
 
 def _forms(parameters: Json) -> Iterator[Json]:
@@ -70,22 +67,50 @@ def _describe(declaration: types.FunctionDeclaration) -> str:
     return "\n".join(lines)
 
 
+def _examples(declarations: list[types.FunctionDeclaration]) -> History:
+    """The worked examples whose calls this request allows."""
+    takes = {each.name: json_schema(each).get("properties", {}).keys() for each in declarations}
+    turns: History = []
+    for example in json.loads(EXAMPLES.read_bytes()):
+        task, steps = example["task"], example["steps"]
+        if all(step["arguments"].keys() <= takes.get(step["name"], set()) for step in steps):
+            turns.append(user_turn(_first(task)))
+            for step in steps:
+                result = step.pop("result")
+                turns += [_reply(step), user_turn(_after([result], task))]
+            turns.append(_reply({"answer": example["answer"]}))
+    return turns and [*turns, user_turn(AFTER_EXAMPLES)]
+
+
 def _with_reminders(history: History) -> Iterator[types.Content]:
-    """After a long result, a small model has forgotten what it was asked."""
     task = ""
     for turn, as_text in zip(history, calls_as_text(history), strict=True):
-        parts = as_text.parts or []
+        images = [part for part in turn.parts or [] if part.inline_data]
         if results := results_in(turn):
-            # As JSON, quotes and line ends look as they must in a reply. The model then copies them exactly.
-            lines = [json.dumps({"result": result_text(each)}, ensure_ascii=False) for each in results]
-            reminder = AFTER_RESULT.format(task=task[:LONGEST_REMINDER])
-            parts = [types.Part(text="\n\n".join([*lines, reminder])), *parts[1:]]
+            text = _after(list(map(result_text, results)), task)
         elif turn.role == "user":
-            parts = parts if task else [*parts, types.Part(text=f"\n\n{AFTER_PROMPT}")]
-            task = text_in(turn)
-        elif not calls_in(turn):
-            parts = [types.Part(text=json.dumps({"answer": text_in(turn)}, ensure_ascii=False))]
-        yield types.Content(role=turn.role, parts=parts)
+            text, task = text_in(turn) if task else _first(text_in(turn)), text_in(turn)
+        else:
+            yield as_text if calls_in(turn) else _reply({"answer": text_in(turn)})
+            continue
+        yield types.Content(role="user", parts=[types.Part(text=text), *images])
+
+
+def _first(task: str) -> str:
+    return f"Task: {task}\n\nBegin with a call."
+
+
+def _after(results: list[str], task: str) -> str:
+    """As JSON, quotes and line ends look as they must in a reply, so the model copies them exactly.
+
+    The task is repeated, because a small model forgets it after a long result.
+    """
+    lines = [json.dumps({"result": result}, ensure_ascii=False) for result in results]
+    return "\n\n".join([*lines, f"Task: {task[:LONGEST_REMINDER]}"])
+
+
+def _reply(value: Json) -> types.Content:
+    return types.Content(role="model", parts=[types.Part(text=json.dumps(value, ensure_ascii=False))])
 
 
 def _object(**properties: Json) -> Json:
