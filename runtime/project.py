@@ -57,12 +57,9 @@ def list_files(folder: Path) -> str:
     # A folder needs no line of its own if something in it is listed.
     shown = sorted(set(names) - {f"{Path(name).parent.as_posix()}/" for name in names})
     heading = "The text files are:" if is_complete else "Some of the files and directories (there are more):"
-    if (
-        len("".join(outlined := [name + _outline(folder / name) for name in shown]))
-        < config.MAX_FILE_LIST_CHARS
-    ):
-        shown = outlined
-    return "\n".join([heading, *shown]) if shown else ""
+    outlined = [name + _outline(folder / name) for name in shown]
+    has_room = len("\n".join(outlined)) < config.MAX_FILE_LIST_CHARS
+    return "\n".join([heading, *(outlined if has_room else shown)]) if shown else ""
 
 
 def _fairly(found: list[tuple[str, Item]]) -> Iterator[tuple[str, Item]]:
