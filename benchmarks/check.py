@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from extensions.common.scripted_server import ScriptedServer
-from functions.observing import Observed, observe
+from functions.testing.observing import Observed, observe
 from runtime.models.script import call, say
 from sandbox import Sandbox
 
@@ -41,7 +41,7 @@ def observer_cost(work: Path, runner: str) -> list[float]:
             seen, start = Observed(), cpu_seconds()
             bare = sandbox.run(command, 600, env=env)
             middle = cpu_seconds()
-            observe(seen, sandbox, command, 600, env, sandbox.folder)
+            observe(seen, sandbox, command, 600, env | {"AGENT_SMITH_COPY_OF": str(work)}, sandbox.folder)
             rounds.append((middle - start, cpu_seconds() - middle))
             if not bare.succeeded or seen.counts != f"{FILES * TESTS_IN_EACH:,} passed":
                 sys.exit(f"The suite did not pass: {seen.counts}")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.memory import peak_megabytes
 from benchmarks.timing import medians
-from functions.running_tests import run_tests
+from functions.testing.runners import run_tests
 from runtime.models.script import call
 from sandbox import Sandbox
 

@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from benchmarks.real_runs import THE_MODELS_OWN_ENDINGS, VERSION, Attempt, saved_results
-from functions.running_tests import run_tests
+from functions.testing.runners import run_tests
 from runtime.cli import terminal
 from runtime.cli.console import Console
 from runtime.models.connect import choose

@@ -20,7 +20,7 @@ from benchmarks import bakery_jobs, library_jobs
 from benchmarks.real_runs import THE_MODELS_OWN_ENDINGS, VERSION, Attempt, saved_results
 from course.files import put_all
 from course.hunts.judge import Project, objection, projects
-from functions.running_tests import run_tests
+from functions.testing.runners import run_tests
 from runtime import events
 from runtime.cli.console import Console
 from runtime.cli.demo import broken_calculator

@@ -11,15 +11,8 @@ from functions.actions import Announce, Command, to_nobody
 from functions.errors import ToolError, errors_as_text
 from functions.paths import as_argument, resolve, suggest_paths
 from functions.report import report_command
-from functions.running_tests import (
-    needs_test_runner,
-    pytest_environment,
-    run_observed,
-    run_tests,
-    uses_unittest,
-)
+from functions.testing.runners import needs_test_runner, run_python, run_tests
 from sandbox import Sandbox
-from sandbox.process import Completed
 
 schema_run_python_file = types.FunctionDeclaration(
     name="run_python_file",
@@ -89,11 +82,3 @@ def find_script(working_directory: str | Path, file_path: str) -> Path:
     if path.is_file() and path.suffix != ".py":
         raise ToolError(f'"{file_path}" is not a Python file.')
     return path
-
-
-def run_python(sandbox: Sandbox, words: list[str], timeout: float) -> Completed:
-    """Start the project's Python in a child process, which can reach only the working directory."""
-    command = [str(sandbox.interpreter.path), *words]
-    if uses_unittest(sandbox.folder, words):  # it may exit with code 0 although no test ran
-        return run_observed(sandbox, command, timeout)
-    return sandbox.run(command, timeout, env=pytest_environment(sandbox))

@@ -1,6 +1,6 @@
 """What the loop is given: an Agent, and its budget of turns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from threading import Event
 
@@ -50,7 +50,7 @@ class Agent:
     emit: events.Emit = events.ignore
     cancel: Event = field(default_factory=Event)
     context_budget: int | None = None  # past this many characters, old results are shortened in a request
-    outdated_after: str = ""  # a result is cut at this text, once a newer result has the same text in it
+    view: Callable[[History], History] = list  # what a request shows of the history
 
     @property
     def declarations(self) -> list[types.FunctionDeclaration]:

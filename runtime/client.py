@@ -59,7 +59,7 @@ class Client:
         self, *, model: str, contents: History, config: types.GenerateContentConfig
     ) -> Response:
         self.agent.emit(events.Asking())
-        self.newest_limit = None
+        contents, self.newest_limit = self.agent.view(contents), None
         correction: History = []  # what was wrong with the last reply; it is not kept in the history
         owes_a_call = False
         failures: Counter[int] = Counter()  # errors that allow the same number of tries share one count
@@ -86,8 +86,8 @@ class Client:
         raise StopError.of(CANCELLED)
 
     def _copy_to_send(self, history: History) -> History:
-        if self.budget is not None or self.agent.outdated_after:
-            shortened = shorten(history, self.budget, self.agent.outdated_after, self.newest_limit)
+        if self.budget is not None:
+            shortened = shorten(history, self.budget, self.newest_limit)
             history = shortened.history
             for guard in self.agent.guards:
                 guard.forget(shortened.hidden)
@@ -106,8 +106,8 @@ class Client:
 
     def _make_room(self, history: History, error: ModelError) -> None:
         """We do not know how much fits, so we take away a third at a time."""
-        size = shorten(history, self.budget, self.agent.outdated_after).size
-        if shorten(history, 0, self.agent.outdated_after).size < size:
+        size = shorten(history, self.budget).size
+        if shorten(history, 0).size < size:
             self.budget = size * 2 // 3
             shortened = "the oldest results"
         elif (longest := self.newest_limit or longest_new_result(history)) > 3 * KEPT:

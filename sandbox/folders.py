@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -30,6 +31,15 @@ def is_link(status: os.stat_result) -> bool:
 
 def is_real_folder(path: Path) -> bool:
     return path.is_dir() and not is_link(path.lstat())
+
+
+def make_link(target: str, path: Path) -> None:
+    try:
+        path.symlink_to(target)
+    except OSError:  # on Windows, a symbolic link needs a privilege, but a junction to a folder does not
+        if sys.platform != "win32" or not (path.parent / target).is_dir():
+            raise
+        __import__("_winapi").CreateJunction(str(path.parent / target.removeprefix("\\\\?\\")), str(path))
 
 
 def walk(top: str | Path, enter: Callable[[Item], bool] = is_own_work) -> Iterator[tuple[str, Item]]:

@@ -29,7 +29,6 @@ class Completed:
     stderr: str = ""
     stopped: str = ""  # why we ended it, if we did
     notes: tuple[str, ...] = ()  # what we add, for the model
-    ended_background: bool = False  # it exited while processes that it started still ran, and we ended them
     longer_output: str = field(default="", repr=False, compare=False)  # both streams, with less cut out
     summary: str = ""  # a few words for a person, such as "2 failed"
 

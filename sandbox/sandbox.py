@@ -5,7 +5,6 @@ It guards against accidents, not hostile code. docs/safety.md lists what it does
 
 import os
 import platform
-import secrets
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -40,6 +39,7 @@ from sandbox.seatbelt import sandbox_exec
 from sandbox.shell import show_command
 from sandbox.user_programs import find_user_programs
 
+Paths = Sequence[Path]
 LAUNCH = f"import sys; sys.path.append({str(Path(__file__).parent)!a}); import launcher; launcher.main()"
 # A shell starts much faster than Python. Its argument says whether we can write to the folder ourselves.
 SELF_TEST = """
@@ -68,8 +68,8 @@ class Sandbox:
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)  # for every command
     has_explained_itself: bool = False  # the model is told of the sandbox at the first failure only
     ask: Callable[[str, str], str] | None = None  # (question, subject) -> answer, where there is no sandbox
-    _allowed: str = field(default="", init=False)  # the user's answer: "y" for one command, or "a" for all
-    _is_waived: bool = field(default=False, init=False)  # the user let a command run without the sandbox
+    _may_run_next: bool = field(default=False, init=False)  # the user's answers to that question
+    _may_run_all: bool = field(default=False, init=False)
     _advised: set[str] = field(default_factory=set, init=False)
 
     def __enter__(self) -> Self:
@@ -117,12 +117,8 @@ class Sandbox:
         return not self._shares_network and not self._namespace_problem
 
     @property
-    def _is_confined(self) -> bool:
-        return self.confined and not self._is_waived
-
-    @property
     def _shares_network(self) -> bool:
-        return self.network or not self._is_confined
+        return self.network or not self.confined
 
     @cached_property
     def _namespace_problem(self) -> str | None:
@@ -132,7 +128,7 @@ class Sandbox:
     def _self_test(self, namespaces: bool) -> str | None:
         """Start a small program in the sandbox. Return what went wrong, if anything did."""
         command = ["/bin/sh", "-c", SELF_TEST, "sh", str(os.access(self.folder, os.W_OK))]
-        tried = self._launch(command, [], [self.folder], [self.scratch / "packages"], namespaces=namespaces)
+        tried = self._probe(command, [], namespaces)
         if tried.succeeded and tried.stdout and not self.network:
             self.advise(NO_WATCHER)
         return None if tried.succeeded else tried.stopped or tried.stderr.strip().rpartition("\n")[2] or "?"
@@ -145,11 +141,11 @@ class Sandbox:
             self.advise(f"Scripts run on {origin}, {python}. --python chooses another.")
         if str(python) == sys.executable:
             return own_interpreter()
-        if not self._allowed:  # to start a project's Python runs its code too
+        if not self._may_run_next:  # to start a project's Python runs its code too
             self.require([str(python), "-c", QUESTION])
-            self._allowed = self._allowed.strip("y")
+            self._may_run_next = False
         try:
-            return ask_interpreter(python, lambda words, folders: self._launch(words, folders, [self.folder]))
+            return ask_interpreter(python, self._probe)
         except SandboxError as error:
             self.advise(f"{python}: {error}")
             raise
@@ -161,19 +157,19 @@ class Sandbox:
 
     def require(self, command: Sequence[str]) -> None:
         """There is no silent fallback: without the sandbox, a command runs only if the user agrees."""
-        if not self.problem or self._allowed == "a":
+        if not self.problem or self._may_run_all:
             return
         reason = f"the sandbox is unavailable here ({self.problem})"
         if not self.ask:
             self.advise(f"No script can run: {reason}. --no-sandbox would run scripts unconfined.")
             raise SandboxError(f"nothing was run: {reason}. Tell the user, who can pass --no-sandbox.")
         self.advise(f"You are asked before each script, as {reason}. A script can do all that you can.")
-        choice, self._allowed = "", ""
+        choice, self._may_run_next = "", False
         while choice not in ("y", "yes", "n", "no", "a", "always"):
             choice = self.ask("Run it? [y]es, [n]o, [a]lways, for this run: ", show_command(command)).lower()
         if choice.startswith("n"):
             raise SandboxError("nothing was run: the user did not allow it.")
-        self._allowed, self._is_waived = choice[0], True
+        self.confined, self._may_run_next, self._may_run_all = False, True, choice.startswith("a")
 
     def advise(self, text: str) -> None:
         if self.notify and text not in self._advised:
@@ -185,8 +181,8 @@ class Sandbox:
         command: Sequence[str],
         timeout: float = config.TIMEOUT,
         *,
-        readable: Sequence[Path] = (),
-        writable: Sequence[Path] | None = None,
+        readable: Paths = (),
+        writable: Paths | None = None,
         env: Mapping[str, str] | None = None,
         output_limit: int = config.MAX_CHARS,
         pass_fds: Sequence[int] = (),
@@ -194,66 +190,50 @@ class Sandbox:
     ) -> Completed:
         """Run a command in the working directory, which it can write to unless `writable` names others."""
         python = self.interpreter
-        if not self._allowed:
+        if not self._may_run_next:
             self.require(command)
-        self._allowed = self._allowed.strip("y")
+        self._may_run_next = False
         programs, their_variables = self._user_programs
         path = f"{python.path.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
         env = {**their_variables, **self.variables, "PATH": path, **(env or {})}
-        items = project_items(self.folder)
+        readable = [self.folder, *python.folders, *programs, *worktree_repository(self.folder), *readable]
+        writable = [self.folder] if writable is None else writable
+        items, namespaces = project_items(self.folder), self.confined and not self._namespace_problem
+        words = self._launcher(command, readable, writable, installed_packages(items), namespaces)
+        env = environment(self.scratch, self._shares_network) | env
         with fresh_bytecode(self.folder, items):
-            done = self._launch(
-                command,
-                [self.folder, *python.folders, *programs, *worktree_repository(self.folder), *readable],
-                [self.folder] if writable is None else writable,
-                installed_packages(items),
-                namespaces=self.confined and not self._namespace_problem,
-                timeout=timeout,
-                env=env,
-                output_limit=output_limit,
-                pass_fds=pass_fds,
-                cwd=cwd,
-            )
+            done = run_process(words, cwd or self.folder, env, timeout, self.cancel, output_limit, pass_fds)
         # Small models copy the paths in a traceback into their next call, so we make them relative.
         inside = f'File "{self.folder}{os.sep}'
         done = replace(done, stderr=done.stderr.replace(inside, 'File "'))
-        for advice in hints.flags_that_may_help(done, self._is_confined, self.network):
+        for advice in hints.flags_that_may_help(done, self.confined, self.network):
             self.advise(advice)
-        if self._is_confined and not (done.succeeded or self.has_explained_itself):
+        if self.confined and not (done.succeeded or self.has_explained_itself):
             self.has_explained_itself = True
             return done.noting(hints.what_is_hidden(self.network, self.has_private_loopback))
         return done
 
-    def _launch(
-        self,
-        command: Sequence[str],
-        readable: Sequence[Path],
-        writable: Sequence[Path],
-        packages: Sequence[Path] = (),
-        *,
-        namespaces: bool = False,
-        timeout: float = SETUP_TIMEOUT,
-        env: Mapping[str, str] | None = None,
-        output_limit: int = config.MAX_CHARS,
-        pass_fds: Sequence[int] = (),
-        cwd: Path | None = None,
-    ) -> Completed:
+    def _probe(self, command: Sequence[str], readable: Paths, namespaces: bool = False) -> Completed:
+        """Run a question of our own. It may not write to "packages", which shows if the watcher works."""
+        words = self._launcher(command, readable, [self.folder], [self.scratch / "packages"], namespaces)
+        env = environment(self.scratch, self._shares_network)
+        return run_process(words, self.folder, env, SETUP_TIMEOUT, self.cancel)
+
+    def _launcher(
+        self, command: Sequence[str], readable: Paths, writable: Paths, packages: Paths, namespaces: bool
+    ) -> list[str]:
+        """The command line that starts `command` behind the launcher."""
         writable = [*writable, self.scratch]
-        if self._is_confined and sys.platform == "darwin":
+        if self.confined and sys.platform == "darwin":
             command = [*sandbox_exec(readable, writable, self.network, packages), *command]
-        sign = self.scratch / secrets.token_hex(8)  # the launcher creates it if it had to end a process
         settings: dict[str, Sequence[object]] = {
             "memory": [config.MAX_MEMORY_BYTES],
-            "abi": [self.newest_abi if self._is_confined else 0],
+            "abi": [self.newest_abi if self.confined else 0],
             "namespaces": [namespaces],
             "network": ["all" if self._shares_network else "loopback" if namespaces else "none"],
             "readable": [*SYSTEM_READABLE, *readable],
             "writable": [*SYSTEM_WRITABLE, *writable],
             "packages": packages,
-            "background_sign": [sign],
         }
         words = [f"{name}={value}" for name, values in settings.items() for value in values]
-        launch = [sys.executable, "-I", "-S", "-c", LAUNCH, *words, "--", *command]
-        env = {**environment(self.scratch, self._shares_network), **(env or {})}
-        done = run_process(launch, cwd or self.folder, env, timeout, self.cancel, output_limit, pass_fds)
-        return replace(done, ended_background=sign.exists())
+        return [sys.executable, "-I", "-S", "-c", LAUNCH, *words, "--", *command]

@@ -60,8 +60,11 @@ class Phases:
 
     def act(self, state: State) -> State:
         answer = self.ask_model(events.MAIN, "agent", state, state.message)
-        if failure := self.run.failed_check():
-            return replace(state, message=failure)
+        try:
+            if failure := self.run.failed_check():
+                return replace(state, message=failure)
+        except AgentError as error:  # the answer came in a call, where the check does not look for it
+            raise AgentError(error.outcome.problem, status=error.outcome.status, answer=answer) from None
         return replace(state, phase="verify" if self.verifying else "done", message="", answer=answer)
 
     def verify(self, state: State) -> State:

@@ -11,7 +11,6 @@ KEPT = 200  # characters of a shortened text
 NOTICE = "\n[...This old result was shortened to save room. Read again before you rely on it.]"
 TOO_LONG = "\n[...This result was shortened to save room. Ask for a smaller part, such as a range of lines.]"
 LEFT_OUT = "\n[...This old call was shortened to save room.]"
-OUTDATED = "\n\n[The rest of this result is out of date, and was dropped.]"
 
 
 @dataclass
@@ -23,15 +22,10 @@ class Shortened:
     hidden: set[str] = field(default_factory=set)  # the keys of the calls that the model cannot see whole
 
 
-def shorten(
-    history: History, budget: int | None, outdated_after: str = "", newest_limit: int | None = None
-) -> Shortened:
-    """Cut results, the oldest first, until the history fits. The model has not seen the newest ones yet,
-    so they are cut only to `newest_limit`. For `outdated_after`, see Agent."""
+def shorten(history: History, budget: int | None, newest_limit: int | None = None) -> Shortened:
+    """Cut results, the oldest first, until the history fits. The newest are cut only to `newest_limit`."""
     view = [turn.model_copy(update={"parts": list(turn.parts or [])}) for turn in history]
     newest = max((at for at, turn in enumerate(view) if turn.role == "model"), default=0)
-    if outdated_after:
-        _drop_outdated(view, newest, outdated_after)
     size = sum(_size(part) for turn in view for part in turn.parts or [])
 
     old_results = [turn for turn in view[:newest] if turn.role != "model"]
@@ -53,18 +47,6 @@ def longest_new_result(history: History) -> int:
     return max(
         (len(result_text(result)) for turn in history[newest:] for result in results_in(turn)), default=0
     )
-
-
-def _drop_outdated(view: History, newest: int, marker: str) -> None:
-    marked = [
-        (number, turn.parts, at, part.function_response)
-        for number, turn in enumerate(view)
-        for at, part in enumerate(turn.parts or [])
-        if part.function_response and marker in result_text(part.function_response)
-    ]
-    for number, parts, at, result in marked[:-1]:
-        if parts and number < newest:
-            parts[at] = _with_text(result, result_text(result).partition(marker)[0] + OUTDATED)
 
 
 def _size(part: types.Part) -> int:

@@ -15,7 +15,7 @@ MARKER = re.compile(
     r"<tool_(calls?|use)>|<function(_calls?>|=)|<invoke name=|\[TOOL_(CALLS|REQUEST)\]|<\|python_tag\|>"
     r"|<[|\uff5c](tool.calls?|DSML)"
 )
-WRAPPING = re.compile(rf"(\s|```\w*|</?\w+>|{MARKER.pattern})*")
+WRAPPING = re.compile(rf"(?:\s+|```\w*|</?\w+>|{MARKER.pattern})*")
 
 
 def may_hold_a_call(text: str, names: Iterable[str]) -> bool:

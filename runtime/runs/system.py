@@ -16,7 +16,6 @@ from functions.text import digest
 from sandbox.folders import is_real_folder, walk
 
 if sys.platform == "win32":
-    import _winapi
     import msvcrt
 
     LOCK_BYTES = 2**30
@@ -42,12 +41,6 @@ if sys.platform == "win32":
             if stat.S_ISREG(os.lstat(place).st_mode):
                 os.chmod(place, 0o600)
 
-    def make_link(target: str, path: Path) -> None:
-        try:
-            path.symlink_to(target)
-        except OSError:  # a symbolic link needs a privilege, but a junction to a folder does not
-            _winapi.CreateJunction(str(path.parent / target.removeprefix("\\\\?\\")), str(path))
-
     def is_in_use(path: Path) -> bool:
         try:
             os.rename(path, path)
@@ -59,7 +52,6 @@ else:
     import fcntl
 
     CHANGE_TIME = "st_ctime_ns"  # no program can set this one back
-    make_link = os.symlink
 
     @contextmanager
     def lock(folder: Path, *, shared: bool = False) -> Iterator[None]:

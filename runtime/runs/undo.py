@@ -14,8 +14,8 @@ from runtime.runs.snapshots.copies import Entry
 from runtime.runs.snapshots.databases import is_database, related_names
 from runtime.runs.snapshots.repository import TEMPORARY
 from runtime.runs.snapshots.step import CHECKED, KILLED, MIXED, MOVED_IN, Change, combined
-from runtime.runs.system import clone, is_in_use, make_link
-from sandbox.folders import CACHES, is_link
+from runtime.runs.system import clone, is_in_use
+from sandbox.folders import CACHES, is_link, make_link
 from sandbox.interrupts import delay_interrupts
 
 ONLY_COPY = "it may be the only copy of a file that snapshots skip"

@@ -4,9 +4,23 @@ It starts before every script, with `python -I -S`, so it imports very little, a
 Its arguments are NAME=VALUE words, in which a name may repeat, then "--" and the command.
 """
 
+import os
 import sys
 
 FAILED = 125
+
+
+class suppress:
+    """As in contextlib, whose import would slow every script down."""
+
+    def __init__(self, *errors: type[Exception]) -> None:
+        self.errors = errors
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> bool:
+        return isinstance(error, self.errors)
 
 
 def main() -> None:
@@ -19,7 +33,7 @@ def main() -> None:
     else:
         from .posix import launch
     try:
-        sys.exit(launch(sys.argv[split + 1 :], settings))
+        os._exit(launch(sys.argv[split + 1 :], settings))  # a normal exit is slower
     except OSError as error:
         print(f"Cannot start the command: {error}", file=sys.stderr)
         sys.exit(FAILED)

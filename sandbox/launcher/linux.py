@@ -7,7 +7,8 @@ import ctypes
 import os
 import struct
 import sys
-from contextlib import suppress
+
+from . import suppress
 
 libc = ctypes.CDLL(None, use_errno=True)
 

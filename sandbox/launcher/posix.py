@@ -1,15 +1,16 @@
 """Starts the command on Linux or a Mac, and stays beside it until it and all its children have ended."""
 
+import _signal as signal  # type: ignore[import-not-found]  # `signal` itself is slow to import
 import os
 import resource
-import signal
 import sys
 import time
 from _thread import start_new_thread
-from contextlib import suppress
 
-from . import linux
+from . import linux, suppress
 from .watcher import Watcher
+
+BACKGROUND_ENDED = "[A background job was still running, and was ended. Start it and use it in one command.]"
 
 
 def launch(command: list[str], settings: dict[str, list[str]]) -> int:
@@ -29,7 +30,7 @@ def launch(command: list[str], settings: dict[str, list[str]]) -> int:
         while (ended := os.wait())[0] != child:
             pass
         if _children_live_on():
-            os.mkdir(settings["background_sign"][0])
+            print(BACKGROUND_ENDED, file=sys.stderr)
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         _end_all(child)

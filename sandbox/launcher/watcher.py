@@ -6,8 +6,8 @@ The kernel pauses a command that is about to change a file, and asks us. That ne
 import ctypes
 import os
 import struct
-from contextlib import suppress
 
+from . import suppress
 from .linux import SYSTEM_CALLS, WATCHED, libc
 
 RECEIVE, SEND, CONTINUE, CURRENT_FOLDER, EROFS = 0xC0502100, 0xC0182101, 1, -100, 30

@@ -564,8 +564,8 @@ def test_a_child_that_holds_the_pipe_neither_blocks_nor_survives(work):
 
 def test_the_caller_learns_that_background_processes_were_ended(work):
     with Sandbox(work) as sandbox:
-        assert sandbox.run(["sh", "-c", "sleep 600 &"]).ended_background
-        assert not sandbox.run(["sh", "-c", "true & wait"]).ended_background
+        assert "background job" in sandbox.run(["sh", "-c", "sleep 600 &"]).stderr
+        assert not sandbox.run(["sh", "-c", "true & wait"]).stderr
 
 
 @pytest.mark.slow
@@ -654,7 +654,7 @@ DAEMON = "import subprocess; subprocess.run('setsid sleep 600 & echo $! > pids',
 @linux_only
 @pytest.mark.parametrize("confined", [True, False])
 def test_a_child_in_its_own_session_ends_too(work, with_and_without_namespaces, confined):
-    assert run(work, DAEMON, confined=confined) == "No output produced."
+    assert "background job was still running" in run(work, DAEMON, confined=confined)
     assert not is_running((work / "pids").read_text().strip())
 
 

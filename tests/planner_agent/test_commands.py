@@ -85,7 +85,7 @@ def test_a_commit_has_the_users_name_and_their_other_settings_stay_outside(tool,
 
 
 def test_the_model_is_told_only_when_a_background_job_was_ended(tool):
-    assert "the job was ended" in tool("execute_command", command="sleep 100 &")
+    assert "and was ended" in tool("execute_command", command="sleep 100 &")
     assert tool("execute_command", command="echo a & wait") == "STDOUT:\na\n"
 
 

@@ -130,6 +130,15 @@ def test_a_run_saved_by_version_1_resumes_and_a_newer_one_is_refused(cli, tmp_pa
 
 @needs_sandbox
 @pytest.mark.slow
+def test_when_the_model_gives_up_on_a_check_its_words_are_shown(cli, folder):
+    put(folder, "check.py", "import libfrob")
+    objection = call("attempt_completion", result="Only you can install libfrob.")
+    ran = cli("Go", "--check", "check.py", script=[PLAN, done(), objection])
+    assert ran.code == 1 and "Only you can install libfrob." in ran.out
+
+
+@needs_sandbox
+@pytest.mark.slow
 def test_a_check_must_pass_before_the_verifier_is_asked(cli, folder):
     put(folder, "check.py", "open('a.txt')")
     ran = cli("Go", "--check", "check.py", script=[PLAN, done(), WRITE, done(), PASS])

@@ -12,8 +12,10 @@ from extensions.browser_agent.browser.controls import SECRET_MARK
 from extensions.browser_agent.browsing.search import search
 from functions.errors import ToolError
 from functions.text import encodable
+from runtime.history import History, result_text, results_in
 
 HEADING = "\n\nSnapshot of the page:\n"
+OUTDATED = "\n\n[The rest of this result is out of date, and was dropped.]"
 MASK = "[hidden]"
 PART_CHARS, LINE_CHARS = 20_000, 2_000
 FRAME_SECONDS = 1
@@ -124,3 +126,14 @@ async def _is_secret(page: Page, ref: str | None) -> bool:
         return not ref or bool(await page.locator(f"aria-ref={ref}").evaluate(IS_SECRET, timeout=3000))
     except Error:
         return True
+
+
+def with_latest_snapshot(history: History) -> History:
+    """A copy without the snapshots that the model has read, and that a newer one has replaced."""
+    view = [turn.model_copy(deep=True) for turn in history]
+    results = [(turn, each) for turn in view for each in results_in(turn) if HEADING in result_text(each)]
+    for turn, result in results[:-1]:
+        if turn is not view[-1]:
+            start = result_text(result).partition(HEADING)[0]
+            result.response = dict.fromkeys(result.response or {}, start + OUTDATED)
+    return view

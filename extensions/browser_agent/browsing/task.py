@@ -10,7 +10,7 @@ from typing import Annotated
 from pydantic import Field, StringConstraints
 
 from extensions.browser_agent.browser.hosts import Hosts, address_of, without_query
-from extensions.browser_agent.browsing.snapshots import HEADING
+from extensions.browser_agent.browsing.snapshots import with_latest_snapshot
 from extensions.browser_agent.browsing.tabs import Tabs
 from extensions.browser_agent.browsing.tools import PageTools
 from extensions.browser_agent.jobs import Report, Work
@@ -172,7 +172,7 @@ def _run_loop(run: Run, task: BrowserTask, tools: PageTools, guard: StepGuard, p
         guards=[guard, *run.guards()],
         emit=run.emit,
         cancel=run.cancel,
-        outdated_after=HEADING,  # only the latest snapshot is sent
+        view=with_latest_snapshot,
     )
     history: History = []
     for message in (prompt, REMINDER):

@@ -7,13 +7,8 @@ from extensions.planner_agent.tools.base import ToolContext, ToolDefinition
 from functions.actions import Announce, Command
 from functions.errors import ToolError
 from functions.report import report_command
-from functions.running_tests import pytest_environment
+from functions.testing.runners import pytest_environment
 from sandbox import Sandbox
-
-BACKGROUND_ENDED = (
-    "[The command left a background job running, and the job was ended. Start the job and use it in one "
-    "command, or end the command with `wait`.]"
-)
 
 
 def execute_command(
@@ -28,8 +23,7 @@ def execute_command(
     sandbox, longest = context.run.sandbox, context.run.setup.timeout
     environment = {**pytest_environment(sandbox), **context.environment}
     timeout = min(timeout or longest, longest)
-    done = sandbox.run(words, timeout, env=environment)
-    return report_command(done.noting(BACKGROUND_ENDED) if done.ended_background else done)
+    return report_command(sandbox.run(words, timeout, env=environment))
 
 
 def command_rules(sandbox: Sandbox, timeout: float) -> str:

@@ -15,7 +15,7 @@ from extensions.yaml_agent.spec.agent_file import Json
 from extensions.yaml_agent.storage.registry import Registered, Registry
 from extensions.yaml_agent.tools.catalog import BUILT_IN
 from functions.errors import ToolError
-from functions.running_tests import is_test_file, run_tests
+from functions.testing.runners import is_test_file, run_tests
 from sandbox import Sandbox
 from sandbox.process import Completed
 

@@ -21,7 +21,7 @@ from functions.errors import ToolError
 from functions.get_file_content import get_file_content
 from functions.paths import resolve_for_reading, resolve_for_writing
 from functions.report import report_command
-from functions.running_tests import pytest_environment
+from functions.testing.runners import pytest_environment
 from functions.text import encodable, fingerprint
 from functions.write_file import write_file
 from runtime.outcome import AgentError

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from functions.observing import NO_TEST_RAN, Observed
+from functions.testing.observing import NO_TEST_RAN, Observed
 from runtime import events
 from runtime.diffs import short_list
 from runtime.history import text_in

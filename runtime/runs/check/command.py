@@ -9,18 +9,18 @@ import tempfile
 from itertools import pairwise
 from pathlib import Path
 
-from functions import running_tests
 from functions.errors import ToolError
-from functions.observing import NO_TEST_RAN, Observed, observe
 from functions.paths import as_argument, resolve
-from functions.running_tests import defines_tests, is_test_definition, parse
+from functions.testing import runners
+from functions.testing.observing import NO_TEST_RAN, Observed, observe
+from functions.testing.runners import defines_tests, is_test_definition, parse
 from runtime.outcome import UsageError
 from sandbox import Sandbox
 from sandbox.interpreter import choose_python
 from sandbox.process import Completed
 
 BEFORE_SCRIPT = re.compile(r"python[\d.]*|(ba|z)?sh|node|ruby|perl|&&|;")
-SCRIPT_RUNNER = running_tests.UNITTEST_RUNNER.with_name("script_runner.py")
+SCRIPT_RUNNER = runners.UNITTEST_RUNNER.with_name("script_runner.py")
 DOCTEST = re.compile(rb'(?m)^[ \t]*(""")?>>> ')
 STARTS_RUNNER = re.compile(rb"(?m)^[^#\n]*\b(unittest|pytest)\.main\(")
 
@@ -46,7 +46,7 @@ class Command:
 
     def run(self, sandbox: Sandbox, folder: Path, timeout: float) -> Observed:
         seen, name = Observed(), self.target.partition("::")[0]
-        env = running_tests.pytest_environment(sandbox, name, folder)
+        env = runners.pytest_environment(sandbox, name, folder)
         env["AGENT_SMITH_COPY_OF"] = str(self.folder)
         path, python = folder / name, str(sandbox.interpreter.path)
         had_explained = sandbox.has_explained_itself
@@ -56,8 +56,8 @@ class Command:
             return observe(seen, sandbox, command, timeout, env, folder)
 
         def start_runner(*words: str) -> Completed:
-            arguments = running_tests.runner_arguments(sandbox, folder, [self.target, *words])
-            return running_tests.name_the_runner(sandbox, start(python, *arguments))
+            arguments = runners.runner_arguments(sandbox, folder, [self.target, *words])
+            return runners.name_the_runner(sandbox, start(python, *arguments))
 
         needs_tests = bool(self.target)
         if not self.target:
@@ -73,7 +73,7 @@ class Command:
         else:
             has_doctests = DOCTEST.search(path.read_bytes())
             needs_tests = bool(has_doctests or STARTS_RUNNER.search(path.read_bytes()))
-            is_script = path.suffix == ".py" and (running_tests.starts_itself(path) or not has_doctests)
+            is_script = path.suffix == ".py" and (runners.starts_itself(path) or not has_doctests)
             done = start(python, name) if is_script else Completed(0)
             if done.succeeded and has_doctests and not seen.tests:
                 use_pytest = sandbox.interpreter.has_pytest and path.suffix == ".py"
@@ -101,9 +101,9 @@ def _program(word: str, sandbox: Sandbox) -> str:
 
 def _cannot_run_alone(path: Path) -> bool:
     """A test file may also be still empty, or only import its tests from elsewhere."""
-    module = parse(path.read_bytes()) if running_tests.is_test_file(path) else None
+    module = parse(path.read_bytes()) if runners.is_test_file(path) else None
     only_imports = module and all(isinstance(node, ast.Import | ast.ImportFrom) for node in module.body)
-    return bool(only_imports) or running_tests.needs_test_runner(path)
+    return bool(only_imports) or runners.needs_test_runner(path)
 
 
 def _left_out(path: Path, seen: Observed) -> list[str]:

@@ -9,10 +9,10 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 import config
-from functions.observing import Observed
-from functions.running_tests import PYTEST_SETTINGS, is_test_definition, link, parse
+from functions.testing.observing import Observed
+from functions.testing.runners import PYTEST_SETTINGS, is_test_definition, parse
 from runtime.runs.system import clone
-from sandbox.folders import CACHES, is_vendored, walk
+from sandbox.folders import CACHES, is_vendored, make_link, walk
 
 Files = Mapping[str, bytes | Path | None]  # what each path holds, a copy of a large file, or None if absent
 TEST_FOLDER = re.compile(r"(?i)(.*[_-]|unit)?tests?|test(s|ing)?(_.*)?|(check|spec)s?")
@@ -159,11 +159,10 @@ def copy_project(source: Path, target: Path, originals: Files) -> None:
         with suppress(OSError):  # an original is in the way, or we may not read the file
             if name in originals or item.name in CACHES:
                 continue
-            if item.is_symlink():
-                link(target / name, Path(os.readlink(item)))
-            elif item.is_dir() and not is_vendored(item.path):
-                (target / name).mkdir()
-            elif item.is_file() and item.stat().st_size <= config.MAX_FILE_BYTES:
-                shutil.copy2(item, target / name)
+            is_small = not item.is_symlink() and item.stat().st_size <= config.MAX_FILE_BYTES
+            if item.is_file() and (is_small or os.name == "nt"):
+                shutil.copy2(item, target / name)  # on Windows, a link to a file needs a privilege
+            elif item.is_symlink() or not item.is_dir() or is_vendored(item.path):
+                make_link(os.readlink(item) if item.is_symlink() else item.path, target / name)
             else:
-                link(target / name, Path(item))
+                (target / name).mkdir()

@@ -14,7 +14,8 @@ from typing import BinaryIO, NamedTuple
 from functions.text import digest, write_atomically
 from runtime.runs.files import link_or_copy, private, remove
 from runtime.runs.snapshots.repository import staged_files
-from runtime.runs.system import clone, make_link
+from runtime.runs.system import clone
+from sandbox.folders import make_link
 
 DAMAGED = "its saved copy is damaged"
 

@@ -29,9 +29,6 @@ class Snapshots:
         self.inodes: dict[str, int] = {}  # of the files that have several hard links
         self.notify: Callable[[str], None] = ignore
 
-    def read(self, entry: Entry) -> bytes:
-        return self.copies.read(entry)
-
     def take(self, names: list[str] | None = None, *, keep: bool = False) -> Tree:
         """Describe the whole folder, or only these paths. With `keep`, save the copies too."""
         self.inodes = {}

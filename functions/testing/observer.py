@@ -22,8 +22,7 @@ running: dict[str, Any] = {}  # the test that is running, if one is
 
 
 def write(kind: str, name: str = "", detail: str = "") -> None:
-    line = f"{kind}\0{name}\0{detail}".replace(PROJECT, "").replace(sep, "/").replace("\n", " ")
-    REPORT.write(f"{line}\n".encode(errors="replace"))
+    REPORT.write(f"{kind}\0{name}\0{detail}\0".encode(errors="replace"))
 
 
 def begin(name: str, test: object) -> None:
@@ -68,7 +67,8 @@ class PytestPlugin:
 
     def pytest_load_initial_conftests(self, early_config: Any) -> None:
         self.root = str(early_config.rootdir).rstrip(sep) + sep
-        if not early_config.known_args_namespace.version:
+        options = vars(early_config.known_args_namespace)
+        if not any(map(options.get, ("version", "help", "collectonly", "markers", "showfixtures"))):
             write("started")
 
     def pytest_collectstart(self, collector: Any) -> None:
@@ -94,7 +94,7 @@ class PytestPlugin:
             outcome = "xfailed" if report.skipped and hasattr(report, "wasxfail") else report.outcome
             crash = getattr(report.longrepr, "reprcrash", None)
             reason = crash.message if crash else str(report.longrepr or "").rpartition("\n")[2]
-            write(outcome, self.root + report.nodeid, reason.partition("\n")[0])
+            write(outcome, self.root + report.nodeid, reason.partition("\n")[0].replace("\0", ""))
 
     def pytest_sessionfinish(self, session: Any, exitstatus: int) -> None:
         manager = session.config.pluginmanager
@@ -129,7 +129,7 @@ def observe_unittest(module: Any) -> None:
 
     def name_of(test: Any) -> str:
         """A class or a module can fail as a whole. Then we want its own name, not "setUpClass (name)"."""
-        name = str(test.id())
+        name = str(test.id()).replace("\0", "")
         if type(test).__name__ in ("_ErrorHolder", "_FailedTest"):
             name = name.rstrip(")").rpartition("(")[2].rpartition("_FailedTest.")[2]
             write("group", name)
@@ -138,7 +138,7 @@ def observe_unittest(module: Any) -> None:
     def start(_: object, test: Any) -> None:
         if not running:
             begin(name_of(test), test)
-            for owner in set(type(test).__mro__) - classes:
+            for owner in () if type(test) in classes else type(test).__mro__:
                 classes.add(owner)
                 write("code", file_of(sys.modules.get(owner.__module__)))
 
@@ -205,7 +205,8 @@ if __name__ == "sitecustomize":
     if not environ.get(IN_TEST):
         REPORT = open(f"{HERE}/{os.getpid()}.report", "ab", buffering=0)  # noqa: SIM115
         sys.meta_path.insert(0, RunnerFinder())
-        sys.addaudithook(on_event)
+        if real:  # only --check needs to know who reads a file
+            sys.addaudithook(on_event)
     hidden: Any = PathFinder.find_spec(__name__)  # this file hides any other sitecustomize.py
     if hidden and hidden.loader:
         exec(hidden.loader.get_code(__name__), {"__name__": __name__, "__file__": hidden.origin})

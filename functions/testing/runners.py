@@ -4,16 +4,16 @@ import ast
 import os
 import re
 import shlex
-import shutil
 import sys
 import tempfile
 from collections.abc import Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 
-from functions.observing import Observed, observe
 from functions.paths import project_files
+from functions.testing.observing import Observed, observe
 from sandbox import Sandbox
+from sandbox.folders import make_link
 from sandbox.process import Completed
 
 UNITTEST_RUNNER = Path(__file__).with_name("unittest_runner.py")
@@ -76,20 +76,15 @@ def is_test_definition(node: ast.stmt) -> bool:
 
 def run_tests(sandbox: Sandbox, words: Sequence[str], timeout: float) -> Completed:
     """The first word is a test file or a folder. The others are arguments for the test runner."""
-    command = [str(sandbox.interpreter.path), *runner_arguments(sandbox, sandbox.folder, words)]
-    return name_the_runner(sandbox, run_observed(sandbox, command, timeout, tests=words[0]))
+    arguments = runner_arguments(sandbox, sandbox.folder, words)
+    return name_the_runner(sandbox, run_python(sandbox, arguments, timeout, tests=words[0]))
 
 
-def uses_unittest(folder: Path, words: Sequence[str]) -> bool:
-    if words[0] in ("-m", "-c"):
-        return "unittest" in words[1]
-    return b"unittest" in (folder / words[0]).read_bytes()
-
-
-def run_observed(sandbox: Sandbox, command: Sequence[str], timeout: float, tests: str = "") -> Completed:
-    """`tests` is the path of the tests, if the command must run some."""
+def run_python(sandbox: Sandbox, words: Sequence[str], timeout: float, tests: str = "") -> Completed:
+    """Any script may start a test runner, so each is observed. `tests` is a path, if some must run."""
     seen, env = Observed(), pytest_environment(sandbox, tests or ".")
-    return seen.judge(observe(seen, sandbox, command, timeout, env, sandbox.folder), needs_tests=bool(tests))
+    done = observe(seen, sandbox, [str(sandbox.interpreter.path), *words], timeout, env, sandbox.folder)
+    return seen.judge(done, needs_tests=bool(tests))
 
 
 def runner_arguments(sandbox: Sandbox, folder: Path, words: Sequence[str]) -> list[str]:
@@ -130,18 +125,8 @@ def pytest_environment(sandbox: Sandbox, target: str = ".", folder: Path | None 
     if (folder / "__init__.py").exists() and folder.name not in sys.stdlib_module_names:
         # The folder is a package, which Python would find by listing the hidden parent. A link replaces that.
         env["PYTHONPATH"] = tempfile.mkdtemp(dir=sandbox.scratch)
-        link(Path(env["PYTHONPATH"], folder.name), folder)
+        make_link(str(folder), Path(env["PYTHONPATH"], folder.name))
     return env
-
-
-def link(path: Path, target: Path) -> None:
-    """On Windows a link needs a privilege. A folder's junction does not, and a file is copied."""
-    if sys.platform != "win32":
-        path.symlink_to(target)
-    elif (path.parent / target).is_dir():
-        __import__("_winapi").CreateJunction(str(path.parent / target), str(path))
-    else:
-        shutil.copy(path.parent / target, path)
 
 
 def _project_settings(folder: Path, target: Path) -> str | None:

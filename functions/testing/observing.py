@@ -12,7 +12,7 @@ from sandbox import Sandbox
 from sandbox.process import Completed
 
 NO_TEST_RAN = 5  # the exit code that pytest uses for it
-OUTCOMES = ("failed", "passed", "xfailed", "skipped", "unfinished")  # if a test has several, the first counts
+OUTCOMES = {"failed": 1, "passed": 2, "xfailed": 3, "skipped": 4, "unfinished": 5}  # the lowest counts
 
 
 @dataclass
@@ -29,12 +29,12 @@ class Observed:
 
     def add(self, kind: str, name: str, detail: str) -> None:
         self.kinds[kind] += 1
-        if kind in ("code", "group"):
+        if kind in OUTCOMES and OUTCOMES[kind] <= OUTCOMES[self.tests.get(name, kind)]:
+            self.tests[name], self.reasons[name] = kind, detail
+        elif kind in ("code", "group"):
             (self.code if kind == "code" else self.groups).add(name)
         elif kind == "read":
             self.reads.add((name, detail))
-        elif kind in OUTCOMES and OUTCOMES.index(kind) <= OUTCOMES.index(self.tests.get(name, kind)):
-            self.tests[name], self.reasons[name] = kind, detail
 
     @property
     def saw_runner(self) -> bool:
@@ -48,7 +48,7 @@ class Observed:
     def judge(self, done: Completed, needs_tests: bool) -> Completed:
         """An exit code proves little: a script may ignore its runner's, and any code may call sys.exit(0)."""
         done, outcomes = replace(done, summary=self.counts), set(self.tests.values())
-        if outcomes & {"failed", "unfinished"} or self.kinds["started"] != self.kinds["finished"]:
+        if outcomes & {"failed", "unfinished"} or self.kinds["started"] > self.kinds["finished"]:
             note = "[The exit code was 0, but a test failed or the tests did not finish.]"
             return replace(done, code=1).noting(note) if done.succeeded else done
         ran_none = (needs_tests or self.saw_runner) and not outcomes & {"passed", "xfailed"}
@@ -75,7 +75,8 @@ def observe(
     env |= {"AGENT_SMITH_OBSERVER": place, "AGENT_SMITH_IN_TEST": ""}
     done = sandbox.run(command, timeout, readable=[Path(__file__).parent], env=env, cwd=cwd)
     for report in Path(place).glob("*.report"):
-        for line in report.read_bytes().decode(errors="replace").split("\n"):
-            if line.count("\0") >= 2:  # a process that was killed may leave half a line
-                seen.add(*line.split("\0", 2))
+        text = report.read_bytes().decode(errors="replace").replace(f"{cwd}{os.sep}", "")
+        words = text.replace(os.sep, "/").split("\0")
+        for kind, name, detail in zip(words[::3], words[1::3], words[2::3], strict=False):
+            seen.add(kind, name, detail)
     return done
