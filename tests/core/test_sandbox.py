@@ -558,7 +558,7 @@ def assert_all_end(work):
 
 
 def test_a_child_that_holds_the_pipe_neither_blocks_nor_survives(work):
-    assert run(work, FAMILY) == "No output produced."
+    assert "background job was still running" in run(work, FAMILY)
     assert_all_end(work)
 
 
