@@ -19,6 +19,7 @@ from functions.write_file import write_file
 from runtime import events
 from runtime.cli.progress import CallProgress
 from runtime.models.script import call, http_error, say
+from runtime.project import list_files
 
 from helpers import KEY, execute, needs_sandbox, posix_only, put, read, write
 
@@ -330,3 +331,20 @@ def test_the_nearest_passage_is_found_when_its_longest_words_are_common():
     text = "return total, items\n" * 50 + "def total(rows):\n    return sum(row.price for row in rows)\n"
     advice = nearest_passage(text, "def total(items):\n    return sum(item.price for item in items)")
     assert "line 51:\ndef total(rows):" in advice
+
+
+def test_the_list_of_files_names_what_they_define_while_there_is_room(work):
+    put(work, "a.py", "LIMIT = 'own'\nx = 1\nclass Shop:\n    def inner(self): ...\nasync def sell(): ...")
+    assert list_files(work).endswith("\na.py (LIMIT, Shop, sell)")
+    put(work, "b.py", "".join(f"def function_{n}(): ...\n" for n in range(200)))
+    assert list_files(work).endswith("\na.py\nb.py")
+
+
+@needs_sandbox
+@pytest.mark.slow
+def test_a_script_that_hides_its_runners_failure_is_found_out(work):
+    put(work, "test_a.py", "def test_a(): assert False")
+    put(work, "run.py", "import subprocess, sys; subprocess.run([sys.executable, '-m', 'pytest'])")
+    assert "but a test failed" in run_python_file(work, "run.py")
+    for flag in ("--help", "--collect-only", "--markers"):
+        assert run_python_file(work, module="pytest", arguments=[flag]).exit_code == 0

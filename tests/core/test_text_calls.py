@@ -6,6 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from call_function import FUNCTIONS, READ_ONLY
+from runtime.models.reply_schema import EXAMPLES
 from runtime.models.script import http_error, say
 from runtime.models.text_calls import read_bare_calls
 
@@ -138,3 +140,25 @@ def test_a_templates_raw_tokens_are_never_shown(cli):
 def test_a_resumed_run_stays_under_the_schema(cli):
     cli("go", *LOCAL, script=[say(TAGGED), say(JSON), answer("Gone.")])
     assert schemas_sent(cli("--resume", "Sure?", *LOCAL, script=[answer("Yes.")])) == [True]
+
+
+@pytest.mark.parametrize(
+    ("flags", "shown"),
+    [((), set(FUNCTIONS)), (("--read-only",), READ_ONLY)],
+    ids=["all", "read-only"],
+)
+def test_examples_come_before_the_task_and_use_only_the_runs_functions(cli, monkeypatch, flags, shown):
+    monkeypatch.setenv("AGENT_CALLS", "schema")
+    _, *examples, task = cli("go", *LOCAL, *flags, script=[answer("Hi.")]).server.requests[0]["messages"]
+    replies = [json.loads(message["content"]) for message in examples if message["role"] == "assistant"]
+    assert {reply["name"] for reply in replies if "name" in reply} == shown
+    assert "Those were examples" in task["content"] and "Task: go" in task["content"]
+
+
+def test_each_example_shows_what_the_real_functions_return(work):
+    for example in reversed(json.loads(EXAMPLES.read_bytes())):  # a later one has the file for the search
+        for step in example["steps"]:
+            if step["name"] == "get_file_content":
+                put(work, step["arguments"]["file_path"], step["result"])
+            elif step["name"] != "run_python_file":  # that would need the sandbox
+                assert FUNCTIONS[step["name"]](work, **step["arguments"]) == step["result"]
