@@ -56,7 +56,7 @@ def _units(rows: Sequence[Row]) -> Iterator[SummaryRow]:
 
 def _totals(rows: Sequence[Row]) -> Iterator[SummaryRow]:
     """A label alone proves nothing, because a company can be called Total. So we look for a second sign."""
-    labels = [next(filter(None, row)) for row in rows]
+    labels = [next(filter(IS_TOTAL.fullmatch, row), "") or next(filter(None, row)) for row in rows]
     suspects = {index for index, label in enumerate(labels) if MENTIONS_TOTAL.search(label)} | {len(rows) - 1}
     records = [row for index, row in enumerate(rows) if index not in suspects]
     usually_filled = {
@@ -76,13 +76,14 @@ def _totals(rows: Sequence[Row]) -> Iterator[SummaryRow]:
 
         if IS_TOTAL.fullmatch(labels[index]):
             is_certain = words == 1 and (adds_up or has_gaps)
-            is_possible = words == 1 or is_last
+            is_possible = words == 1 or is_last or adds_up
         elif MENTIONS_TOTAL.search(labels[index]):
             is_certain = words == 1 and adds_up
             is_possible = words == 1 and has_gaps
         else:  # the last row, which has no label or one that we do not know
             is_certain = words == 0 and has_gaps and adds_up and 0 not in cells
-            is_possible = words == 1 and has_gaps and adds_up and len(amounts) > 1
+            all_add_up = all(_adds_up({column: amounts[column]}, records) for column in amounts)
+            is_possible = words == 1 and len(amounts) > 1 and (all_add_up or (has_gaps and adds_up))
         if is_certain or is_possible:
             yield SummaryRow(index, "totals", is_certain)
 

@@ -27,7 +27,7 @@ MAX_REDIRECTS = 5
 LONGEST_MESSAGE = 2000
 DEBUG_FIELD = re.compile(r"stack|trace|exception|debug", re.IGNORECASE)
 USEFUL_HEADERS = re.compile(
-    r"^link$|location|total|count$|page|next|cursor|continu|marker|scroll|has-more|content-range|"
+    r"^link$|location|total|count$|pag(e|in)|next|cursor|continu|marker|scroll|has-more|content-range|"
     r"etag|last-modified|retry-after|ratelimit-remaining|deprecation|sunset|^warning$"
 )
 DEFAULT_HEADERS = {

@@ -15,7 +15,7 @@ from graphql import FieldNode
 
 from extensions.api_agent.apis.graphql_api import GraphApi, errors_in, parse
 from extensions.api_agent.network.client import Call
-from extensions.api_agent.paging.page import Page
+from extensions.api_agent.paging.page import NEXT, Page, plain
 from extensions.api_agent.paging.parameters import SIZE, Paging, find
 from extensions.api_agent.sql.shapes import at
 from functions.errors import ToolError
@@ -106,7 +106,7 @@ class GraphPages:
     def send(self, call: Call, rows_path: list[str] | None) -> Page:
         response = self.api.send(call)
         self.warnings += filter(None, [errors_in(response)])
-        if ALIAS.encode() not in response.body:
+        if ALIAS.encode() not in response.body and b'"next' not in response.body:
             return Page(response, rows_path)
         data = json.loads(response.body)
         infos = list(_take_page_infos(data))
@@ -177,6 +177,8 @@ def _take_page_infos(value: Any, name: str = "", in_list: bool = False) -> Itera
     if isinstance(value, dict):
         if ALIAS in value:
             yield name, value.pop(ALIAS) or {}, in_list
+        elif in_list and list in map(type, value.values()):  # a nested collection may have a token of its own
+            yield name, {"more": any(value[key] and NEXT.fullmatch(plain(key)) for key in value)}, in_list
         for key, child in value.items():
             yield from _take_page_infos(child, key, in_list)
     elif isinstance(value, list):

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property, lru_cache
+from itertools import chain
 from typing import Any
 
 from extensions.api_agent.network.client import Response
@@ -21,9 +22,12 @@ NEXT = re.compile(
 # A field with such a name is not followed, because we cannot know how. It only causes a warning.
 MAY_BE_TOKEN = re.compile(r"(?!prev|start).*(token|cursor|continu|marker|scroll|resume|next|evaluated).*")
 NEXT_OR_CURRENT = ("endcursor", "cursor", "after", "bookmark")  # some APIs use these for the current page
-HAS_MORE, IS_LAST = ("hasmore", "hasnext", "hasnextpage", "more"), ("islast", "islastpage", "last")
+HAS_MORE, IS_LAST = (
+    ("hasmore", "hasnext", "hasnextpage", "more", "istruncated"),
+    ("islast", "islastpage", "last"),
+)
 TOTAL = re.compile(
-    r"(wp)?total(count|records|results|items|elements|size|rows|entries|hits)?|"
+    r"(wp|hydra|records)?total(count|records|results|items|elements|size|rows|entries|hits)?|"
     r"(odata|items?|rows?|records?|results?)?count|numbermatched|numfound"
 )
 
@@ -79,6 +83,8 @@ class Page:
     def fields(self) -> dict[str, Any]:
         """The headers and the values around the rows, by their plain names."""
         fields: dict[str, Any] = {plain(name): value for name, value in self.response.headers.items()}
+        with suppress(KeyError, ValueError):  # X-Pagination holds JSON
+            fields |= {plain(path[-1]): value for path, value in _leaves(json.loads(fields["pagination"]))}
         for (*parents, name), value in _leaves(self.data):
             if isinstance(value, list):
                 links = value if plain(name) == "links" else []  # [{"rel": "next", "href": "..."}]
@@ -86,8 +92,15 @@ class Page:
             elif parents and parents[-1] == "next":  # {"next": {"href": "..."}}
                 fields[f"next{plain(name)}"] = value
             else:
-                fields.setdefault(plain(name), value)
+                is_total = parents[-1:] == ["total"] and name == "value"  # as Elasticsearch writes it
+                fields.setdefault("total" if is_total else plain(name), value)
         return fields
+
+    @property
+    def filled_names(self) -> list[str]:
+        """The plain names of all that has a value beside the rows. A token may be a list or an object."""
+        paths = [path for path, value in _leaves(self.data) if value and list(path) != self.rows_path]
+        return [*(name for name in self.fields if self.fields[name]), *map(plain, chain(*paths))]
 
     @cached_property
     def _next_fields(self) -> dict[str, Any]:
@@ -99,8 +112,8 @@ class Page:
         if self.response.next_link or self.fields.get("remainingitemcount"):
             return True
         for name in (*HAS_MORE, *IS_LAST):
-            if isinstance(flag := self.fields.get(name), bool):
-                return flag == (name in HAS_MORE)
+            if isinstance(flag := self.fields.get(name), int if name in HAS_MORE else bool):
+                return bool(flag) == (name in HAS_MORE)
         return any(self._next_fields.values()) if self._next_fields else None
 
     @property

@@ -136,9 +136,11 @@ class Pager:
             return "The field takes a cursor. Select the field that holds the next one."
         # A code that is named like a parameter which we did not send is probably meant for it.
         unsent = {plain(name) for name in {*source.declared} - {*source.given} if not self._cursor_parameter}
-        for name, value in page.fields.items():
-            is_code = name in unsent and not str(value).isalpha()
-            if value and isinstance(value, str) and (is_code or MAY_BE_TOKEN.fullmatch(name)):
+        for name in page.filled_names:
+            value = page.fields.get(name)
+            is_code = name in unsent and isinstance(value, str) and not value.isalpha()
+            is_count = name == "totalpages" and str(value) != str(len(self.responses))
+            if is_code or is_count or MAY_BE_TOKEN.fullmatch(name):
                 return f'The response has "{name}", which may lead to another page.'
         sizes: list[object] = [len(self.first.keys)] if len(self.responses) > 1 else []
         sizes += [value for name, value in page.fields.items() if find(SIZE, [name]) and name != "count"]

@@ -17,6 +17,7 @@ from extensions.api_agent.recipes.templates import DATA_ARGUMENTS, parameters_in
 from extensions.api_agent.sql.sql_text import PLACEHOLDER, tokens
 
 WORD = re.compile(r"[\w@.-]+")
+TIME_OF_DAY = re.compile(r"(?<=\d{4}-\d\d-\d\d)[T ]\d.*")
 # The name before a value, and the value: a string, a number or an enum's name.
 GRAPHQL_VALUE = re.compile(r'(?:(\w+)\s*:\s*)?(?:"((?:\\.|[^"\\])*)"|(?<![\w$])(-?\d[\d.]*|[A-Z_]{2,}\b))')
 
@@ -80,15 +81,17 @@ def _constants(step: Step, api: Api) -> Iterator[str]:
 
 
 def _sql_constants(sql: str) -> Iterator[str]:
-    """A round number counts only where it is compared for equality, and not in LIMIT 5 or round(x, 2)."""
-    is_compared = False
+    """A round number counts only where it is compared, and not in LIMIT 5, round(x, 2) or count(*) > 0."""
+    before = ""
     for kind, text in ((kind, text.strip()) for kind, text in tokens(sql)):
         if text.startswith("'"):
             yield text[1:-1].replace("''", "'")
         elif kind == "numeric_const":
+            is_bound = before in ("<", ">", "<=", ">=", "between", "and") and text not in ("0", "1")
+            is_compared = is_bound or before in ("=", "==", "!=", "<>", "in", "select")
             yield from [text] if is_compared or len(text.strip("0.")) > 1 else []
         elif text.strip("(,[-"):
-            is_compared = text.rstrip("(-[").lower() in ("=", "==", "!=", "<>", "in", "select")
+            before = text.rstrip("(-[").lower()
 
 
 def _values_shown(shown: list[str]) -> set[str]:
@@ -100,7 +103,8 @@ def _values_shown(shown: list[str]) -> set[str]:
         for line in re.findall(r"(?m)\{.*\}$", text):
             with suppress(ValueError):
                 for name, value in _leaves(json.loads(line)):
-                    columns[number, name].update({value, value.rstrip("/").rpartition("/")[2]})  # a link's id
+                    link_id, day = value.rstrip("/").rpartition("/")[2], TIME_OF_DAY.sub("", value)
+                    columns[number, name].update({value, link_id, day})
     return {
         value
         for counts in columns.values()

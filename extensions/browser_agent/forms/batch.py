@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, StringConstraints, model_validator
@@ -70,19 +71,20 @@ def execute_form_batch(work: Work, batch: FormBatch) -> Report:
         submitter = Submitter(form, schema, batch.success_indicator, seconds, batch.accept_confirm)
         session.call(submitter.watch)
         scrub = Scrubber(credential.values if credential else {}, batch.allowed_hosts)
-        sender = Sender(work, submitter, scrub, _records(work, batch, schema, rows))
+        folder = work.library.folder / "rows" / fingerprint(schema.url, batch.credential_id)[:16]
+        sender = Sender(work, submitter, scrub, _records(folder, rows, batch.send_again))
+        is_part = batch.send_again and any(folder.glob("*"))  # of a larger batch, which is not finished
         sender.send_all(rows, stop_at_first_problem=batch.mode == "abort-on-first")
-        return sender.report(rows)
+        return sender.report(rows, is_part)
 
 
-def _records(work: Work, batch: FormBatch, schema: FormSchema, rows: list[Row]) -> dict[int, Record]:
+def _records(folder: Path, rows: list[Row], send_again: bool) -> dict[int, Record]:
     """A row is known by its values, so it is found again in a file that was corrected or sorted."""
     records, equal_rows = {}, Counter[str]()
     for row in rows:
-        key = fingerprint(schema.url, batch.credential_id, row.values)
-        equal_rows[key] += 1
-        records[row.number] = Record(work.library.folder / "rows" / f"{key}-{equal_rows[key]}.json")
-        if batch.send_again:
+        equal_rows[key := fingerprint(row.values)] += 1
+        records[row.number] = Record(folder / f"{key}-{equal_rows[key]}.json")
+        if send_again:
             records[row.number].end(None)
     return records
 
@@ -147,7 +149,7 @@ class Sender:
             if session.has_crashed:
                 self.stopped_by = CRASHED
 
-    def report(self, rows: list[Row]) -> Report:
+    def report(self, rows: list[Row], is_part: bool) -> Report:
         verdicts = {row.number: Verdict(SKIPPED) for row in rows} | self.earlier | self.verdicts
         counts = Counter(verdict.status for verdict in verdicts.values())
         tally = {status: counts[status] for status in (SUBMITTED, INVALID, FAILED, UNKNOWN, SKIPPED)}
@@ -162,7 +164,7 @@ class Sender:
             sentences.append("Look at the site before you send an unknown row again.")
         blocked = self.work.blocked_hosts(self.submitter.form.session, self.scrub)
         if counts[SUBMITTED] == len(rows):
-            for record in self.records.values():  # the same rows may be next week's order
+            for record in () if is_part else self.records.values():  # the same rows may be next week's order
                 record.end(None)
         else:
             status = "incomplete"

@@ -53,12 +53,14 @@
     });
 
   // Another form may be a next step. A search form is none, and a list's cells ask for nothing.
-  const forms = {};
+  const isEmpty = (control) => !control.value || control.validity.valueMissing;
+  const loose = all(":invalid").filter((one) => one.form === null && isVisible(one) && !fields.has(one));
+  const forms = loose.length ? { "outside a form": true } : {};
   for (const form of all("form:not([role=search])").filter(isVisible)) {
     const controls = all(`${CONTROLS}, button`, form).filter(isVisible);
     const isOurs = fields.size === Object.keys(selectors).length && form.contains([...fields.keys()][0]);
     const isSearch = /get/i.test(form.getAttribute("method") ?? (form.hasAttribute("action") ? "get" : ""));
-    const asks = controls.some((control) => control.matches(":read-write:not(thead ~ * *)") && !control.value);
+    const asks = controls.some((one) => one.matches(":is(:read-write, :invalid):not(thead ~ * *)") && isEmpty(one));
     if (controls.length && !isOurs && !(isSearch && !form.querySelector(":required")))
       forms[controls.map((control) => control.name || control.type).join(" ")] = asks;
   }

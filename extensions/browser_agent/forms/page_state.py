@@ -27,7 +27,7 @@ class PageState:
     successes: list[str]  # the lines that the site styles as a success
     errors: list[str]  # the lines that it styles as an error
     invalid: list[str]  # each field that has aria-invalid, with the words that describe it
-    forms: dict[str, bool]  # the other forms, by their fields' names: does one have an empty text field?
+    forms: dict[str, bool]  # the other forms, by their fields' names: does one wait for a value?
 
     def is_at(self, url: str) -> bool:
         """The query does not count."""

@@ -4,6 +4,7 @@ One cell can be ambiguous: 2.500 is 2.5 in London and 2500 in Berlin. Then its c
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
@@ -70,18 +71,20 @@ def is_same_value(typed: str, held: str) -> bool:
         return True
     numbers = number_readings(re.sub(r"^[^\w.,-]+|[^\w.,]+$", "", held))
     if numbers and (wanted := number_readings(typed).get(POINT)) and not re.match(r"0\d", typed):
-        return Decimal(wanted) in map(Decimal, numbers.values())
-    if date_readings(typed):
-        is_respelled = re.sub(r"\d", "0", typed) != re.sub(r"\d", "0", held)
-        return is_respelled and bool(held) and _date_parts(held) <= _date_parts(typed) | {0}
+        may_be_thousands = "." in wanted and "," in held and len(numbers) > 1  # 2.375 became 2,375
+        return Decimal(wanted) in map(Decimal, numbers.values()) and not may_be_thousands
+    if dates := set(date_readings(typed).values()):
+        is_respelled = bool(held) and re.sub(r"\d", "0", typed) != re.sub(r"\d", "0", held)
+        shown = set(date_readings(held).values())
+        return is_respelled and (bool(dates & shown) if shown else _date_parts(held) <= _date_parts(typed))
     rest = iter(held)  # it may add punctuation, but drop nothing
     has_all = all(character in rest for character in "".join(typed.split()))
     return has_all and re.sub(r"\W", "", typed) == re.sub(r"\W", "", held)
 
 
-def _date_parts(date: str) -> set[int]:
+def _date_parts(date: str) -> Counter[int]:
     """The same for 2026-12-31 and 31/12/26."""
-    return {int(number) % 100 for number in re.findall(r"\d+", date)}
+    return Counter(int(number) % 100 for number in re.findall(r"0*[1-9]\d*", date))
 
 
 def _possible_values(readings: Readings, shown: set[str]) -> set[str]:

@@ -177,6 +177,9 @@ class Submitter:
     async def _judge_redirect(self, after: PageState) -> Verdict:
         """Most rows end on the same page, so we need not load it again for each of them."""
         before, traffic = self._before, self.traffic
+        if after.values and after.is_at(before.url) and not after.since(before).lines:
+            await asyncio.sleep(verdicts.SCRIPT_SECONDS / 4)  # a script may still draw a refusal
+            after = await read_page(self.page, self.schema.fields, before.lines)
         if self._reloaded and self._reloaded.url == after.url:
             unproven = [line for line in after.successes if traffic.without_row(line) not in self._one_time]
             again = replace(self._reloaded, successes=unproven)

@@ -38,7 +38,7 @@ def judge(before: PageState, after: PageState, traffic: Traffic, indicator: bool
     None means that the site redirected, and only `judge_redirect` can tell more.
     """
     news, is_new_page = after.since(before), after.document != before.document
-    said = _quote(traffic, news)
+    said, is_created = _quote(traffic, news), any(sent.status == 201 for sent in traffic.carriers)
     if not traffic.has_sent:
         wait: float = SCRIPT_SECONDS if news.errors or news.invalid or traffic.dialogs else math.inf
         return Verdict(FAILED, f"not sent. The button was pressed, but the page sent nothing{said}", wait)
@@ -51,11 +51,10 @@ def judge(before: PageState, after: PageState, traffic: Traffic, indicator: bool
         is_refused = all(400 <= sent.status < 500 and sent.is_write for sent in traffic.about_row)
         problem = f"the site answered HTTP {wrong[0].status}" if wrong[0].status else "no answer came"
         wait = 0 if traffic.page_went_wrong else SCRIPT_SECONDS
-        return Verdict(FAILED if is_refused else UNKNOWN, problem + said, wait)
+        return Verdict(FAILED if is_refused and not is_created else UNKNOWN, problem + said, wait)
     if indicator:
         return Verdict(SUBMITTED, "", 0 if traffic.carriers else SCRIPT_SECONDS)
 
-    is_created = any(sent.status == 201 for sent in traffic.carriers)
     if not (is_created or news.successes) and _asks_for_correction(before, news, traffic):
         return Verdict(FAILED, f"refused{said}", 0 if is_new_page else SCRIPT_SECONDS)
     if indicator is not None:
@@ -63,6 +62,8 @@ def judge(before: PageState, after: PageState, traffic: Traffic, indicator: bool
     if traffic.was_redirected and not traffic.dialogs:
         return None
     if traffic.carriers and (is_created or news.successes) and not _has_doubts(news, traffic):
+        if not (is_created or is_new_page) and _keeps_row(before, news, traffic):
+            return Verdict(SUBMITTED, "", SCRIPT_SECONDS / 2)  # so far, the page may only have checked it
         return Verdict(SUBMITTED, "", 0 if news.successes or is_new_page else SCRIPT_SECONDS / 10)
     return _unclear(traffic, news, SCRIPT_SECONDS)
 
@@ -71,10 +72,14 @@ def _asks_for_correction(before: PageState, news: PageState, traffic: Traffic) -
     """The form itself is the answer. A site that has stored a row may show it too, but empty or unmarked."""
     if not (traffic.carriers and before.values and before.values.keys() <= news.values.keys()):
         return False
-    is_kept = any(value in traffic.values for _, value in news.values.items() - before.values.items())
+    is_kept = _keeps_row(before, news, traffic)
     if traffic.is_answer_shown:
-        return bool(news.invalid or (news.errors and is_kept))
+        return bool(news.invalid or (is_kept and news.errors and set(news.lines) <= set(news.errors)))
     return bool(news.invalid) and is_kept and not traffic.pages
+
+
+def _keeps_row(before: PageState, after: PageState, traffic: Traffic) -> bool:
+    return any(value in traffic.values for _, value in after.values.items() - before.values.items())
 
 
 def judge_redirect(before: PageState, after: PageState, again: PageState, traffic: Traffic) -> Verdict:
@@ -86,7 +91,9 @@ def judge_redirect(before: PageState, after: PageState, again: PageState, traffi
     address, text = unquote_plus(after.url.split("/", 3)[-1]), " ".join(news.lines)
     words = traffic.without_row(f"{address} {text if len(text) < SHORT_TEXT else ''}")
     has_message = once.lines or any(" " in line and line in address for line in news.lines)
-    is_form_with_news = after.values and after.is_at(before.url) and news.lines
+    is_form_with_news = (
+        after.values and after.is_at(before.url) and (news.lines or _keeps_row(again, after, traffic))
+    )
     if has_message or is_form_with_news or _has_doubts(news, traffic) or DOUBT.search(words):
         return _unclear(traffic, once if once.lines and not news.forms else news)
     return Verdict(SUBMITTED)

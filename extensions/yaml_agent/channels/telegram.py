@@ -173,7 +173,8 @@ class Bot:
         if not text:
             return "I read only text messages."
         # Each member of a group has their own notes, and a separate conversation in each forum topic.
-        person = f"telegram:{self.id}:{chat['id']}:{message.get('from', {}).get('id')}"
+        sender = (message.get("sender_chat") or message.get("from", {})).get("id")  # it may be a channel
+        person = f"telegram:{self.id}:{chat['id']}:{sender}"
         conversation, agent = ":".join([person, *map(str, _topic_of(message).values())]), self.service.agent
         command = COMMAND.fullmatch(text)
         name = command["name"].lower() if command else ""
