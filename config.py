@@ -22,6 +22,7 @@ SECRET_FILES = [
     ".netrc", "_netrc", ".npmrc", ".pypirc", ".pgpass", ".my.cnf", ".htpasswd", ".aws/credentials",
     ".docker/config.json", ".kube/config", "*.p12", "*.pfx", "*.jks", "*.tfstate", "*.tfstate.backup",
     "credentials.json", "client_secret*.json", "secrets.json", "secrets.toml", "secrets.yaml", "secrets.yml",
-    "*accessKeys.csv",
+    ".env-*", ".env_*", ".env~", "env.local", ".secrets", ".secrets.toml", "token.json", "kaggle.json",
+    "terraform.tfvars", "master.key", "*accessKeys.csv",
 ]  # fmt: skip
 EXAMPLE_MARKS = ["example", "sample", "template", "dist"]  # so .env.example and sample.env are not secret

@@ -9,8 +9,9 @@ from pathlib import Path
 import config
 
 CHUNK = 100_000  # bytes
-# Code that only names the marker, between quotes, has no key after it.
-PRIVATE_KEY = r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----(?=\s|\\+[rn]|\W{0,20}[A-Za-z0-9+/]{40})"
+# Code, a manual or a template that only names the marker has no key after it.
+KEY_FOLLOWS = r"( *\r?\n\s*|(\\+[rn])+)[A-Za-z0-9+/]|(\W|\\[rn]){0,30}[A-Za-z0-9+/]{40}"
+PRIVATE_KEY = rf"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----(?={KEY_FOLLOWS})"
 
 
 def is_secret(path: str | Path) -> bool:

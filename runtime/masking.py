@@ -4,7 +4,6 @@ A mask is only for eyes. It is put on at that edge, and never on data that code 
 """
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -24,9 +23,16 @@ SETTING = re.compile(
     r"""(?m)(?<![\w.-])([\w.-]+)["']?(?:[ \t]*[=:][ \t]*|(?<=password) +)"""
     r"""(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|(\S.*?)(?=\s+#|\s*$))"""
 )
-SECRET_NAME = re.compile(r"(?i)(pass(word|wd|phrase)?|pwd?|secret|token|key|auth|salt)(_?(base|\d+))?$")
-IN_ADDRESS = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
-LOOKS_RANDOM = re.compile(r"(?<![\w+-])(?=[\w+-]*\d)(?=[\w+-]*[A-Za-z])[\w+-]{16,}")
+SECRET_WORD = r"(?:pass(?:word|wd|phrase)?|pwd?|secret|token|key|auth|salt)"
+SECRET_NAME = re.compile(rf"(?i){SECRET_WORD}(_?(base|\d+))?$")
+SECRET_IN_NAME = re.compile(rf"(?i)(^|_){SECRET_WORD}_")  # DB_PASSWORD_PROD, but also TOKEN_TYPE
+# A setting inside a line, as in a connection string or one line of JSON.
+INNER_SETTING = re.compile(rf"""(?i)({SECRET_WORD})["']?(?:=|(?<=")\s*:\s*)(?:"([^"\n]*)"|([^\s"';&,]+))""")
+IN_ADDRESS = re.compile(r"://([^/\s:@]*):([^/\s]+)@")
+IN_PGPASS = re.compile(r"(?m)^[^\s:=]+:(?:\d+|\*):[^\s:]+:([^\s:]+):(\S+)")
+NO_PASSWORD = re.compile(rf"{SECRET_WORD}|\$\{{.*|\./.*|/[^A-Z]*|/.*\.\w+")  # a variable or a path too
+LONG_WORD = re.compile(r"[\w+-]{16,}")
+RANDOM_RUN = re.compile(r"(?i)(?<![a-z\d])(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{10}")  # a name has none
 
 
 class Secrets(Guard):
@@ -43,7 +49,8 @@ class Secrets(Guard):
             for path in map(Path, filter(has_secret_name, paths)):
                 with suppress(OSError):
                     if path.is_file() and path.stat().st_size <= LARGEST_FILE:
-                        self.values.update(secret_values(path.read_text("utf-8-sig", "replace")))
+                        text = path.read_text("utf-8-sig", "replace").replace("\0", "")  # as UTF-16 has
+                        self.values.update(secret_values(text))
 
     def hide(self, text: str) -> str:
         text = KEY_BLOCK.sub(MASK, hide(text, self.keys))
@@ -61,13 +68,20 @@ class Secrets(Guard):
 
 def secret_values(text: str) -> Iterator[str]:
     """A secret file also holds ordinary values, such as a port. To mask those would spoil other text."""
-    names_of = defaultdict(list)
-    for name, *spellings in SETTING.findall(text):
-        names_of["".join(spellings)].append(name)
-    ordinary = {value for value, names in names_of.items() if not all(map(SECRET_NAME.search, names))}
-    # A password that is also the user's name, such as "postgres", is ordinary too.
-    for value in {*names_of, *IN_ADDRESS.findall(text)} - (ordinary - set(LOOKS_RANDOM.findall(text))):
-        if len(value) >= SHORTEST_PASSWORD and not value.startswith(("${", "/", "./")):
+    settings = [(name, "".join(spellings)) for name, *spellings in SETTING.findall(text)]
+    inner = [(name, "".join(spellings)) for name, *spellings in INNER_SETTING.findall(text)]
+    logins = IN_ADDRESS.findall(text) + IN_PGPASS.findall(text)
+    values = {value for name, value in settings + inner if _is_password(name, value)}
+    values |= {password for _, password in logins}
+    # A password that is also the user's name, such as "postgres", is ordinary.
+    values -= {value for name, value in settings if not re.search(SECRET_WORD, name.lower())}
+    for value in values - {user for user, _ in logins}:
+        if len(value) >= SHORTEST_PASSWORD and not NO_PASSWORD.fullmatch(value):
             yield from (value, repr(value)[1:-1])  # a traceback may show it with escapes
-    for value in names_of or [text]:
-        yield from LOOKS_RANDOM.findall(value)
+    for value in [value for _, value in settings] or [text]:
+        yield from filter(RANDOM_RUN.search, LONG_WORD.findall(value))
+
+
+def _is_password(name: str, value: str) -> bool:
+    is_mixed = len(value) >= 8 and re.search(r"\d", value) and re.search("[A-Za-z]", value)
+    return bool(SECRET_NAME.search(name) or (SECRET_IN_NAME.search(name) and is_mixed and "/" not in value))

@@ -22,7 +22,7 @@ MANY_LINES = 4  # a placeholder stands for this many lost lines, or for half of 
 LONGEST_COMMENT = 300  # characters
 ELLIPSIS = r"(\.\.\.|…|。。。)"
 COMMENT_WITH_ELLIPSIS = re.compile(
-    rf"""(^|[\s{{])(#|//|/\*|\(\*|<!--|--|;|%|\"\"\").*{ELLIPSIS}"""
+    rf"""(^|[\s{{])(#|//|/\*|\(\*|<!--|--|;|%|\"\"\"|''').*{ELLIPSIS}|^{ELLIPSIS}\s+(#|//)"""
     rf"|^[(\[]{ELLIPSIS}( .*)?[)\]]$|^{ELLIPSIS} (?!\w+[(.=])\S"  # in prose, which has no comment sign
     r'|\[\.\.\.File "'  # our own notice, copied from a result
 )

@@ -7,7 +7,7 @@ ESCAPES = re.compile(
     r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\(B"  # colours and cursor movement
     r"|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)"  # window titles and links
 )
-MOVES = re.compile(r"(\r|\x08|\x1b\[\d{0,4}[AFG])")  # to the start of the line, back, or some lines up
+MOVES = re.compile(r"(\r|\x08|\x1b\[\d{0,4}[ABDFG])")  # to the start of the line, back, up or down
 SCREEN = 4000  # characters at the end, which a progress bar may still draw over
 SEARCHED = 300_000  # bytes at the start of a stream that we keep, to look for the cause of a failure
 
@@ -38,12 +38,12 @@ class Output:
         self._keep(gone.encode())
 
     def _move(self, code: str) -> None:
-        if code == "\b":
-            self.rows[self.row] = self.rows[self.row][:-1]
+        steps = int(code[2:-1] or 1)
+        if code.endswith(("\b", "D")):
+            self.rows[self.row] = self.rows[self.row][: -steps or None]
             return
-        if code.endswith(("A", "F")):
-            self.row = max(0, self.row - int(code[2:-1] or 1))
-        self.draws_over = True
+        steps *= {"A": -1, "F": -1, "B": 1}.get(code[-1], 0)
+        self.row, self.draws_over = min(max(0, self.row + steps), len(self.rows) - 1), True
 
     def _write(self, text: str) -> None:
         first, *rest = text.split("\n")

@@ -17,12 +17,22 @@ if TYPE_CHECKING:
     from typing import Any
 
 HERE, PROJECT = os.path.dirname(__file__), environ.get("AGENT_SMITH_PROJECT", "") + sep
+STANDARD_LIBRARY = os.path.dirname(os.__file__)
 IN_TEST = "AGENT_SMITH_IN_TEST"  # a test may run other tests, even failing ones, and those do not count
+HIGH_DESCRIPTOR = 250  # if a script closed a low one, its next file would get that number, and our report
+# With one of these options, pytest only prints something.
+NO_RUN = "version help collectonly markers showfixtures show_fixtures_per_test setuponly setupplan cacheshow"
+OUTCOME_OF = dict.fromkeys(["addError", "addFailure", "addSubTest", "addUnexpectedSuccess"], "failed")
+OUTCOME_OF.update(addSkip="skipped", addExpectedFailure="xfailed")
 running: dict[str, Any] = {}  # the test that is running, if one is
 
 
 def write(kind: str, name: str = "", detail: str = "") -> None:
-    REPORT.write(f"{kind}\0{name}\0{detail}\0".encode(errors="replace"))
+    if not REPORT.closed:
+        try:
+            REPORT.write(f"{kind}\0{name}\0{detail}\0".encode(errors="replace"))
+        except OSError:  # the script has closed all its descriptors
+            REPORT.close()
 
 
 def begin(name: str, test: object) -> None:
@@ -42,7 +52,7 @@ def file_of(module: Any) -> str:
 
 
 def is_in_project(file: str) -> bool:
-    return file.startswith(PROJECT) and "site-packages" not in file
+    return file.startswith(PROJECT) and "site-packages" not in file and not file.startswith(STANDARD_LIBRARY)
 
 
 def on_event(event: str, details: tuple[Any, ...]) -> None:
@@ -67,9 +77,13 @@ class PytestPlugin:
 
     def pytest_load_initial_conftests(self, early_config: Any) -> None:
         self.root = str(early_config.rootdir).rstrip(sep) + sep
-        options = vars(early_config.known_args_namespace)
-        if not any(map(options.get, ("version", "help", "collectonly", "markers", "showfixtures"))):
+        self.runs_tests = not any(map(vars(early_config.known_args_namespace).get, NO_RUN.split()))
+        if self.runs_tests:
             write("started")
+
+    def pytest_configure(self, config: Any) -> None:
+        if environ.get("AGENT_SMITH_COPY_OF", PROJECT[:-1]) != PROJECT[:-1]:  # we want every test's outcome
+            config.option.maxfail, config.option.continue_on_collection_errors = 0, True
 
     def pytest_collectstart(self, collector: Any) -> None:
         if type(collector).__name__ == "Module":
@@ -81,7 +95,7 @@ class PytestPlugin:
             self.pytest_runtest_logreport(report)
 
     def pytest_collection_finish(self, session: Any) -> None:
-        for item in [] if session.config.option.collectonly else session.items:
+        for item in session.items if self.runs_tests else []:
             write("unfinished", self.root + item.nodeid)
         for name in {item.function.__module__ for item in session.items if getattr(item, "function", None)}:
             write("code", file_of(sys.modules.get(name)))
@@ -146,7 +160,7 @@ def observe_unittest(module: Any) -> None:
         if test is running.get("test"):
             end()
 
-    def listen(method: str, outcome: str) -> None:
+    def listen(owner: type, method: str, outcome: str) -> None:
         def add(_: object, test: Any, *details: Any) -> None:
             reason = repr(details[-1][1]) if details and isinstance(details[-1], tuple) else ""
             if method == "addSubTest" and not reason:
@@ -156,15 +170,19 @@ def observe_unittest(module: Any) -> None:
             elif test is running["test"] and running["outcome"] != "failed":
                 running.update(outcome=outcome, reason=reason)
 
-        before_each_call(module.TestResult, method, add)
+        before_each_call(owner, method, add)
+
+    def listen_to_class(result: object, *_: object) -> None:
+        """A runner's own kind of result may never call the methods of TestResult."""
+        for owner in set(type(result).__mro__) - classes:
+            classes.add(owner)
+            for method in vars(owner).keys() & OUTCOME_OF.keys():
+                listen(owner, method, OUTCOME_OF[method])
 
     before_each_call(module.TestResult, "startTestRun", lambda _: write("runner"))
     before_each_call(module.TestResult, "startTest", start)
     before_each_call(module.TestResult, "stopTest", stop)
-    for method in ("addError", "addFailure", "addSubTest", "addUnexpectedSuccess"):
-        listen(method, "failed")
-    listen("addSkip", "skipped")
-    listen("addExpectedFailure", "xfailed")
+    before_each_call(module.TestResult, "__init__", listen_to_class)
 
 
 def observe_doctest(module: Any) -> None:
@@ -189,7 +207,7 @@ class RunnerFinder:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         runners = {"_pytest.config": observe_pytest, "unittest": observe_unittest, "doctest": observe_doctest}
         spec: Any = PathFinder.find_spec(name, path) if name in runners else None
-        if spec and spec.loader:
+        if spec and spec.loader and not is_in_project(abspath(spec.origin or sep)):
             load = type(spec.loader)(name, spec.origin).exec_module
             spec.loader.exec_module = lambda module: (load(module), runners[name](module))
             if name == "doctest":  # `python -m doctest` would otherwise run a copy that is never imported
@@ -203,7 +221,8 @@ if __name__ == "sitecustomize":
     if real := environ.get("AGENT_SMITH_COPY_OF"):
         sys.path[:] = [(place + sep).replace(real + sep, PROJECT)[:-1] for place in sys.path]
     if not environ.get(IN_TEST):
-        REPORT = open(f"{HERE}/{os.getpid()}.report", "ab", buffering=0)  # noqa: SIM115
+        with open(f"{HERE}/{os.getpid()}.report", "ab") as opened:
+            REPORT = open(os.dup2(opened.fileno(), HIGH_DESCRIPTOR, False), "ab", 0, closefd=False)  # noqa: SIM115
         sys.meta_path.insert(0, RunnerFinder())
         if real:  # only --check needs to know who reads a file
             sys.addaudithook(on_event)

@@ -67,9 +67,9 @@ def is_test_definition(node: ast.stmt) -> bool:
     if isinstance(node, ast.ClassDef):
         names = [node.name, *map(ast.unparse, node.bases)]
         has_test_name = any(re.search(r"\bTest(?![a-z])|Tests?(Case|Mixin)?$", name) for name in names)
-        return bool(node.bases and has_test_name) or (
-            has_test_name and any(map(is_test_definition, node.body))
-        )
+        # A class may inherit all its tests. But one with an __init__, like a TestDataset, is ordinary code.
+        may_inherit = node.bases and not any(getattr(part, "name", "")[:2] == "__" for part in node.body)
+        return has_test_name and bool(may_inherit or any(map(is_test_definition, node.body)))
     is_function = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
     return is_function and bool(re.match(r"test(?![a-z])", getattr(node, "name", "")))
 
@@ -82,7 +82,7 @@ def run_tests(sandbox: Sandbox, words: Sequence[str], timeout: float) -> Complet
 
 def run_python(sandbox: Sandbox, words: Sequence[str], timeout: float, tests: str = "") -> Completed:
     """Any script may start a test runner, so each is observed. `tests` is a path, if some must run."""
-    seen, env = Observed(), pytest_environment(sandbox, tests or ".")
+    seen, env = Observed(), pytest_environment(sandbox, tests, command=" ".join(words))
     done = observe(seen, sandbox, [str(sandbox.interpreter.path), *words], timeout, env, sandbox.folder)
     return seen.judge(done, needs_tests=bool(tests))
 
@@ -111,17 +111,22 @@ def name_the_runner(sandbox: Sandbox, done: Completed) -> Completed:
     return done.noting("[Run with pytest.]")
 
 
-def pytest_environment(sandbox: Sandbox, target: str = ".", folder: Path | None = None) -> dict[str, str]:
-    """pytest looks in parent folders too, and fails on what the sandbox hides there. This keeps it inside."""
-    folder = folder or sandbox.folder
+def pytest_environment(
+    sandbox: Sandbox, target: str = "", folder: Path | None = None, command: str = ""
+) -> dict[str, str]:
+    """pytest looks in parent folders too, and fails on what the sandbox hides there. This keeps it inside.
+
+    `target` is the path of the tests, if we know it.
+    """
+    folder, users = folder or sandbox.folder, sandbox.variables.get("PYTEST_ADDOPTS", "")
     settings = _project_settings(folder, folder / target)
     options = [f"--confcutdir={folder}"]
-    if "no:cacheprovider" not in (settings or ""):
+    if "no:cacheprovider" not in f"{settings} {command} {users}":
         options += ["-o", f"cache_dir={sandbox.scratch / 'pytest-cache'}"]
     in_parents = (parent / name for parent in folder.parents for name in (*PYTEST_SETTINGS, "setup.py"))
-    if settings is None and any(map(os.path.isfile, in_parents)):
+    if settings is None and any(map(os.path.isfile, in_parents)) and (target or not _has_inner_setup(folder)):
         options += ["-c", os.devnull, f"--rootdir={folder}"]
-    env = {"PYTEST_ADDOPTS": shlex.join(options)}
+    env = {"PYTEST_ADDOPTS": f"{shlex.join(options)} {users}"}
     if (folder / "__init__.py").exists() and folder.name not in sys.stdlib_module_names:
         # The folder is a package, which Python would find by listing the hidden parent. A link replaces that.
         env["PYTHONPATH"] = tempfile.mkdtemp(dir=sandbox.scratch)
@@ -141,6 +146,11 @@ def _settings_in(place: Path) -> str | None:
         if is_readable and section in (text := (place / name).read_text(errors="replace")):
             return text
     return None
+
+
+def _has_inner_setup(folder: Path) -> bool:
+    files = (path for path in project_files(folder) if path.name in PYTEST_SETTINGS)
+    return any(_settings_in(path.parent) is not None for path in files)
 
 
 def _has_outer_setup(folder: Path) -> bool:

@@ -20,26 +20,31 @@ observer: Any = sys.modules["sitecustomize"]
 
 @contextlib.contextmanager
 def as_test(name: str) -> Any:
-    observer.begin(name, name)
+    """The function may only start a test runner, so the observer goes on listening while it runs."""
+    if observer.running:  # a runner has called it
+        yield
+        return
+    outcome, reason = "passed", ""
+    observer.write("unfinished", name)
     try:
         yield
     except BaseException as error:
         frames = [frame for frame in inspect.trace(0) if "_sitebuiltins" not in frame.filename]
         # A test may end the script with success, but the code under test may not.
         if not (isinstance(error, SystemExit) and not error.code and frames[-1].filename == SCRIPT):
-            observer.running.update(outcome="failed", reason=repr(error))
+            outcome, reason = "failed", repr(error)
         raise
     finally:
-        observer.end()
+        observer.write(outcome, name, reason)
 
 
 def observed(function: Any) -> Any:
     def call(*args: Any, **options: Any) -> Any:
-        with contextlib.nullcontext() if observer.running else as_test(function.__qualname__):
+        with as_test(function.__qualname__):
             return function(*args, **options)
 
     async def call_async(*args: Any, **options: Any) -> Any:
-        with contextlib.nullcontext() if observer.running else as_test(function.__qualname__):
+        with as_test(function.__qualname__):
             return await function(*args, **options)
 
     return functools.wraps(function)(call_async if inspect.iscoroutinefunction(function) else call)

@@ -133,6 +133,8 @@ def _show(files: list[FileDiff], secrets: Secrets, console: Console) -> None:
     exact = "".join(file.text for file in files)
     if (diff := secrets.hide(exact)) != exact:
         console.err("Secret values are masked in this diff, so do not apply it as a patch.", "yellow")
+    elif "\ufffd" in diff or terminal.CONTROL_CODES.search(diff.replace("\r\n", "")):
+        console.err("This diff cannot show some of the bytes, so do not apply it as a patch.", "yellow")
     if console.json:
         console.json_line(json.dumps({"type": "diff", "diff": diff}))
     elif diff and terminal.is_terminal(sys.stdout):

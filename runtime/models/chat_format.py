@@ -85,7 +85,7 @@ def _assistant_message(content: types.Content, model: str, number: int) -> Json:
         if call := part.function_call:
             call_id = call.id if kept and call.id else digest(f"{number}.{position}".encode())[:9]
             name = re.sub(r"[^a-zA-Z0-9_-]", "_", call.name or "_")[:64]  # servers refuse other names
-            function = {"name": name, "arguments": json.dumps(call.args or {})}
+            function = {"name": name, "arguments": json.dumps(call.args or {}, ensure_ascii=False)}
             sent = {"id": call_id, "type": "function", "function": function}
             message.setdefault("tool_calls", []).append(sent | _pick(kept, ECHOED_IN_CALL))
     return message

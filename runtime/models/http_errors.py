@@ -23,7 +23,8 @@ OVERLOADED = re.compile(r"high demand|overloaded|loading model|capacity", re.IGN
 CONTEXT_FULL = re.compile(
     r"context[_ ](length|size|window)|(prompt|input) (is )?too long|input token count|maximum prompt length"
     r"|reduce (the length|your message size)|request too large|exceeded model token limit"
-    r"|no user query found|cannot truncate prompt|range of input length|\bn_ctx\b",
+    r"|no user query found|cannot truncate prompt|range of input length|\bn_ctx\b"
+    r"|maximum model length|exceeds max length|max_new_tokens. must be",
     re.IGNORECASE,
 )
 GARBLED_CALL = re.compile(

@@ -6,12 +6,13 @@ Every part is safe to repeat. So an undo that fails, or is interrupted, can simp
 import shutil
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from runtime.runs import files
 from runtime.runs.journal import Journal
 from runtime.runs.snapshots.copies import Entry
-from runtime.runs.snapshots.databases import is_database, related_names
+from runtime.runs.snapshots.databases import digest_after_closing, is_database, related_names
 from runtime.runs.snapshots.repository import TEMPORARY
 from runtime.runs.snapshots.step import CHECKED, KILLED, MIXED, MOVED_IN, Change, combined
 from runtime.runs.system import clone, is_in_use
@@ -47,7 +48,7 @@ class Undo:
 
     def perform(self, last_prompt: bool = False) -> None:
         self.journal.finish_step()
-        recorded = combined(self.journal.records().changes(last_prompt))
+        recorded = self._with_closed_databases(combined(self.journal.records().changes(last_prompt)))
         changes = [change for change in recorded if change.is_real]
         files.make_private_folder(self.kept)
         one_in_each_folder = {Path(change.path).parent: change for change in changes}.values()
@@ -132,6 +133,18 @@ class Undo:
                 self.left[change.path] = "undo does not remove a folder of installed packages"
             elif lost and change.by_script and not before and has_new_content:
                 self.left[change.path] = ONLY_COPY
+
+    def _with_closed_databases(self, recorded: list[Change]) -> list[Change]:
+        """To close a database changes its files, but not its data. That still counts as the run's version."""
+        by_path = {change.path: change for change in recorded}
+        for log in (change for change in recorded if change.path.endswith("-wal")):
+            names = [name for name in related_names(log.path) if name in by_path]
+            main = by_path[names[0]]
+            if not (log.after and main.after and (now := self._now(main))) or self._now(log):
+                continue
+            if now.content == digest_after_closing(self.copies, main.after, log.after):
+                by_path |= {name: replace(by_path[name], after=self._now(by_path[name])) for name in names}
+        return list(by_path.values())
 
     def _find_databases(self, recorded: list[Change]) -> None:
         by_path = {change.path: change for change in recorded}

@@ -45,6 +45,8 @@ class Watcher:
                     # uv and pnpm install hard links into a cache, which every project on the machine shares.
                     return change == "data" and os.stat(path).st_nlink > 1
                 return True
+        if change == "data" and ("/node_modules/" in path or "/site-packages/" in path):  # it may have moved
+            return os.stat(path).st_nlink > 1
         return change == "mode" and not f"{path}/".startswith(self.writable)
 
 

@@ -22,10 +22,8 @@ NEXT = re.compile(
 # A field with such a name is not followed, because we cannot know how. It only causes a warning.
 MAY_BE_TOKEN = re.compile(r"(?!prev|start).*(token|cursor|continu|marker|scroll|resume|next|evaluated).*")
 NEXT_OR_CURRENT = ("endcursor", "cursor", "after", "bookmark")  # some APIs use these for the current page
-HAS_MORE, IS_LAST = (
-    ("hasmore", "hasnext", "hasnextpage", "more", "istruncated"),
-    ("islast", "islastpage", "last"),
-)
+HAS_MORE = ("hasmore", "hasnext", "hasnextpage", "more", "istruncated")
+IS_LAST = ("islast", "islastpage", "last")
 TOTAL = re.compile(
     r"(wp|hydra|records)?total(count|records|results|items|elements|size|rows|entries|hits)?|"
     r"(odata|items?|rows?|records?|results?)?count|numbermatched|numfound"

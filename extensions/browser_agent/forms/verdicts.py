@@ -91,9 +91,8 @@ def judge_redirect(before: PageState, after: PageState, again: PageState, traffi
     address, text = unquote_plus(after.url.split("/", 3)[-1]), " ".join(news.lines)
     words = traffic.without_row(f"{address} {text if len(text) < SHORT_TEXT else ''}")
     has_message = once.lines or any(" " in line and line in address for line in news.lines)
-    is_form_with_news = (
-        after.values and after.is_at(before.url) and (news.lines or _keeps_row(again, after, traffic))
-    )
+    is_form = after.values and after.is_at(before.url)
+    is_form_with_news = is_form and (news.lines or _keeps_row(again, after, traffic))
     if has_message or is_form_with_news or _has_doubts(news, traffic) or DOUBT.search(words):
         return _unclear(traffic, once if once.lines and not news.forms else news)
     return Verdict(SUBMITTED)

@@ -190,7 +190,8 @@ class Bot:
         if name in ("start", "help") or not text:
             return f"{agent.name}. {agent.spec.description}\n{HELP.format(username=self.username)}"
         with self._typing(message):
-            answer = self.service.ask(text, Caller(conversation, person), self.stop)
+            is_anonymous = "sender_chat" in message and sender == chat["id"]  # any of the group's admins
+            answer = self.service.ask(text, Caller(conversation, None if is_anonymous else person), self.stop)
         if not answer.answered:
             self.log(f"No answer for chat {chat['id']}. {answer.metadata['problem']}")
             return f"I could not answer. {answer.metadata['problem']}"

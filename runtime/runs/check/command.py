@@ -38,7 +38,10 @@ class Command:
                 raise UsageError(f"{error}. Give --check a path inside {self.folder}.") from None
         elif len(given.split()) < 2:
             self.given = _program(given, sandbox)
-        words = [self.target.partition("::")[0]] if self.target else re.findall(r"""[^\s"']+""", self.given)
+        elif all(_is_for_python(self.folder / word) and not shutil.which(word) for word in given.split()):
+            raise UsageError(f'--check takes one path. For several, give a command: "pytest {given}"')
+        deciding = re.sub(r"[^;&|]*(?<!\|)\|(?!\|)", " ; ", self.given)  # what feeds a pipe is under test
+        words = [self.target.partition("::")[0]] if self.target else re.findall(r"""[^\s"']+""", deciding)
         words = [word for word in words if not word.startswith("-") or word in ("-m", "-c")]
         scripts = [word for earlier, word in pairwise([";", *words]) if BEFORE_SCRIPT.fullmatch(earlier)]
         self.scripts = {Path(script).as_posix() for script in scripts}
@@ -46,7 +49,7 @@ class Command:
 
     def run(self, sandbox: Sandbox, folder: Path, timeout: float) -> Observed:
         seen, name = Observed(), self.target.partition("::")[0]
-        env = runners.pytest_environment(sandbox, name, folder)
+        env = runners.pytest_environment(sandbox, name, folder, self.given)
         env["AGENT_SMITH_COPY_OF"] = str(self.folder)
         path, python = folder / name, str(sandbox.interpreter.path)
         had_explained = sandbox.has_explained_itself

@@ -15,19 +15,22 @@ from runtime.runs.system import clone
 from sandbox.folders import CACHES, is_vendored, make_link, walk
 
 Files = Mapping[str, bytes | Path | None]  # what each path holds, a copy of a large file, or None if absent
-TEST_FOLDER = re.compile(r"(?i)(.*[_-]|unit)?tests?|test(s|ing)?(_.*)?|(check|spec)s?")
+TEST_FOLDER = re.compile(r"(?i)(.*[_-]|unit)?tests|test|tests_.*")
 Documented = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
 
 
 def original_tests(folder: Path, changed: Files, scripts: set[str], before: Observed, now: Observed) -> Files:
     """Of the changed files, those whose tests differ now. Each comes with its old tests and its new code."""
+    files = [name for name in before.code | now.code if not os.path.isabs(name)]
+    imported = {module for name in files for module in _imports(read(folder / name))}
+    scripts = {name for name in scripts if name.removesuffix(".py") not in imported}  # those are under test
     code = before.code | now.code | scripts
     folders = {up for name in code for up in PurePosixPath(name).parents if TEST_FOLDER.fullmatch(up.name)}
     folders |= {PurePosixPath(name) for name in scripts if _tests_code_elsewhere(folder / name, folder, code)}
     data, originals = set(_test_data(folder, code, before, now)), dict[str, bytes | Path | None]()
     for name, old in changed.items():
         path = PurePosixPath(name)
-        is_beside_tests = "tests" in path.parts or not folders.isdisjoint(path.parents)
+        is_beside_tests = bool({"test", "tests"} & {*path.parts}) or not folders.isdisjoint(path.parents)
         if isinstance(old, Path):  # it may not fit in the memory
             originals |= {name: old} if is_beside_tests or name in data else {}
             continue
@@ -108,18 +111,17 @@ def _with_old_tests(old: bytes, new: bytes, has_tests: bool) -> bytes | None:
     before, now = parse(old), parse(new)
     if not (before and now):
         return None
-    as_written = ast.dump(now)
+    as_written, in_both = ast.dump(now), _asserts(before) & _asserts(now)
     tests = [node for node in before.body if is_test_definition(node) and has_tests]
     used = {part.id for test in tests for part in ast.walk(test) if isinstance(part, ast.Name)}
 
     def is_test(node: ast.stmt) -> bool:
         if isinstance(node, ast.Assign):
             return any(ast.unparse(target) in used for target in node.targets)
-        if isinstance(node, Documented):  # a function that ends with an assertion is a test's helper
+        if isinstance(node, Documented):
             is_own = is_test_definition(node) or "fixture" in "".join(map(ast.unparse, node.decorator_list))
-            return (has_tests and is_own) or isinstance(node.body[-1], ast.Assert)
-        is_start = has_tests and "__main__" in ast.unparse(node)
-        return is_start or any(isinstance(part, ast.Assert) for part in ast.walk(node))
+            return (has_tests and is_own) or _only_asserts(node)
+        return (has_tests and "__main__" in ast.unparse(node)) or bool(_asserts(node) - in_both)
 
     old_parts = list(filter(is_test, before.body))
     if old_parts and list(map(ast.dump, old_parts)) != [ast.dump(node) for node in filter(is_test, now.body)]:
@@ -129,6 +131,21 @@ def _with_old_tests(old: bytes, new: bytes, has_tests: bool) -> bytes | None:
         if name in doctests:
             node.body[: int(ast.get_docstring(node) is not None)] = [doctests[name]]
     return new if ast.dump(now) == as_written else ast.unparse(now).encode()
+
+
+def _asserts(node: ast.AST) -> set[str]:
+    return {ast.dump(part) for part in ast.walk(node) if isinstance(part, ast.Assert)}
+
+
+def _only_asserts(function: ast.AST) -> bool:
+    """A function that asserts, and has no result and no other effect, is a test's helper."""
+    for part in ast.walk(function):
+        match part:
+            case ast.Return(ast.expr()) | ast.Yield() | ast.Expr(ast.Call() | ast.Await()) | ast.Global():
+                return False
+            case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()):
+                return False
+    return bool(_asserts(function))
 
 
 def _has_doctest(node: Documented) -> bool:

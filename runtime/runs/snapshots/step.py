@@ -17,6 +17,8 @@ MIXED = "mixed"  # the user changed the path between two steps
 CHECKED = "checked"  # it happened during a check, which takes so long that the user goes on working
 MOVED_IN = "moved_in"  # the file came from a place that snapshots do not cover
 
+HIDING = ("skipped", "packages", "repository")  # the kinds of entry that may hide a file from us
+
 
 @dataclass(frozen=True)
 class Change:
@@ -102,10 +104,12 @@ class Step:
         # Undo must also know how the other files of a database were, even if they have not changed.
         paths |= {name for path in paths for name in related_names(path) if name in before}
         contents = {entry.content for entry in before.values()} if paths else set()
+        # An archive's files are old too. A file was moved here only if a place that we skip has changed.
+        has_source = any(before[path].kind in HIDING for path in paths & before.keys())
         by_script, changes = self.names is None, []
         for path in sorted(paths):
             new = after.get(path)
-            is_new_file = new and new.is_file and new.content not in contents
+            is_new_file = has_source and new and new.is_file and new.content not in contents
             doubt = MOVED_IN if by_script and is_new_file and self._is_older(snapshots.folder / path) else ""
             doubt, inode = CHECKED if self.by_check else doubt, self.inodes.get(path, 0)
             changes.append(Change(path, before.get(path), new, by_script, doubt, inode=inode))
