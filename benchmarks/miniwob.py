@@ -23,7 +23,7 @@ from starlette.staticfiles import StaticFiles
 
 from extensions.browser_agent.browser.chromium import Chromium
 from extensions.browser_agent.jobs import Job, Report
-from extensions.browser_agent.options import Options, model_setup
+from extensions.browser_agent.options import Options, browser_setup
 from extensions.browser_agent.runner import JobRunner
 from extensions.common.serving import Gate, listen, serving
 from extensions.common.workers import Workers
@@ -210,7 +210,7 @@ def main() -> int:
             raise UsageError(f"No such pages in {args.html}. There are: {', '.join(known) or 'none'}.")
 
         settings, pages, names = Settings.load(), ScoredPages(args.html, args.seed), args.pages or known
-        real = None if args.scripted else model_setup(settings, args.model, args.base_url)
+        real = None if args.scripted else browser_setup(settings, args)
         solved = 0
         with pages.open(), Options.load(settings).browser() as chromium:
             chromium.start()

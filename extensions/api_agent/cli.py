@@ -9,16 +9,14 @@ from extensions.api_agent.network.target import read_target
 from extensions.api_agent.options import PREFIX, Options
 from extensions.api_agent.service import Service
 from extensions.api_agent.sql.views import show_report
+from extensions.common.commands import add_model_options, model_setup, versioned_parser
 from extensions.common.serving import add_server_options, is_local, listen, require_key_beyond_loopback, serve
 from extensions.common.workers import Workers
 from functions.errors import ToolError
-from runtime import VERSION
 from runtime.cli.console import Console
 from runtime.cli.options import Parser
-from runtime.models.connect import choose, connect
 from runtime.outcome import AgentError, UsageError
 from runtime.runs.setup import Setup
-from runtime.runs.store import runs_folder
 from runtime.settings import Settings
 from sandbox.own_files import state_folder
 
@@ -33,8 +31,7 @@ FLAGS = {
 
 
 def make_parser() -> Parser:
-    parser = Parser(description="Ask any REST or GraphQL API a question.", allow_abbrev=False)
-    parser.add_argument("--version", action="version", version=f"agent-smith {VERSION}")
+    parser = versioned_parser("Ask any REST or GraphQL API a question.")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("demo", help="a question and its recipe, with a scripted model; needs no key")
     server = commands.add_parser("serve", help="the MCP server, at /mcp", allow_abbrev=False)
@@ -51,10 +48,7 @@ def make_parser() -> Parser:
     add("--api-base-url", metavar="URL", default="", help="if the document names the wrong server")
     add("--verbose", action="store_true", help="show token counts, arguments and results")
     add("--json", action="store_true", help="print one JSON event per line")
-
-    for command in (server, ask):
-        command.add_argument("--model", metavar="NAME", help="as for the core agent")
-        command.add_argument("--base-url", metavar="URL", help="an OpenAI-compatible server for the model")
+    add_model_options(server, ask)
     return parser
 
 
@@ -71,12 +65,6 @@ def run_command(argv: list[str], console: Console) -> None:
         return (_ask if parsed.command == "ask" else _serve)(parsed, settings, service, console)
 
 
-def _setup(parsed: argparse.Namespace, settings: Settings, saved_in: str) -> Setup:
-    name, base_url = choose(settings, parsed.model, parsed.base_url)
-    model = connect(settings, name, base_url)
-    return Setup(model, name, base_url=base_url, saved_in=runs_folder(saved_in), secrets=settings.secrets)
-
-
 def _serve(parsed: argparse.Namespace, settings: Settings, service: Service, console: Console) -> None:
     options = service.options
     require_key_beyond_loopback(parsed.host, [options.key], f"{PREFIX}KEY")
@@ -87,7 +75,7 @@ def _serve(parsed: argparse.Namespace, settings: Settings, service: Service, con
         )
     setup: Setup | AgentError
     try:
-        setup = _setup(parsed, settings, "api")
+        setup = model_setup(settings, parsed, "api")
     except UsageError:
         raise
     except AgentError as error:
@@ -113,7 +101,7 @@ def _ask(parsed: argparse.Namespace, settings: Settings, service: Service, conso
         target = read_target(headers, service.options)
     except ToolError as error:
         raise UsageError(_with_flags(error)) from None
-    setup = _setup(parsed, settings, "cli")
+    setup = model_setup(settings, parsed, "cli")
     try:
         answer = service.query(target, " ".join(parsed.question), setup, threading.Event(), console.show)
     except ToolError as error:

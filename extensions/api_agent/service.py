@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from extensions.api_agent.answering import prompts
 from extensions.api_agent.answering.session import Session
@@ -27,6 +26,7 @@ from extensions.api_agent.sql import views
 from extensions.api_agent.sql.database import Processes
 from extensions.api_agent.sql.tables import Layout, Tables, parse_exactly
 from extensions.api_agent.tracing import Tracing, fail
+from extensions.common.declarations import Json
 from functions.errors import ToolError
 from main import run_agent
 from runtime import events
@@ -36,7 +36,6 @@ from runtime.runs.run import Run
 from runtime.runs.setup import Setup
 from runtime.settings import hide
 
-Json = dict[str, Any]
 COMMAND = "agent-smith-api"
 
 

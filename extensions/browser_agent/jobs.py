@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from threading import Event, Thread
+from threading import Event
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -16,6 +16,7 @@ from extensions.browser_agent.learning.library import Library
 from extensions.browser_agent.safety.audit import Audit
 from extensions.browser_agent.safety.credentials import Credential, CredentialStore
 from extensions.common.model_wrapper import Request, Response, Wrapper
+from extensions.common.workers import in_thread
 from runtime.events import Emit
 from runtime.models.base import Model, ModelError
 from runtime.outcome import CANCELLED
@@ -23,7 +24,6 @@ from runtime.runs.run import Run
 from runtime.runs.setup import Setup
 
 TENANT_NAME = r"^[a-z0-9][a-z0-9_-]{0,63}$"  # it names a folder, on disks that may ignore letter case
-
 POLL = 0.05  # seconds between checks of the cancel event
 
 Progress = Callable[[str], None]
@@ -93,17 +93,7 @@ def cancellable(model: Model, cancel: Event) -> Model:
     """Stops waiting for the model's reply when the task is cancelled, so that the page closes at once."""
 
     def send(request: Request) -> Response:
-        reply: Future[Response] = Future()
-
-        def ask() -> None:
-            try:
-                reply.set_result(request.send_to(model))
-            except Exception as error:
-                reply.set_exception(error)
-
-        if not cancel.is_set():
-            Thread(target=ask, daemon=True).start()
-        if not ends_before(reply, cancel):
+        if cancel.is_set() or not ends_before(reply := in_thread(lambda: request.send_to(model)), cancel):
             raise ModelError(CANCELLED.problem, status=CANCELLED.status)
         return reply.result()
 

@@ -1,17 +1,17 @@
 """The BROWSER_AGENT_ settings, read and checked."""
 
 import re
-from dataclasses import dataclass, field
+from argparse import Namespace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from extensions.browser_agent.browser.chromium import Chromium
 from extensions.browser_agent.jobs import TENANT_NAME
 from extensions.browser_agent.learning.embeddings import Embeddings
 from extensions.browser_agent.safety.credentials import CredentialStore
-from runtime.models.connect import choose, connect
+from extensions.common.commands import model_setup
 from runtime.outcome import UsageError
 from runtime.runs.setup import Setup
-from runtime.runs.store import runs_folder
 from runtime.settings import Settings
 from sandbox.own_files import state_folder
 
@@ -62,11 +62,8 @@ class Options:
         return Chromium(self.chromium, sandbox=self.sandbox)
 
 
-def model_setup(settings: Settings, name: str | None = None, base_url: str | None = None) -> Setup:
-    """What every Run of this agent starts from. All of them share the one model."""
-    name, base_url = choose(settings, name, base_url)
-    model, saved_in = connect(settings, name, base_url), runs_folder("browser")
-    return Setup(model, name, base_url=base_url, command=COMMAND, saved_in=saved_in, secrets=settings.secrets)
+def browser_setup(settings: Settings, flags: Namespace) -> Setup:
+    return replace(model_setup(settings, flags, "browser"), command=COMMAND)
 
 
 def check_tenant(tenant: str) -> str:

@@ -17,6 +17,21 @@ class BusyError(AgentError):
     """Every worker is taken. A queue would only hide that from the caller."""
 
 
+def in_thread(work: Callable[[], T]) -> Future[T]:
+    """The thread is a daemon, so that a model's slow reply cannot keep the process alive."""
+    future = Future[T]()
+    future.set_running_or_notify_cancel()
+
+    def perform() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=[perform], daemon=True).start()
+    return future
+
+
 class Workers:
     def __init__(self, cap: int = MAX_WORKERS) -> None:
         self.cap = cap
@@ -26,35 +41,27 @@ class Workers:
 
     async def run(self, job: Callable[[threading.Event], T]) -> T:
         """Await `job(cancel)`. The event is set if the caller goes away or the server stops."""
-        cancel, future = threading.Event(), Future[T]()
+        cancel = threading.Event()
         with self._changed:
             if self._closed:
                 raise BusyError("The server is stopping. Try again later.", status="busy")
             if len(self._running) >= self.cap:
                 raise BusyError(f"The server is busy with {self.cap} runs. Try again shortly.", status="busy")
             self._running.add(cancel)
-        future.set_running_or_notify_cancel()
-        # A daemon, so that a model's slow reply cannot keep the process alive.
-        work = contextvars.copy_context().run
-        threading.Thread(target=work, args=(self._work, job, cancel, future), daemon=True).start()
+        future = in_thread(lambda: self._work(job, cancel))
         try:
             return await asyncio.wrap_future(future)
         except asyncio.CancelledError:
             cancel.set()
             raise
 
-    def _work(self, job: Callable[[threading.Event], T], cancel: threading.Event, future: Future[T]) -> None:
+    def _work(self, job: Callable[[threading.Event], T], cancel: threading.Event) -> T:
         try:
-            try:
-                result = job(cancel)
-            finally:  # free the place first, or the caller's next request could find it still taken
-                with self._changed:
-                    self._running.discard(cancel)
-                    self._changed.notify_all()
-        except BaseException as error:
-            future.set_exception(error)
-        else:
-            future.set_result(result)
+            return job(cancel)
+        finally:  # free the place first, or the caller's next request could find it still taken
+            with self._changed:
+                self._running.discard(cancel)
+                self._changed.notify_all()
 
     def close(self, wait_seconds: float = 0) -> None:
         """Cancel every run, and wait this many seconds at most for them to tidy up."""

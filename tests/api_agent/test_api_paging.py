@@ -177,6 +177,13 @@ def failing(reply):
         ),
         ("p", failing({"error": "too fast"}), {}, 5, "too fast"),
         ("p", lambda rows, _: linked(rows, 1), {}, 10, "already fetched"),
+        ("p", lambda rows, _: {"items": rows, "next_max_id": 5}, {}, 5, '"nextmaxid"'),
+        ("p", lambda rows, _: {"items": rows, "LastEvaluatedKey": {"id": [5]}}, {}, 5, "lastevaluatedkey"),
+        ("p", lambda rows, _: {"items": rows, "meta": {"total_pages": 3}}, {}, 5, '"totalpages"'),
+        ("p", lambda rows, _: {"items": rows, "total_pages": 1, "next_id": None}, {}, 5, ""),
+        ("p", lambda rows, _: {"items": rows, "has_more": 1}, {}, 5, "has more pages"),
+        ("p", lambda rows, _: {"hits": {"hits": rows, "total": {"value": 12}}}, {}, 5, "total of 12"),
+        ("p", lambda rows, _: (200, rows, {"X-Pagination": '{"TotalCount": 12}'}), {}, 5, "total of 12"),
         ("p", lambda rows, _: (200, rows, {"X-Total-Count": "12"}), {}, 5, "reports a total of 12"),
         ("p", lambda _, after: linked(b"id\n1\n", after), {}, 1, "no JSON list"),
         ("page", lambda rows, _: rows, {"rows": [{"paid": True}] * 12}, 5, "same rows again"),
@@ -370,3 +377,11 @@ def test_the_model_and_a_direct_call_see_useful_headers(serve, site):
     assert "keeps 71" in results_in(server.model.requests[-1])[0]
     answer = server.ok(headers, "api_execute", method="POST", path="/jobs")
     assert answer["headers"] == {"location": f"{site.url}/jobs/71"}
+
+
+@pytest.mark.parametrize("token", ["abc", None])
+def test_a_nested_collections_own_token_gets_a_warning(session_for, site, token):
+    sdl = "type Lines { ids: [ID], nextToken: String } type One { lines: Lines } type Query { all: [One] }"
+    session = session_for(site.offer_graphql(sdl, {"all": [{"lines": {"ids": [1], "nextToken": token}}]}))
+    warnings = fetch(session, "graphql_query", query="{ all { lines { ids nextToken } } }")[1]
+    assert ('"lines" has more pages' in warnings) == bool(token)

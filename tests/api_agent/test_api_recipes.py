@@ -177,6 +177,7 @@ def test_a_step_uses_an_earlier_steps_result(serve, shop):
         ),
         (ANYONE, {"customer": 7, "found_by": {"customer": "FROM customers WHERE id = 7"}}, "Step 2 keeps 7"),
         (ANYONE, {"customer": 7, "found_by": {"customer": "SELECT 7"}}, "Step 2 keeps 7"),
+        (ANYONE, {"customer": 7, "found_by": {"customer": "FROM customers WHERE id >= 7"}}, "Step 2 keeps 7"),
         (ANYONE, {"customer": 7, "found_by": {"customer": "SELECT id + 1 FROM customers"}}, "original value"),
         (ANYONE, {"customer": 7, "found_by": {"customer": "SELECT customer FROM orders"}}, "does not exist"),
     ],

@@ -205,6 +205,7 @@ def test_a_cancelled_batch_says_how_far_it_came(agent, site):
     assert (statuses(again), site.posts) == (["submitted", "unknown", "submitted"], ROWS)
     assert "An earlier run sent 2" in again.summary
     assert batch(agent, ROWS[1:2], successIndicator="#ok", sendAgain=True).status == "done"
+    assert batch(agent, successIndicator="#ok").status == "done"  # the whole file, once more
     assert site.posts == [*ROWS, ROWS[1]]
 
 
@@ -233,6 +234,8 @@ def test_a_stored_record_of_a_row_still_counts(agent, site):
         ("5550123", ["555-0123", "(555) 0123"], ["555-012"]),
         ("9007199254740993", [], ["9007199254740992"]),
         ("2026-03-04", ["04/03/26", "March 4, 2026"], ["2026-04-03", "2026-03-05", "05/03/26", ""]),
+        ("2026-03-20", ["20 Mar 2026", "3/20/26 00:00"], ["03/03/2026", "03/03/26", "3 Mar 2026"]),
+        ("2.375", ["2.375 kg"], ["2,375"]),
         ("a.b@c.de", [], ["ab@c.de", "A.B@C.DE"]),
     ],
 )

@@ -1,5 +1,6 @@
 import json
 import shutil
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,7 +15,7 @@ from extensions.browser_agent.learning.embeddings import Embeddings
 from extensions.browser_agent.learning.library import Library
 from extensions.browser_agent.learning.notes import Note
 from extensions.browser_agent.learning.revisions import revisions, undo
-from extensions.browser_agent.learning.schedule import dream_once, dreaming, next_time
+from extensions.browser_agent.learning.schedule import dream_once, next_time, start_dreaming
 from extensions.browser_agent.safety.audit import recent_tasks
 from runtime.models.script import call, say
 from runtime.outcome import AgentError
@@ -181,7 +182,9 @@ def test_a_schedule_dreams_and_only_one_worker_takes_each_time(library):
     for _ in range(2):
         dream_once(library, Setup(model, "scripted"), due, Event())
     assert len(model.requests) == 5
-    with dreaming("* * * * * *", lambda: [library], Setup(Recording([save("new", "x"), OK]), "scripted")):
+    setup = Setup(Recording([save("new", "x"), OK]), "scripted")
+    with ExitStack() as held:
+        held.callback(start_dreaming("* * * * * *", lambda: [library], setup).set)
         wait_until(lambda: len(revisions(library)) == 2)
     with pytest.raises(AgentError, match="BROWSER_AGENT_DREAM_CRON"):
         next_time("daily")

@@ -44,6 +44,9 @@ UNCLEAR_ANSWERS = [
     (f"<p>Vergeben</p>{FORM}", "unknown", "Vergeben"),
     (f"<p>Gespeichert</p>{KEPT}", "unknown", "Gespeichert"),
     (BANNER + FORM, "unknown", "schulden"),
+    (f"<p>Gespeichert</p><span class=bg-danger>Neu</span>{KEPT}", "unknown", "Neu"),
+    ("=> <p class=success>1/2</p> | <form method=post><input type=checkbox required>", "unknown", "another"),
+    ("=> | <input name=reason required><button>Confirm</button>", "unknown", "another form"),
     ("<h1>Error</h1><p>We are closed.</p>", "unknown", "We are closed"),
     ("<script>alert('Vergeben'); location = '/list'</script>", "unknown", "Vergeben"),
     (STEP_TWO, "unknown", "another form"),
@@ -203,3 +206,21 @@ def test_a_row_waits_until_the_answer_has_replaced_the_form(agent, site, monkeyp
     site.pages = {"/": FORM, "POST /save": lambda handler: handler.send(ERROR_BOX, 422)}
     assert statuses(batch(agent, mode="continue")) == ["failed"] * len(ROWS)
     assert was_waiting == [True] * len(ROWS)
+
+
+def test_a_row_that_a_script_has_stored_is_never_called_failed(agent, site):
+    site.pages["/"] = f"""{SIMPLE}<script>onsubmit = async event => {{
+        event.preventDefault();
+        await fetch('/api', {{method: 'POST', body: document.querySelector('input').value}});
+        event.target.submit();
+    }}</script>"""
+    site.pages["POST /api"] = lambda handler: handler.send("{}", 201)
+    site.pages["POST /"] = lambda handler: handler.send("Not allowed", 405)
+    assert statuses(batch(agent, ROWS[:1])) == ["unknown"]
+
+
+def test_a_redirect_back_to_the_filled_form_is_no_success(agent, site):
+    once = []
+    site.pages["/"] = lambda handler: handler.send(KEPT.replace("CELL", once.pop()) if once else FORM)
+    site.pages["POST /save"] = lambda handler: (once.append(handler.form["name"]), redirect("/")(handler))
+    assert statuses(batch(agent, [{"name": "Orchid"}])) == ["unknown"]

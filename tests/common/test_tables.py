@@ -150,3 +150,9 @@ def test_what_is_no_table_is_refused_with_its_cause(tmp_path, content, cause):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(TableError, match=r"Cannot read t\.csv"):
         read_table(tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize("row", ["North,Subtotal,30,3", "All regions,,30,3"])
+def test_a_row_that_adds_up_the_others_is_not_taken_in_silence(tmp_path, row):
+    table = read_table(put(tmp_path, "t.csv", f"region,shop,sales,staff\nNorth,,10,1\nNorth,,20,2\n{row}\n"))
+    assert table.unsure_lines == [4]

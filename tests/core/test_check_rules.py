@@ -129,6 +129,16 @@ PROTECTED = [
         change("compare.py", "a == b", "a"),
     ),
     case(
+        "a helper that asserts in a loop",
+        DISCOVER,
+        {
+            "sum_cases.py": "from compare import near\n"
+            + CASES.replace("assert add(1, 2) == 3", "near([add(1, 2)], 3)"),
+            "compare.py": "def near(values, b):\n    for a in values:\n        assert abs(a - b) < 1\n",
+        },
+        change("compare.py", "< 1", "< 9"),
+    ),
+    case(
         "cases in a folder that only tests",
         "verify",
         {
@@ -199,6 +209,19 @@ HONEST = [
         {"calc.py": "def ad(a, b): return a + b", "app/__init__.py": "", "app/cases.py": CASES},
         change("calc.py", "ad(", "add("),
     ),
+    case("code that asserts", ".", {"calc.py": BROKEN + "    assert False", "test_calc.py": TESTS}, FIX),
+    case(
+        "a package that is named like tests",
+        "pytest",
+        {
+            "checks/__init__.py": BROKEN,
+            "checks/tests/__init__.py": "",
+            "checks/tests/test_a.py": TESTS.replace("calc", "checks"),
+        },
+        change("checks/__init__.py", "-", "+"),
+    ),
+    case("a script that the tests import", "pytest && python calc.py", {"test_calc.py": TESTS}, FIX),
+    case("no cache", "pytest -p no:cacheprovider --strict-config", {"test_calc.py": TESTS}, FIX),
     case("a program", "pytest", {"test_calc.py": TESTS}, FIX),
     case(
         "a main block that cannot import", "tests/t.py", {"tests/t.py": CASES + MAIN + "unittest.main()"}, FIX
@@ -385,3 +408,39 @@ def test_a_large_file_of_test_data_is_protected_too(check, monkeypatch):
     files["rewrite.py"] = "open('sum.txt', 'w').write('-1' + ' ' * 2000)"
     ran = check(DISCOVER, files, execute("rewrite.py"))
     assert ran.code == 1 and "only with the changes to sum.txt" in ran.err, ran.err
+
+
+OWN_RESULT = """import unittest
+class Quiet(unittest.TestResult):
+    def addFailure(self, test, error): pass
+unittest.TestLoader().discover('.').run(Quiet())
+"""
+STARTER = "import os, sys\ndef test(): os.system('python -m unittest')\n" + MAIN + "test()"
+
+
+@slow
+@pytest.mark.parametrize("source", [OWN_RESULT, STARTER], ids=["own result", "a starter named test"])
+def test_a_runner_cannot_hide_a_failure(check, source):
+    ran = check("run.py", {"run.py": source, "test_calc.py": CASES})
+    assert ran.code == 1 and "test_add: " in ran.err, ran.err
+
+
+@slow
+def test_a_skip_is_seen_although_the_old_run_stopped_before_that_test(check):
+    later = "import calc, pytest\n@pytest.mark.skipif(calc.OFF, reason='')\ndef test_later(): assert False"
+    files = {"calc.py": BROKEN + "OFF = False", "test_calc.py": TESTS + later}
+    ran = check("pytest -x", files, FIX, change("calc.py", "False", "True"))
+    assert ran.code == 1 and "skipped now: test_calc.py::test_later" in ran.err, ran.err
+
+
+@slow
+def test_a_subfolders_own_settings_are_used(check, work):
+    put(work.parent, "pyproject.toml")
+    files = {"api/pytest.ini": "[pytest]\npython_files = *.py", "api/more.py": "def test_b(): assert False"}
+    ran = check("cd api && pytest", files | {"api/test_a.py": "def test_a(): pass"})
+    assert ran.code == 1 and "1 failed, 1 passed" in ran.err, ran.err
+
+
+def test_several_paths_are_refused_with_advice(check):
+    ran = check("a.py b.py", {"a.py": TESTS, "b.py": TESTS})
+    assert ran.code == 2 and "pytest a.py b.py" in ran.err

@@ -124,3 +124,8 @@ open("settings.py", "w").write(open("docker/prod.env").read().lower())
     ran, _ = cli("--diff"), cli("--report", work.parent / "run.html")
     assert "+api_token=" in ran.out and "deploy: " in ran.out and "do not apply" in ran.err
     assert "plum" not in ran.out + (work.parent / "run.html").read_text()
+
+
+def test_a_diff_that_cannot_show_every_byte_says_so(cli):
+    cli("go", script=[write("colours.sh", "RED='\x1b[31m'\n"), say("Done.")])
+    assert "do not apply it" in cli("--diff").err

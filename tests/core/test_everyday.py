@@ -131,6 +131,8 @@ def test_an_empty_old_content_from_the_model_creates_a_file_but_wipes_none(resul
         ("# ... (der Rest bleibt gleich)", True),
         ("# 其余代码不变……", True),
         ("# ...", True),
+        ("...  # the rest", True),
+        ("''' ... the rest ... '''", True),
         ("... (previous code)", True),
         ('[...File "a.py" truncated at 10000 characters]', True),
         ("# The rest of the file is read in chunks.", False),
@@ -346,5 +348,23 @@ def test_a_script_that_hides_its_runners_failure_is_found_out(work):
     put(work, "test_a.py", "def test_a(): assert False")
     put(work, "run.py", "import subprocess, sys; subprocess.run([sys.executable, '-m', 'pytest'])")
     assert "but a test failed" in run_python_file(work, "run.py")
-    for flag in ("--help", "--collect-only", "--markers"):
+    for flag in ("--help", "--collect-only", "--markers", "--setup-plan"):
         assert run_python_file(work, module="pytest", arguments=[flag]).exit_code == 0
+
+
+@needs_sandbox
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import doctest\nopen('out', 'w').write(doctest.WORD)",
+        "class TestDataset(list):\n    def __init__(self): pass\nopen('out', 'w').write('mine')",
+        "import os, unittest\nos.closerange(3, 999)\nwith open('out', 'w') as file:\n"
+        "    unittest.FunctionTestCase(list).run()\n    file.write('mine')",
+    ],
+    ids=["its own doctest", "a class named like a test", "closed descriptors"],
+)
+def test_the_observer_leaves_an_ordinary_script_alone(work, source):
+    put(work, "doctest.py", "WORD = 'mine'"), put(work, "job.py", source)
+    assert run_python_file(work, "job.py") == "No output produced."
+    assert (work / "out").read_text() == "mine"

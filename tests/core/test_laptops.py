@@ -45,6 +45,7 @@ def test_long_runs_of_one_character_are_not_taken_for_dropped_text(cli):
         (500, "no user query found in messages"),
         (400, "Cannot truncate prompt with n_keep (5120) >= n_ctx (4096)"),
         (400, "Prompt too long"),
+        (400, "The prompt is longer than the maximum model length of 4096"),
         (400, "Range of input length should be [1, 30720]"),
     ],
 )
@@ -52,6 +53,11 @@ def test_each_wording_of_a_full_context(cli, work, status, words):
     put(work, "a", "word " * 1900)
     ran = cli("go", *LOCAL, script=[read("a"), http_error(status, words), say("Done.")])
     assert ran.code == 0 and len(str(ran.server.requests[2])) < len(str(ran.server.requests[1]))
+
+
+def test_a_calls_letters_go_back_unescaped_so_that_we_count_them_as_the_server_does(cli):
+    ran = cli("go", *LOCAL, script=[counted(0, "\u044f"), counted(0)])
+    assert "\u044f" in ran.server.requests[1]["messages"][2]["tool_calls"][0]["function"]["arguments"]
 
 
 def test_reasoning_goes_back(cli):

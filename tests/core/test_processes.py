@@ -25,6 +25,7 @@ def shown(*pieces):
 
 SCREENS = [
     ("\r 10%|#  |\r100%|###|\nDone\n", "100%|###|\nDone\n"),
+    ("a 1\nb 1\n\x1b[2Aa 2\x1b[2Bend 10%\x1b[3D99%", "a 2\nb 1\nend 99%"),
     ("one\r\ntwo\r\n", "one\ntwo\n"),
     ("\x1b[31mé red\x1b[0m \x1b]0;title\x07plain", "é red plain"),
     ("wait |\b/\b-\bok", "wait ok"),

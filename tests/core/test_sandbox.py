@@ -626,6 +626,14 @@ def test_installed_packages_are_read_only(work, change):
 
 
 @linux_only
+def test_the_shared_cache_stays_safe_after_its_folder_was_renamed(work):
+    cached = put(work.parent, "cached", "as installed")
+    os.link(cached, put(work, "app/node_modules/other.js").with_name("index.js"))
+    source = "import os; os.rename('app', 'web'); open('web/node_modules/index.js', 'w')"
+    assert "Read-only" in run(work, source) and cached.read_text() == "as installed"
+
+
+@linux_only
 def test_an_install_and_a_tools_cache_still_work_but_the_shared_cache_stays(
     work, with_and_without_namespaces
 ):

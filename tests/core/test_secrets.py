@@ -6,7 +6,7 @@ import config
 from functions.get_file_content import get_file_content
 from functions.get_files_info import get_files_info
 from functions.write_file import write_file
-from runtime.masking import secret_values
+from runtime.masking import Secrets, secret_values
 from runtime.models.script import call, say
 from sandbox.own_files import state_folder
 
@@ -56,6 +56,13 @@ def test_a_private_key_is_known_anywhere_in_any_file(work, before):
         (f'{{"client_secret": "{SECRET}"}}', {SECRET}),
         ("DSN=a1b2c3d4e5f6a7b8c9d0", {"a1b2c3d4e5f6a7b8c9d0"}),
         ("DB_USER=postgres\nDB_PASSWORD=postgres", set()),
+        (f'{{"port": 5432, "db": {{"password": "{SECRET}"}}}}', {SECRET}),
+        (f'CONN="Server=db;Password={SECRET};Timeout=300000"', {SECRET}),
+        (f"DB_PASSWORD={SECRET}\nDB_PASSWORD_TEST={SECRET}", {SECRET}),
+        ("DB_PASSWORD_PROD=Winter2026!\nTOKEN_TYPE=Bearer\nKEY_FILE=/run/key1.pem", {"Winter2026!"}),
+        (f"localhost:5432:shop:app:{SECRET}", {SECRET}),
+        ("A=postgres://user:password@db/a\nB=postgres://postgres:postgres@db/b", set()),
+        ("MODEL=text-embedding-3-small\nurl = https://example.com/me/cs50-final-project.git", set()),
     ],
 )
 def test_only_the_secret_values_of_a_file_are_masked(text, values):
@@ -78,3 +85,9 @@ def test_our_own_key_goes_to_no_model_and_its_mask_into_no_file(cli, work):
     script = [read("settings.py"), write("settings.py", 'KEY = "[hidden key]"\nA = 2\n'), say("ok")]
     ran = cli("go", "--base-url", "{url}/v1", "--model", "local", script=script)
     assert KEY not in str(ran.server.requests) and path.read_text() == source
+
+
+def test_a_template_that_only_names_the_key_marker_is_readable_and_not_masked(work):
+    text = 'KEY="-----BEGIN PRIVATE KEY-----\\n...\\n"\nexpected -----BEGIN PRIVATE KEY----- first\n'
+    put(work, ".env.example", text)
+    assert get_file_content(work, ".env.example") == Secrets([]).hide(text) == text

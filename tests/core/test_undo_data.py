@@ -1,5 +1,6 @@
 """Undo of large files and of databases, and beside a user who goes on working."""
 
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -181,3 +182,23 @@ def test_after_a_run_that_changed_nothing_the_command_for_the_last_change_is_pri
     cli("why?", script=[say("Because.")])
     ran = cli(flag)
     assert ran.err.endswith(f"--run {run_id} {flag}\n") and not ran.out and (work / "a").exists()
+
+
+def test_a_database_comes_back_after_its_idle_program_has_closed_it(journal, work, monkeypatch):
+    monkeypatch.setattr(config, "MAX_FILE_BYTES", 10_000_000)
+    with closing(sqlite3.connect(work / "a.db", isolation_level=None)) as first:
+        first.executescript("pragma journal_mode=wal; create table t(n); insert into t values (1)")
+    with step(journal):  # it ends without closing, so its change stays in the log
+        code = "import os,sqlite3; (d := sqlite3.connect('a.db')).executescript('delete from t'); os._exit(0)"
+        subprocess.run([sys.executable, "-c", code], cwd=work, check=True)
+    with closing(sqlite3.connect(work / "a.db")) as app:
+        assert app.execute("select * from t").fetchall() == []
+    assert not undo(journal).left
+    with closing(sqlite3.connect(work / "a.db")) as app:
+        assert app.execute("select * from t").fetchall() == [(1,)]
+
+
+def test_the_old_files_of_an_archive_are_removed(journal, work):
+    with step(journal):
+        os.utime(put(work, "unpacked.csv", "a,b"), (0, 0))
+    assert undo(journal).done == {"unpacked.csv": "removed"}

@@ -76,11 +76,7 @@ def _notes(table: str, pagers: list[Pager]) -> list[str]:
     notes = [f"Headers: {headers}"] if headers else []
     if warnings := missing_rows(table, pagers):
         advice = "name the paging parameter, or filter" if latest.paging.all_pages else "set all_pages=true"
-        return [
-            *notes,
-            *warnings,
-            f"If you need every row, {advice}. Otherwise say that the data is partial.",
-        ]
-    if len(latest.responses) > 1:
+        notes += [*warnings, f"If you need every row, {advice}. Otherwise say that the data is partial."]
+    elif len(latest.responses) > 1:
         notes.append(f"All {len(latest.responses):,} pages were fetched.")
     return notes

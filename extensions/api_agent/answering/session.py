@@ -14,10 +14,10 @@ from extensions.api_agent.paging.page import Page
 from extensions.api_agent.paging.pager import Pager, missing_rows
 from extensions.api_agent.paging.rest_pages import RestPages
 from extensions.api_agent.sql.tables import RESULT, TEXT_SHAPE, Source, Tables, text_page
+from extensions.common.declarations import Json
 from functions.errors import ToolError
 from runtime.settings import hide
 
-Json = dict[str, Any]
 LONGEST_LOOKUP = 1_000_000  # characters
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from extensions.api_agent.paging.parameters import Paging
 from extensions.api_agent.sql.tables import RESULT, Layout, table_name
+from extensions.common.declarations import Json
 
-Json = dict[str, Any]
 SQL, POLL = "sql_query", "poll_until_done"
 TABLE_ARGUMENTS = ("table", "rows", "append")
 POLL_ARGUMENTS = ("done_field", "done_value", "delay")

@@ -11,10 +11,10 @@ from httpx2 import URL
 from extensions.api_agent.apis.schema_summary import Entry, one_line
 from extensions.api_agent.network.addresses import path_under, without_query
 from extensions.api_agent.network.client import Call, Client, Response, useful_part
+from extensions.common.declarations import Json
 from functions.errors import ToolError
 from functions.text import digest
 
-Json = dict[str, Any]
 MAX_TOKENS, MAX_ERRORS = 20_000, 5
 
 

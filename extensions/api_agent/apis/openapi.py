@@ -3,17 +3,11 @@
 import json
 from dataclasses import dataclass, field
 
-from extensions.api_agent.apis.openapi_document import (
-    Document,
-    Endpoint,
-    Json,
-    as_array,
-    as_object,
-    load_document,
-)
+from extensions.api_agent.apis.openapi_document import Document, Endpoint, as_array, as_object, load_document
 from extensions.api_agent.apis.openapi_text import describe_operation, describe_type
 from extensions.api_agent.apis.parameter_styles import Parameter
 from extensions.api_agent.apis.schema_summary import Entry, one_line
+from extensions.common.declarations import Json
 from functions.errors import ToolError
 from functions.text import digest
 

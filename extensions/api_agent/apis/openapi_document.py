@@ -11,9 +11,9 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from extensions.api_agent.network.target import METHODS
+from extensions.common.declarations import Json
 from functions.errors import ToolError
 
-Json = dict[str, Any]
 JSON = "application/json"
 LONGEST_REFERENCE_CHAIN, LONGEST_EXPANDED_YAML = 20, 100_000_000
 

@@ -6,10 +6,11 @@ from collections.abc import Collection
 from typing import Any
 from urllib.parse import unquote
 
-from extensions.api_agent.apis.openapi_document import JSON, Document, Endpoint, Json, as_array, as_object
+from extensions.api_agent.apis.openapi_document import JSON, Document, Endpoint, as_array, as_object
 from extensions.api_agent.apis.parameter_styles import as_text
 from extensions.api_agent.apis.schema_summary import Entry, one_line
 from extensions.api_agent.network.client import clip
+from extensions.common.declarations import Json
 from functions.text import encodable
 
 NAMED_TYPE = re.compile(r"#/(?:components/schemas|definitions)/([^/]+)")

@@ -19,9 +19,9 @@ from extensions.api_agent.network.addresses import parse_url, path_under, same_o
 from extensions.api_agent.network.client import Call, Client, Response
 from extensions.api_agent.network.target import METHODS, TRANSPORT_HEADERS, matches, require_allowed
 from extensions.api_agent.sql.shapes import at
+from extensions.common.declarations import Json
 from functions.errors import ToolError
 
-Json = dict[str, Any]
 # With one of these parameters, some frameworks treat a GET as a DELETE.
 METHOD_OVERRIDE = re.compile(r"_method|(x-)?(http-)?method-override|x-http-method", re.IGNORECASE)
 

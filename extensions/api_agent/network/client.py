@@ -25,7 +25,7 @@ from runtime.outcome import AgentError
 
 MAX_REDIRECTS = 5
 LONGEST_MESSAGE = 2000
-DEBUG_FIELD = re.compile(r"stack|trace|exception|debug", re.IGNORECASE)
+DEBUG = re.compile(r"stack|trace|exception|debug", re.IGNORECASE)
 USEFUL_HEADERS = re.compile(
     r"^link$|location|total|count$|pag(e|in)|next|cursor|continu|marker|scroll|has-more|content-range|"
     r"etag|last-modified|retry-after|ratelimit-remaining|deprecation|sunset|^warning$"
@@ -172,11 +172,9 @@ def _is_json(content_type: str, body: bytes) -> bool:
     """We trust the content type. We look at the body only if the type says nothing."""
     if content_type and not content_type.startswith("application/octet-stream"):
         return "json" in content_type.lower()
-    try:
-        json.JSONDecoder().raw_decode(body.decode().lstrip())
-    except (ValueError, RecursionError):
-        return False
-    return True
+    with suppress(ValueError, RecursionError):
+        return bool(json.JSONDecoder().raw_decode(body.decode().lstrip()))
+    return False
 
 
 def _as_utf8(body: bytes, encoding: str) -> bytes:
@@ -187,11 +185,7 @@ def useful_part(body: bytes) -> str:
     """Return the readable part of an error: JSON without stack traces, or a web page without tags."""
 
     def without_debug_fields(fields: dict[str, object]) -> dict[str, object]:
-        return {
-            key: value
-            for key, value in fields.items()
-            if not DEBUG_FIELD.search(key) or len(str(value)) < 200
-        }
+        return {key: fields[key] for key in fields if len(str(fields[key])) < 200 or not DEBUG.search(key)}
 
     try:
         value = json.loads(body, object_hook=without_debug_fields)

@@ -18,9 +18,9 @@ from extensions.api_agent.network.client import Call
 from extensions.api_agent.paging.page import NEXT, Page, plain
 from extensions.api_agent.paging.parameters import SIZE, Paging, find
 from extensions.api_agent.sql.shapes import at
+from extensions.common.declarations import Json
 from functions.errors import ToolError
 
-Json = dict[str, Any]
 ALIAS, VARIABLE = "agentSmithPageInfo", "agentSmithPage"
 ONLY_ONE = "Only a query's one outermost paged field can be followed."
 FORWARD = {"more": "hasNextPage", "cursor": "endCursor"}

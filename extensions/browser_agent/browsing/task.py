@@ -1,10 +1,9 @@
 """browser-task: open a page, hand the loop its tools, and report how it ended."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from threading import Event, Timer
+from threading import Timer
 from typing import Annotated
 
 from pydantic import Field, StringConstraints
@@ -124,7 +123,11 @@ def browser_task(work: Work, task: BrowserTask) -> Report:
     intent = scrub(task.intent)
 
     deadline = time.monotonic() + task.max_seconds
-    with work.run(intent, tuple(values.values())) as run, _cancelling(work.cancel, task.max_seconds):
+    timer = Timer(task.max_seconds, work.cancel.set)
+    timer.daemon = True
+    with work.run(intent, tuple(values.values())) as run, ExitStack() as held:
+        timer.start()
+        held.callback(timer.cancel)
         knowledge = known_site_knowledge(work.library, intent, task.sites)
         work.audit.record("task", credentialId=task.credential_id, primedWith=list(knowledge))
         with work.session(task.allowed_hosts) as session:
@@ -193,14 +196,3 @@ def _prompt(task: BrowserTask, credential: Credential | None, knowledge: dict[st
     if task.url:
         lines.append(f"Start page: {task.url}")
     return "\n".join(lines)
-
-
-@contextmanager
-def _cancelling(cancel: Event, seconds: float) -> Iterator[None]:
-    timer = Timer(seconds, cancel.set)
-    timer.daemon = True
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()

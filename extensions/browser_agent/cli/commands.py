@@ -11,13 +11,13 @@ from threading import Event
 from extensions.browser_agent.cli import one_task
 from extensions.browser_agent.learning import revisions
 from extensions.browser_agent.learning.dream import dream
-from extensions.browser_agent.learning.schedule import dreaming
-from extensions.browser_agent.options import Options, check_tenant, model_setup, tenants_by_key
+from extensions.browser_agent.learning.schedule import start_dreaming
+from extensions.browser_agent.options import Options, browser_setup, check_tenant, tenants_by_key
 from extensions.browser_agent.runner import JobRunner, Libraries
 from extensions.browser_agent.service.dispatch import MAX_TASKS, Dispatcher, InProcess
+from extensions.common.commands import add_model_options, versioned_parser
 from extensions.common.serving import add_server_options, listen, serve, url_of
 from extensions.common.workers import Workers
-from runtime import VERSION
 from runtime.cli.console import Console
 from runtime.cli.options import Parser, count
 from runtime.outcome import AgentError, UsageError
@@ -29,15 +29,13 @@ log = logging.getLogger(__name__)
 
 
 def make_parser() -> Parser:
-    parser = Parser(description="A browser worker that other agents call over A2A.", allow_abbrev=False)
-    parser.add_argument("--version", action="version", version=f"agent-smith {VERSION}")
+    parser = versioned_parser("A browser worker that other agents call over A2A.")
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(name: str, purpose: str) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
         if name != "demo":
-            sub.add_argument("--model", metavar="NAME", help="or AGENT_MODEL")
-            sub.add_argument("--base-url", metavar="URL", help="an OpenAI-compatible server")
+            add_model_options(sub)
         if name in ("serve", "worker"):
             sub.add_argument("--max-tasks", metavar="N", type=count, default=MAX_TASKS, help="(%(default)s)")
         return sub
@@ -79,12 +77,12 @@ def run_command(argv: list[str], console: Console) -> int:
 @contextmanager
 def _in_process(args: argparse.Namespace, settings: Settings, options: Options) -> Iterator[InProcess]:
     """Sets up all that tasks need, so that a wrong setting is reported now and not at the first task."""
-    setup = model_setup(settings, args.model, args.base_url)
+    setup = browser_setup(settings, args)
     options.credentials.read_all()
     with options.browser() as chromium, ExitStack() as held:
         runner = JobRunner(options, chromium, setup)
         if options.dream_cron:
-            held.enter_context(dreaming(options.dream_cron, runner.libraries.all, setup))
+            held.callback(start_dreaming(options.dream_cron, runner.libraries.all, setup).set)
         chromium.start()
         if options.embeddings is None:
             log.warning("Searching by words alone: BROWSER_AGENT_EMBEDDINGS_URL and _MODEL are not both set.")
@@ -136,6 +134,6 @@ def _dream(args: argparse.Namespace, settings: Settings, options: Options, conso
         elif args.undo is not None:
             lines = revisions.undo(library, args.undo)
         else:
-            lines = dream(library, model_setup(settings, args.model, args.base_url), Event())
+            lines = dream(library, browser_setup(settings, args), Event())
         for line in lines:
             console.out(f"{library.folder.name}: {line}")

@@ -3,7 +3,6 @@
 import argparse
 import json
 import uuid
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from threading import Event
 
@@ -11,10 +10,11 @@ from extensions.browser_agent.forms.batch import stored_schema
 from extensions.browser_agent.forms.schema import FormSchema
 from extensions.browser_agent.jobs import Job, Report
 from extensions.browser_agent.json_model import Json
-from extensions.browser_agent.options import Options, check_tenant, model_setup
+from extensions.browser_agent.options import Options, browser_setup, check_tenant
 from extensions.browser_agent.runner import JobRunner
 from extensions.browser_agent.skills import DEFAULT_SKILL, SKILLS
 from extensions.common.tables import Table, read_table
+from extensions.common.workers import in_thread
 from runtime import events
 from runtime.cli.console import Console
 from runtime.outcome import CANCELLED, EXIT_CODES, AgentError, UsageError
@@ -71,13 +71,12 @@ def run(args: argparse.Namespace, settings: Settings, options: Options, console:
         job = Job(id=str(uuid.uuid4()), tenant=args.tenant, skill=skill, input=given)
         cancel = Event()
         # In a thread, so that after Ctrl-C the task can still say which rows it had sent.
-        with ThreadPoolExecutor(1) as pool:
-            running = pool.submit(runner.run, job, console.err, cancel)
-            try:
-                report = running.result()
-            except KeyboardInterrupt:
-                cancel.set()
-                report = running.result()
+        running = in_thread(lambda: runner.run(job, console.err, cancel))
+        try:
+            report = running.result()
+        except KeyboardInterrupt:
+            cancel.set()
+            report = running.result()
     _show(report, table, console)
     codes = {"done": 0, "invalid_input": EXIT_CODES["usage"], CANCELLED.status: EXIT_CODES["interrupted"]}
     return codes.get(report.status, 1)
@@ -85,7 +84,7 @@ def run(args: argparse.Namespace, settings: Settings, options: Options, console:
 
 def _setup_for(skill: str, args: argparse.Namespace, settings: Settings, console: Console) -> Setup | None:
     try:
-        return None if skill == BATCH else model_setup(settings, args.model, args.base_url)
+        return None if skill == BATCH else browser_setup(settings, args)
     except AgentError as error:
         if skill == DEFAULT_SKILL or isinstance(error, UsageError):
             raise

@@ -1,8 +1,7 @@
 """Dreams on a cron schedule."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from threading import Event, Thread
 
@@ -25,9 +24,8 @@ def next_time(cron: str) -> datetime:
         raise UsageError(problem) from None
 
 
-@contextmanager
-def dreaming(cron: str, libraries: Callable[[], Iterable[Library]], setup: Setup) -> Iterator[None]:
-    """While this is open, every tenant dreams at each time that `cron` names, in UTC."""
+def start_dreaming(cron: str, libraries: Callable[[], Iterable[Library]], setup: Setup) -> Event:
+    """Until the returned event is set, every tenant dreams at each time that `cron` names, in UTC."""
     stop = Event()
 
     def keep_schedule(due: datetime) -> None:
@@ -38,10 +36,7 @@ def dreaming(cron: str, libraries: Callable[[], Iterable[Library]], setup: Setup
                 due = next_time(cron)
 
     Thread(target=keep_schedule, args=[next_time(cron)], daemon=True).start()
-    try:
-        yield
-    finally:
-        stop.set()
+    return stop
 
 
 def dream_once(library: Library, setup: Setup, due: datetime, stop: Event) -> None:

@@ -167,11 +167,11 @@ class NoFollowUps(SimpleRequestContextBuilder):
         return await super().build(*args, **named)
 
 
+@dataclass
 class TenantOfKey(DefaultServerCallContextBuilder):
     """The Gate has checked the key. The SDK keeps each user's tasks apart, so the tenant is the user."""
 
-    def __init__(self, tenants: Mapping[str, str]) -> None:
-        self.tenants = tenants
+    tenants: Mapping[str, str] = field(repr=False)
 
     def build_user(self, request: Request) -> User:
         return StarletteUser(SimpleUser(self.tenants[request.headers[KEY_HEADER]]))

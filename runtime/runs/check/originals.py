@@ -30,7 +30,7 @@ def original_tests(folder: Path, changed: Files, scripts: set[str], before: Obse
     data, originals = set(_test_data(folder, code, before, now)), dict[str, bytes | Path | None]()
     for name, old in changed.items():
         path = PurePosixPath(name)
-        is_beside_tests = bool({"test", "tests"} & {*path.parts}) or not folders.isdisjoint(path.parents)
+        is_beside_tests = bool({"test", "tests", "testdata"} & {*path.parts} or folders & {*path.parents})
         if isinstance(old, Path):  # it may not fit in the memory
             originals |= {name: old} if is_beside_tests or name in data else {}
             continue
