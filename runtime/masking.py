@@ -32,7 +32,7 @@ IN_ADDRESS = re.compile(r"://([^/\s:@]*):([^/\s]+)@")
 IN_PGPASS = re.compile(r"(?m)^[^\s:=]+:(?:\d+|\*):[^\s:]+:([^\s:]+):(\S+)")
 NO_PASSWORD = re.compile(rf"{SECRET_WORD}|\$\{{.*|\./.*|/[^A-Z]*|/.*\.\w+")  # a variable or a path too
 LONG_WORD = re.compile(r"[\w+-]{16,}")
-RANDOM_RUN = re.compile(r"(?i)(?<![a-z\d])(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{10}")  # a name has none
+RANDOM_RUN = re.compile(r"(?i)(?<![a-z\d])(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{10}")  # unlike a name
 
 
 class Secrets(Guard):
@@ -49,7 +49,7 @@ class Secrets(Guard):
             for path in map(Path, filter(has_secret_name, paths)):
                 with suppress(OSError):
                     if path.is_file() and path.stat().st_size <= LARGEST_FILE:
-                        text = path.read_text("utf-8-sig", "replace").replace("\0", "")  # as UTF-16 has
+                        text = path.read_text("utf-8-sig", "replace").replace("\0", "")  # UTF-16 has NULs
                         self.values.update(secret_values(text))
 
     def hide(self, text: str) -> str:
