@@ -10,7 +10,7 @@ import config
 
 CHUNK = 100_000  # bytes
 # Code, a manual or a template that only names the marker has no key after it.
-KEY_FOLLOWS = r"( *\r?\n\s*|(\\+[rn])+)[A-Za-z0-9+/]|(\W|\\[rn]){0,30}[A-Za-z0-9+/]{40}"
+KEY_FOLLOWS = r"( *\r?\n\s*|(\\+[rn])+)[A-Za-z0-9+/]|[\s\S]{0,100}?[A-Za-z0-9+/]{40}"
 PRIVATE_KEY = rf"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----(?={KEY_FOLLOWS})"
 
 

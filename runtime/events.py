@@ -45,6 +45,7 @@ class Started(Event):
     version: int = FORMAT_VERSION
     agents_md: bool = True  # False after --no-agents-md
     allow_test_changes: bool = False
+    read_only: bool = False
 
 
 @dataclass(frozen=True)

@@ -26,16 +26,16 @@ def chat(program: Program) -> None:
     expect_follow_ups(program)
     expect_a_saved_history(program)
 
-    text = f"My notes on {word()}"
-    notes = put(program.home / "notes.txt", text)
-    run = converse(program, ["Hello", "--history", notes.name], [say("Hello.")])
-    run.tried += f"\nnotes.txt holds {text!r}, which is not a history."
-    run.expect(text_of(notes) == text, "no change to notes.txt", f"it holds {text_of(notes)!r}")
-    run.expect_an_ending()
-    run.expect_no_missing_f(run.output)
-    run.expect_requests(0, "because the history cannot be read")
-    run.expect_exit_code(1, "because the history cannot be read")
-    run.expect("notes.txt" in run.output, "a message that names notes.txt")
+    for text in (f"My notes on {word()}", '[{"note": 1}]'):
+        notes = put(program.home / "notes.txt", text)
+        run = converse(program, ["Hello", "--history", notes.name], [say("Hello.")])
+        run.tried += f"\nnotes.txt holds {text!r}, which is not a history."
+        run.expect(text_of(notes) == text, "no change to notes.txt", f"it holds {text_of(notes)!r}")
+        run.expect_an_ending()
+        run.expect_no_missing_f(run.output)
+        run.expect_requests(0, "because the history cannot be read")
+        run.expect_exit_code(1, "because the history cannot be read")
+        run.expect("notes.txt" in run.output, "a message that names notes.txt")
 
 
 def expect_follow_ups(program: Program) -> None:
@@ -69,14 +69,18 @@ def expect_follow_ups(program: Program) -> None:
 
 def expect_a_saved_history(program: Program) -> None:
     file, prompts, answers = f"{word()}.json", [word(), word(), word()], [word(), word(), word()]
-    script = [call("get_file_content", file_path="note.txt"), say(answers[0]), http_error(400, "Bad luck.")]
+    read = call("get_file_content", file_path="note.txt")
+    script = [read, say("Read."), say(answers[0]), http_error(400, "Bad luck.")]
     arguments = [prompts[0], "--chat", "--history", file]
-    model_does = "reads a file and answers. The follow-up gets the error 400, on purpose"
-    run = talk(program, arguments, script, model_does, typed=["Go on"])
+    model_does = (
+        "reads a file and answers, and answers a follow-up. The next one gets the error 400, on purpose"
+    )
+    run = talk(program, arguments, script, model_does, typed=["Go on", "And then?"])
     is_saved = (program.home / file).is_file()
     run.expect(is_saved, f"a file {file}, saved after the first answer", "no such file")
 
-    earlier = run.requests[1]
+    run.expect_requests(len(script), "one for each of these replies")
+    earlier = run.requests[2]
     for number in (1, 2):
         tried = run.tried.split("\n")[0]
         run = talk(program, [prompts[number], "--history", file], [say(answers[number])], "answers")
@@ -102,11 +106,12 @@ def expect_to_continue(run: Conversation, earlier: Json, answer: str, prompt: st
 def approval(program: Program) -> None:
     fresh_calculator(program)
     put(program.work / "setup.py", "open('ran.txt', 'w').close()")
-    content, reason, answer = word(), f"you should ask {word()}", f"It is {word()}."
+    argument = word()
+    content, reason, answer = word(), f"you should ask in {word()}.MD", f"It is {word()}."
     write = ("write_file", {"file_path": "new.txt", "content": content})
     script = [
         calls(("get_file_content", {"file_path": "lorem.txt"}), ("get_files_info", {})),
-        calls(write, ("run_python_file", {"file_path": "setup.py"})),
+        calls(write, ("run_python_file", {"file_path": "setup.py", "args": [argument]})),
         say(answer),
     ]
     model_does = "reads and lists. Then, in one reply, it writes new.txt and runs setup.py"
@@ -119,6 +124,8 @@ def approval(program: Program) -> None:
     shown = "".join(event.data for event in run.events_of("print") if event.time < questions[1][0].time)
     is_shown = all(text in shown for text in ("write_file", "new.txt", content))
     run.expect(is_shown, "the function's name and its arguments in the output, before the question", shown)
+    shown = "".join(event.data for event in run.events_of("print") if event.time < questions[1][1].time)
+    run.expect(argument in shown, f'the script\'s argument, "{argument}", before the second question', shown)
     refusal = run.results[2]
     run.expect(
         not (program.work / "new.txt").exists(), "no file new.txt, which the user refused", "it was written"

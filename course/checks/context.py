@@ -171,6 +171,8 @@ def subagent(program: Program) -> None:
     if run.events_of("typed"):  # a learner may have left --chat out
         run.tried += '\nThe user types "Again". The check has changed config.MAX_ITERS to 1.'
         run.expect_requests(2, "because each prompt has a budget of its own")
+        are_same = run.requests[0].get("tools") == run.requests[1].get("tools")
+        run.expect(are_same, "the same declarations for both prompts", "more of them for the second")
 
 
 def expect_the_flags_to_hold(program: Program) -> None:
@@ -188,6 +190,15 @@ def expect_the_flags_to_hold(program: Program) -> None:
     run.expect(
         not any(map(is_error, seen)), "--read-only to let the sub-agent read and list", "\n".join(seen)
     )
+
+    run = converse(program, ["Write", "--confirm"], [write, say("Done.")], typed=["n"])
+    if run.events_of("typed"):  # a learner may have left --confirm out
+        script = [call("delegate", task=task), write, say("I tried."), say("Done.")]
+        model_does = "delegates a task, and the sub-agent writes new.txt"
+        asked = talk(program, ["Write", "--confirm"], script, model_does, typed=["y", "y"])
+        shown = "".join(event.data for event in asked.events_after(1, "print"))
+        asked.expect(asked.events_after(1, "typed"), "a question before the sub-agent's write", shown)
+    (program.work / "new.txt").unlink(missing_ok=True)
 
     put(program.work / "test.py", "open('new.txt')")
     script = [call("delegate", task=task), say("I only looked."), say("Done."), write, say("Now done.")]

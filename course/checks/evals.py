@@ -14,8 +14,10 @@ from extensions.common.gemini_json import results_in
 from runtime.models.script import Json, Step, call, http_error, say
 
 FILE = "evals.py"
+RATE = re.compile(r"\b(\d+) *(?:/|of) *(\d+)\b")
 IMPORTED_ONCE = Clue(
-    r"from config import.*WORKING_DIR", "This keeps the first value. Use config.WORKING_DIR each time."
+    r"from config import.*WORKING_DIR\b(?! as )|def .*= *config\.WORKING_DIR",
+    "This keeps the first value. Use config.WORKING_DIR each time.",
 )
 RUN_JUDGE = """
 import os, subprocess, sys
@@ -107,7 +109,8 @@ def evaluate(
 
 def expect_rate(run: Conversation, file: str, name: str, passed: int, runs: int) -> None:
     lines = [line for line in run.output.splitlines() if file in line and name in line.lower()]
-    rate = re.search(r"\b(\d+) *(?:/|of) *(\d+)\b", lines[-1]) if lines else None
+    lines = list(filter(RATE.search, lines)) or lines
+    rate = RATE.search(lines[-1]) if lines else None
     is_right = rate and (int(rate[1]), int(rate[2])) == (passed, runs)
     run.expect(is_right, f"a line such as: {file} {name}: {passed}/{runs}", lines[-1] if lines else None)
 

@@ -57,6 +57,7 @@ def expect_guard(program: Program, name: str, file: str = "", **keywords: Any) -
 
 def says_folder(line: str) -> bool:
     """We accept any wording. This only finds a listing that has its files and folders the wrong way round."""
+    line = re.sub(r"\bnot (a )?(dir|directory|folder)\b", "", line)
     return bool(re.search(r"(dir|directory|folder)\b(?!\W*(false|no|0)\b)|file\W*false", line))
 
 
@@ -73,7 +74,9 @@ def listing(program: Program) -> None:
         wanted = f"- {name}: file_size={size or '...'} bytes, is_dir={size is None}"
         line = next((line for line in run.text.splitlines() if name in line), "")
         run.expect(line and (size is None or size in numbers_in(line)), f"a line such as: {wanted}")
-        return " ".join(re.sub(r"\d[\d,.]*", "0", line.replace(name, "NAME")).lower().split())
+        headings = re.findall(r"(?m)^\W*(\w+?)s?:\s*$", run.text.partition(line)[0])  # such as "Folders:"
+        line = " ".join([*headings[-1:], line.replace(name, "NAME")])
+        return " ".join(re.sub(r"\d[\d,.]*", "0", line).lower().split())
 
     run = program.call("get_files_info", directory=".")
     run.expect(not is_error(run.text), "a listing of the working directory")

@@ -14,7 +14,8 @@ from course.running.words import word
 from runtime.models.script import Step, call, calls, http_error, say
 
 CODE_AS_TEXT = Clue(
-    r"""\.code\b.*["']429["']""", 'error.code is a number, so it is never equal to the text "429".'
+    r"""\.code\s*(==|!=|(not\s+)?in)\s*[(\[{]?\s*["']429""",
+    'error.code is a number, so it is never equal to the text "429".',
 )
 
 

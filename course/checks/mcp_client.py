@@ -16,6 +16,7 @@ from extensions.common.gemini_json import declarations_in
 from runtime.models.script import Json, Step, call, calls, reply, say
 
 CRASH_HINTS = {"$schema": "Give the server's schema as parameters_json_schema, and not as parameters."}
+VERBS = ("find", "list", "open", "close", "crash")
 
 
 def mcp(program: Program) -> None:
@@ -24,16 +25,17 @@ def mcp(program: Program) -> None:
     if (program.home / "mcp.py").exists():
         hint = "Rename it to mcp_client.py. The SDK would take it for a library that is also named mcp."
         raise Failure("python main.py", "no file mcp.py", "my_agent/mcp.py", hint=hint)
-    find, fails, wrong, dies = (f"{verb}_{word()}" for verb in ("find", "open", "close", "crash"))
+    find, plain, fails, wrong, dies = (f"{verb}_{word()}" for verb in VERBS)
     first, second, reason, fault = f"café {word()}", word(), word(), word()
     tools = [
         tool(find, f"Finds {word()}.", name="string", limit="integer"),
-        *(tool(name, "") for name in (fails, wrong, dies)),
+        *(tool(name, "") for name in (plain, fails, wrong, dies)),
         tool("write_file", "Writes on the server.", path="string"),
     ]
     picture = {"type": "image", "data": "AAAA", "mimeType": "image/png"}
     replies: dict[str, Json | None] = {
-        find: {"result": {"content": [text(first), picture, text(second)]}},
+        find: {"result": {"content": [text(first), picture, text(second)], "isError": False}},
+        plain: {"result": {"content": [text(first)]}},
         fails: {"result": {"content": [text(reason)], "isError": True}},
         wrong: {"error": {"code": -32602, "message": fault}},
         dies: None,
@@ -43,10 +45,11 @@ def mcp(program: Program) -> None:
         call(f"mcp_{find}", **arguments),
         reply({"functionCall": {"name": f"mcp_{fails}"}}),
         calls((f"mcp_{wrong}", {}), ("write_file", {"file_path": "new.txt", "content": "mine"})),
+        call(f"mcp_{plain}"),
         calls((f"mcp_{dies}", {}), (f"mcp_{find}", {})),
         say("Done."),
     ]
-    run = talk_with(program, server, script, "calls four tools of the server, and your own write_file")
+    run = talk_with(program, server, script, "calls five tools of the server, and your own write_file")
     expect_names(run, "write_file", *(f"mcp_{each['name']}" for each in tools))
     declared = next(each for each in declarations_in(run.requests[0]) if each["name"] == f"mcp_{find}")
     is_same = (declared.get("description"), schema_of(declared)) == (
@@ -90,12 +93,13 @@ def talk_with(program: Program, server: McpScript, script: list[Step], model_doe
 
 
 def expect_results(run: Conversation, texts: list[str], reason: str, fault: str) -> None:
-    found, failed, refused, _, *after_the_end = run.results
+    found, failed, refused, _, plain, *after_the_end = run.results
     run.expect_no_missing_f("\n".join(run.results))
     is_text = (
         all(each in found.splitlines() for each in texts) and "AAAA" not in found and not is_error(found)
     )
     run.expect(is_text, "only the text items, on separate lines:\n" + "\n".join(texts), found)
+    run.expect(plain.strip() == texts[0], f'"{texts[0]}" for a result with no isError', plain)
     run.expect(is_error(failed) and reason in failed, f'"Error: {reason}" for a result with isError', failed)
     run.expect(
         is_error(refused) and fault in refused, f'"Error: {fault}" for a response with an error', refused

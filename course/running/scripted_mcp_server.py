@@ -94,7 +94,8 @@ class Server:
             return {"result": {"protocolVersion": params["protocolVersion"], **about}}
         if method == "tools/list":
             return {"result": {"tools": self.script["tools"]}}
-        self.send({"method": "notifications/message", "params": {"level": "info", "data": "Working..."}})
+        for news in ("Working...", "Nearly done..."):
+            self.send({"method": "notifications/message", "params": {"level": "info", "data": news}})
         unknown = {"error": {"code": -32602, "message": f"Unknown tool: {params['name']}"}}
         reply: Json = self.script["replies"].get(params["name"], unknown) or sys.exit()
         return reply

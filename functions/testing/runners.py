@@ -7,6 +7,7 @@ import shlex
 import sys
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -84,7 +85,9 @@ def run_python(sandbox: Sandbox, words: Sequence[str], timeout: float, tests: st
     """Any script may start a test runner, so each is observed. `tests` is a path, if some must run."""
     seen, env = Observed(), pytest_environment(sandbox, tests, command=" ".join(words))
     done = observe(seen, sandbox, [str(sandbox.interpreter.path), *words], timeout, env, sandbox.folder)
-    return seen.judge(done, needs_tests=bool(tests))
+    judged = seen.judge(done, needs_tests=bool(tests))
+    # A script may expect a test to fail. It gets the note, and keeps its own exit code.
+    return replace(judged, code=done.code) if judged.code == 1 and not tests else judged
 
 
 def runner_arguments(sandbox: Sandbox, folder: Path, words: Sequence[str]) -> list[str]:

@@ -111,6 +111,7 @@ def _resuming(options: Options, saved: SavedRun, command: str, is_own: bool) -> 
         prompt=options.prompt or saved.unsent_prompt,
         working_dir=start.folder if is_own else options.working_dir,
         base_url=base_url,
+        read_only=options.read_only or (start.read_only and not (options.prompt or options.check)),
         no_agents_md=options.no_agents_md or not start.agents_md,
         allow_test_changes=options.allow_test_changes or (start.allow_test_changes and is_own),
         model=options.model or (start.model if keeps_model else None),

@@ -125,7 +125,7 @@ def _object(**properties: Json) -> Json:
 def read_choice(text: str) -> types.Part | None:
     """The call or the answer. None means that the server did not enforce the schema."""
     with suppress(ValueError, RecursionError):
-        match json.loads(text, strict=False):
+        match json.loads(text.strip().removeprefix("```json").strip("`"), strict=False):
             case {"answer": str(answer)}:
                 return types.Part(text=answer)
             case {"name": str(name), "arguments": dict(args)}:

@@ -3,6 +3,7 @@
 We ask again, under a schema that allows one call or one answer, so that the model itself says which.
 """
 
+import re
 from dataclasses import dataclass
 
 from google.genai import types
@@ -15,6 +16,7 @@ from runtime.models.text_calls import MARKER, calls_as_text, may_hold_a_call, re
 
 Config = types.GenerateContentConfig
 Response = types.GenerateContentResponse
+START_OF_CALL = re.compile(rf'{MARKER.pattern}|\{{\s*"name":\s*"[\w-]+",\s*"arguments"')
 UNREADABLE = (
     'Error: your call was not run, as it is not valid JSON of the form {"name": ..., "arguments": {...}}.'
 )
@@ -68,7 +70,7 @@ class SchemaMode:
         text = text_in(checked_reply(response))
         if calls := read_bare_calls(text):
             return self._with_parts(response, [types.Part(function_call=call) for call in calls])
-        if MARKER.match(text.lstrip()) and text.rstrip().endswith((">", "}", "]")):
+        if START_OF_CALL.match(text.lstrip()) and text.rstrip().endswith((">", "}", "]")):
             raise base.UnusableReplyError("The model's call was malformed.", reply=text, feedback=UNREADABLE)
         return response
 

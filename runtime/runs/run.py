@@ -16,7 +16,7 @@ from runtime import events
 from runtime.events import MAIN, Emit, Event
 from runtime.guards import ConfirmGuard, OverwriteGuard, RepeatGuard
 from runtime.history import History, text_in
-from runtime.masking import Secrets
+from runtime.masking import Secrets, secret_values
 from runtime.outcome import AgentError, Outcome, outcome_of
 from runtime.runs import store
 from runtime.runs.check import Check, last_words, withdrawn_orders
@@ -45,6 +45,8 @@ class Run:
         self.directory = setup.saved_in / self.id
         self.events: list[Event] = list(resumed.events) if resumed else []
         self.secrets = Secrets(setup.secrets, setup.folder)
+        for name, value in setup.variables.items() if setup.confined else ():  # those of --env
+            self.secrets.values.update(secret_values(f"{name}={value}"))
         self.log = EventLog(self.directory, self.events, listeners, self.secrets)
         self.cancel = cancel or threading.Event()  # give it to the Agent too
         self.finished: events.Finished | None = None
@@ -75,6 +77,7 @@ class Run:
                 setup.prompt,
                 agents_md=setup.agents_md,
                 allow_test_changes=setup.allow_test_changes,
+                read_only=setup.read_only,
             )
             if not self.continues:  # somebody's file is continued in a copy, which begins as ours
                 for event in [start, *self.events] if self.events else []:

@@ -134,3 +134,9 @@ def test_output_that_is_lost_on_a_full_disk_is_no_success(cli, monkeypatch):
             patch.setattr("sys.stdout", full)
             ran = cli(*words)
         assert ran.code == 1 and "No space left" in ran.err
+
+
+def test_a_read_only_run_stays_so_until_it_gets_a_new_prompt(cli, work):
+    assert cli("go", "--read-only", "--max-iterations", 1, script=[write("a", "x")]).code == 1
+    assert cli("--resume", script=[write("a", "x"), say("No.")]).code == 0 and not (work / "a").exists()
+    assert cli("--resume", "Do it", script=[write("a", "x"), say("Yes.")]).code == 0 and (work / "a").exists()

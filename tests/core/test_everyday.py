@@ -347,7 +347,8 @@ def test_the_list_of_files_names_what_they_define_while_there_is_room(work):
 def test_a_script_that_hides_its_runners_failure_is_found_out(work):
     put(work, "test_a.py", "def test_a(): assert False")
     put(work, "run.py", "import subprocess, sys; subprocess.run([sys.executable, '-m', 'pytest'])")
-    assert "but a test failed" in run_python_file(work, "run.py")
+    result = run_python_file(work, "run.py")
+    assert "but a test failed" in result and "exited with code" not in result
     for flag in ("--help", "--collect-only", "--markers", "--setup-plan"):
         assert run_python_file(work, module="pytest", arguments=[flag]).exit_code == 0
 

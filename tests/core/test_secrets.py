@@ -61,6 +61,8 @@ def test_a_private_key_is_known_anywhere_in_any_file(work, before):
         (f"DB_PASSWORD={SECRET}\nDB_PASSWORD_TEST={SECRET}", {SECRET}),
         ("DB_PASSWORD_PROD=Winter2026!\nTOKEN_TYPE=Bearer\nKEY_FILE=/run/key1.pem", {"Winter2026!"}),
         (f"localhost:5432:shop:app:{SECRET}", {SECRET}),
+        ("LICENSE=7K2M-9QX4-B8ZT-3HW6-R5NC", {"7K2M-9QX4-B8ZT-3HW6-R5NC"}),
+        ("TOKEN_ENCODING=cl100k_base\nURL=http://a/?sort_key=created_at&auth=required", set()),
         ("A=postgres://user:password@db/a\nB=postgres://postgres:postgres@db/b", set()),
         ("MODEL=text-embedding-3-small\nurl = https://example.com/me/cs50-final-project.git", set()),
     ],
@@ -91,3 +93,16 @@ def test_a_template_that_only_names_the_key_marker_is_readable_and_not_masked(wo
     text = 'KEY="-----BEGIN PRIVATE KEY-----\\n...\\n"\nexpected -----BEGIN PRIVATE KEY----- first\n'
     put(work, ".env.example", text)
     assert get_file_content(work, ".env.example") == Secrets([]).hide(text) == text
+
+
+@pytest.mark.parametrize("line", ['b"{}\\n"', "[INFO] {}", " " * 40 + '+ "{}\\n"'])
+def test_a_private_key_is_known_inside_code_or_a_log(work, line):
+    put(work, "a.txt", "\n".join(map(line.format, PRIVATE_KEY.splitlines())))
+    assert get_file_content(work, "a.txt").startswith("Error")
+
+
+def test_a_secret_that_env_passes_is_masked(cli, work, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", SECRET)
+    put(work, "log.txt", f"sent {SECRET}")
+    ran = cli("go", "--env", "SHOP_TOKEN", script=[read("log.txt"), say("ok")])
+    assert ran.results == ["sent [hidden key]"]

@@ -162,3 +162,10 @@ def test_each_example_shows_what_the_real_functions_return(work):
                 put(work, step["arguments"]["file_path"], step["result"])
             elif step["name"] != "run_python_file":  # that would need the sandbox
                 assert FUNCTIONS[step["name"]](work, **step["arguments"]) == step["result"]
+
+
+def test_a_server_that_ignores_the_schema_shows_no_broken_call_or_raw_answer(cli, monkeypatch):
+    monkeypatch.setenv("AGENT_CALLS", "schema")
+    broken = say('{"name": "write_file", "arguments": {"content": "print("hi")"}}')
+    assert cli("go", *LOCAL, script=[broken, say("Hello.")]).out == "Final response:\nHello.\n"
+    assert cli("go", *LOCAL, script=[say('```json\n{"answer": "Hi."}\n```')]).out == "Final response:\nHi.\n"
