@@ -2,7 +2,7 @@
 
 import json
 
-from course.checks.functions import is_error
+from course.checks.functions import is_error, name_of_arguments
 from course.checks.hardening import add_function
 from course.files import put, text_of
 from course.running.conversation import Conversation, converse, fresh_calculator, outline, talk
@@ -72,9 +72,7 @@ def expect_a_saved_history(program: Program) -> None:
     read = call("get_file_content", file_path="note.txt")
     script = [read, say("Read."), say(answers[0]), http_error(400, "Bad luck.")]
     arguments = [prompts[0], "--chat", "--history", file]
-    model_does = (
-        "reads a file and answers, and answers a follow-up. The next one gets the error 400, on purpose"
-    )
+    model_does = "reads a file and answers twice. The next follow-up gets the error 400, on purpose"
     run = talk(program, arguments, script, model_does, typed=["Go on", "And then?"])
     is_saved = (program.home / file).is_file()
     run.expect(is_saved, f"a file {file}, saved after the first answer", "no such file")
@@ -106,12 +104,12 @@ def expect_to_continue(run: Conversation, earlier: Json, answer: str, prompt: st
 def approval(program: Program) -> None:
     fresh_calculator(program)
     put(program.work / "setup.py", "open('ran.txt', 'w').close()")
-    argument = word()
+    arguments = {name_of_arguments(program): [argument := word()]}
     content, reason, answer = word(), f"you should ask in {word()}.MD", f"It is {word()}."
     write = ("write_file", {"file_path": "new.txt", "content": content})
     script = [
         calls(("get_file_content", {"file_path": "lorem.txt"}), ("get_files_info", {})),
-        calls(write, ("run_python_file", {"file_path": "setup.py", "args": [argument]})),
+        calls(write, ("run_python_file", {"file_path": "setup.py", **arguments})),
         say(answer),
     ]
     model_does = "reads and lists. Then, in one reply, it writes new.txt and runs setup.py"
