@@ -202,7 +202,7 @@ def test_a_note_is_read_out_only_to_its_person_in_its_chat(project):
     assert Stub(project, *asked).replies(3, spec)[1:] == ["No note matches.", "door: 4711"]
     assert Stub(project, message("door")).replies(1, spec) == ["No note matches."]
     # All who post as a channel have the same "from".
-    asked = [message(text, -8, sender_chat={"id": id}) for text, id in [("/ask keep", 5), ("/ask door", 6)]]
+    asked = [message(text, -9, sender_chat={"id": id}) for text, id in [("/ask keep", 5), ("/ask door", 6)]]
     assert Stub(project, *asked).replies(2, spec)[1] == "No note matches."
 
 
