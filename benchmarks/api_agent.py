@@ -242,7 +242,7 @@ async def large_schema(scratch: Path, file: Path) -> list[Ratio]:
                 began = time.perf_counter()
                 assert not (await client.call_tool("api_query", {"question": "What is there?"})).is_error
                 taken.append(time.perf_counter() - began)
-                parses.append(service.schemas.parses)
+                parses.append(service.schemas.parse.cache_info().misses)
     what = f"parses of GitHub's document for a second question ({taken[1]:.2f} s, after {taken[0]:.2f} s)"
     return [(what, parses[1] - parses[0], 0)]
 

@@ -15,6 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from playwright.async_api import Browser
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
 
 from benchmarks.timing import medians
 from extensions.browser_agent.cli.demo import ask, depot_credentials, sign_in_script
@@ -47,12 +49,24 @@ class ByTurn(scripted.ScriptedModel):
         return step if isinstance(step, Step) else step(request)
 
 
+class ConfirmingDepot(Depot):
+    """Shows a message of success once after each row, so that a batch needs no successIndicator."""
+
+    confirmed = 0
+
+    async def answer(self, request: Request) -> Response:
+        if request.url.path == "/booked" and self.confirmed < len(self.pickups):
+            self.confirmed += 1
+            return HTMLResponse('<p id="booked" class="success">The pickup was added.</p>')
+        return await super().answer(request)
+
+
 class RunningAgent:
     """The whole agent, called over A2A as in the demo."""
 
     def __init__(self, held: ExitStack) -> None:
         scratch = Path(held.enter_context(tempfile.TemporaryDirectory()))
-        self.depot, self.model, self.key = Depot(), ByTurn(), secrets.token_hex()
+        self.depot, self.model, self.key = ConfirmingDepot(), ByTurn(), secrets.token_hex()
         self.chromium = held.enter_context(Options.load(Settings.load()).browser())
         self.chromium.start()
         options = Options(scratch / "data", credentials=depot_credentials(self.depot, "benchmark"))

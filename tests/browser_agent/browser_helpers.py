@@ -95,6 +95,13 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
+def confirm_row(handler):
+    """Redirect to a page that shows a message of success once, as Django's admin does."""
+    once = iter(["<p class=success>Saved</p>"])
+    handler.server.pages["/thanks"] = lambda handler: handler.send(next(once, "") + "Thanks")
+    redirect("/thanks", 303)(handler)
+
+
 def redirect(url, status=302):
     return lambda handler: handler.send("", status, Location=url)
 

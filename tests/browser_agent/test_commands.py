@@ -2,7 +2,7 @@ import json
 import threading
 
 import pytest
-from browser_helpers import LOOK, MODULE, env_for, held_until, redirect, started
+from browser_helpers import LOOK, MODULE, confirm_row, env_for, held_until, redirect, started
 
 # isort: split
 from a2a_helpers import Caller
@@ -48,7 +48,8 @@ def test_learn_a_form_and_send_a_spreadsheets_csv_with_no_key(user, site, chromi
     text = '\ufeffOrders 2026;\r\n;\r\nFULL NAME;Zip\r\nZoë;01067\r\n;\r\n"Mill; Sons";04109\r\n```'
     rows = put(user.work, "rows.csv", text)
     ref = json.loads(learned.out)["schemaRef"]
-    ran = user.python(*run, "--schema-ref", ref, "--rows", rows, "--json", env=NO_KEY)
+    send = (*run, "--schema-ref", ref, "--rows", rows, "--success-indicator", "text=Thanks")
+    ran = user.python(*send, "--json", env=NO_KEY)
     result = json.loads(ran.out)
     assert (ran.code, result["summary"]) == (0, "Of 2 rows: 2 submitted.")
     assert [notice.split()[:2] for notice in result["notices"]] == [["Line", "7"]]
@@ -57,7 +58,7 @@ def test_learn_a_form_and_send_a_spreadsheets_csv_with_no_key(user, site, chromi
 
 def test_a_file_is_not_sent_until_its_decimal_mark_is_known(user, site, chromium):
     form = "<form method=post><input name=name><input name=count type=number><button>Go</button>"
-    site.pages = {"/": form, "POST /": redirect("/thanks"), "/thanks": "Thanks"}
+    site.pages = {"/": form, "POST /": confirm_row}
     run = (*MODULE, "run", "--allow", site.host)
     learned = user.python(*run, "--skill", "learn-form-schema", "--url", site.url, "--json", env=NO_KEY)
     rows = put(user.work, "rows.csv", "name;count\nNuts;800\nBolts;2.500\n")

@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 import shutil
 import ssl
@@ -7,7 +8,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from browser_helpers import BrowserAgent, Site, redirect
+from browser_helpers import BrowserAgent, Site, confirm_row, redirect
 from form_helpers import ROWS, SIMPLE, batch, simple, statuses
 
 from extensions.browser_agent.browser.chromium import PROGRAMS, Chromium
@@ -37,7 +38,7 @@ ORDER = """<form><input name=search></form>
 
 
 def test_learn_a_form_and_fill_every_kind_of_field(agent, site):
-    site.pages = {"/order": ORDER, "POST /order": redirect("/thanks", 303), "/thanks": "Thanks"}
+    site.pages = {"/order": ORDER, "POST /order": confirm_row}
     invented = {"dependsOn": {"town": ["land", "ghost"]}, "notes": "Land first.", "fields": [{"name": "x"}]}
     script = [say(f"```json\n{json.dumps(invented)}\n```")]
     learned = agent.perform("learn-form-schema", script, url=f"{site.url}/order")
@@ -114,7 +115,7 @@ def test_modes(agent, site, mode, expected, sent):
 
 def test_a_list_whose_values_count_from_0_and_labels_from_1(agent, site):
     options = "".join(f"<option value={number}>{number + 1}" for number in range(3))
-    site.pages = {"/": f"<form method=post><select name=n>{options}</select>", "POST /": redirect("/?sent")}
+    site.pages = {"/": f"<form method=post><select name=n>{options}</select>", "POST /": confirm_row}
     schema = agent.perform("learn-form-schema", url=site.url).data["schema"]
     assert batch(agent, [{"n": "2"}, {"n": "3"}], schema=schema).status == "done"
     assert site.posts == [{"n": "1"}, {"n": "2"}]
@@ -209,12 +210,37 @@ def test_a_cancelled_batch_says_how_far_it_came(agent, site):
     assert site.posts == [*ROWS, ROWS[1]]
 
 
-def test_a_corrected_batch_sends_only_what_is_missing_and_a_finished_one_is_forgotten(agent, site):
+def test_a_corrected_batch_sends_only_what_is_missing_and_a_finished_one_can_be_repeated(agent, site):
     site.pages = {"/": SIMPLE, "POST /": lambda h: h.send("Answer", 422 if h.form["name"] == "x" else 201)}
     assert statuses(batch(agent, [{"name": name} for name in "aaxb"]))[2:] == ["failed", "skipped"]
     for _ in range(2):
         assert batch(agent, [{"name": name} for name in "caab"]).status == "done"
     assert "".join(post["name"] for post in site.posts) == "aax" + "cb" + "caab"
+
+
+@pytest.mark.parametrize(
+    ("files", "sent"),
+    [
+        (["axb", "c", "acb"], "axcb"),  # the corrected row is sent alone
+        (["xab", "c", "cab"], "xcab"),  # and the first batch had stored nothing
+        (["axb", "c", "b", "acb"], "axcb"),
+        (["axb", "a", "acb"], "axcb"),
+    ],
+)
+def test_a_row_that_a_smaller_file_has_stored_is_not_sent_with_the_whole_file(agent, site, files, sent):
+    site.pages = {"/": SIMPLE, "POST /": lambda h: h.send("Answer", 422 if h.form["name"] == "x" else 201)}
+    reports = [batch(agent, [{"name": name} for name in file]) for file in files]
+    assert "".join(post["name"] for post in site.posts) == sent
+    assert reports[-1].status == "done" and "An earlier run sent" in reports[-1].summary
+
+
+def test_a_batch_that_was_given_up_does_not_hold_back_later_ones(agent, site):
+    site.pages = {"/": SIMPLE, "POST /": lambda h: h.send("Answer", 422 if h.form["name"] == "x" else 201)}
+    batch(agent, [{"name": name} for name in "xab"])
+    [mark] = agent.library.folder.glob("rows/*/*.unfinished")
+    os.utime(mark, (0, 0))
+    assert [batch(agent, [{"name": "c"}]).status for _ in range(2)] == ["done", "done"]
+    assert "".join(post["name"] for post in site.posts) == "xcc"
 
 
 def test_a_stored_record_of_a_row_still_counts(agent, site):

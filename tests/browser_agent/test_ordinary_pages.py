@@ -5,16 +5,15 @@ import os
 from pathlib import Path
 
 import pytest
-from browser_helpers import DONE, LOOK, on, redirect
+from browser_helpers import DONE, LOOK, confirm_row, on
 from form_helpers import SIMPLE, batch, statuses
 
-THANKS = {"POST /": redirect("/thanks", 303), "/thanks": "Thanks"}
 CHOICES = """<form method=dialog><input type=checkbox name=ads><input type=checkbox name=stats>
     <button>OK</button></form>"""
 
 
 def learn_and_send(agent, page, rows, **given):
-    agent.site.pages |= {"/": page} | THANKS
+    agent.site.pages |= {"/": page, "POST /": confirm_row}
     learned = agent.perform("learn-form-schema", url=agent.site.url)
     return batch(agent, rows, schemaRef=learned.data["schemaRef"], **given)
 

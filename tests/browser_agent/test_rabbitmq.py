@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
-from browser_helpers import DONE, MODULE, BrowserAgent, env_for, held_until, redirect, started
+from browser_helpers import DONE, MODULE, BrowserAgent, confirm_row, env_for, held_until, started
 
 # isort: split
 from a2a_helpers import Caller, news, result, state
@@ -85,9 +85,9 @@ def test_a_server_and_two_workers(user, site, amqp_url, chromium):
         if event := reached.get(handler.form["name"]):
             event.set()
             release.wait(120)
-        redirect("/thanks")(handler)
+        confirm_row(handler)
 
-    site.pages = {"/": FORM, "POST /": answer, "/thanks": "Thanks"}
+    site.pages = {"/": FORM, "POST /": answer}
     hosts = {"allowedHosts": [site.host]}
     with ExitStack() as held:
         model = held.enter_context(ScriptedServer([*(held_until(release, e) for e in thinking), DONE]))

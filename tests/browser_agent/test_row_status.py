@@ -4,7 +4,7 @@ import threading
 from urllib.parse import quote
 
 import pytest
-from browser_helpers import redirect
+from browser_helpers import confirm_row, redirect
 from form_helpers import ROWS, SIMPLE, batch, simple, statuses
 
 from extensions.browser_agent.forms import verdicts
@@ -29,12 +29,12 @@ CLEAR_ANSWERS = [
     (lambda handler: handler.send("<p class=error>Disk full", 500), "unknown", "Disk full"),
     (lambda handler: handler.send("Danke", 201), "submitted", ""),
     (f"<p class=success>Gespeichert</p>{FORM}", "submitted", ""),
-    ("=> | Danke", "submitted", ""),
     ("=> <p class='alert alert-success'>Gespeichert</p> | Liste", "submitted", ""),
+    ("=> | <table><tr><td>Ann<tr><td>CELL</table>", "submitted", ""),
     (f"=> <p class=success>Gespeichert</p> | {BANNER}", "submitted", ""),
     (f"=> <p class=success>Gespeichert</p> | {EDITABLE_LIST}", "submitted", ""),
     (
-        "=> | <table><tr class=error><td>An overdue invoice</table><a class=btn-danger>Delete</a>",
+        "=> <p class=success>Gespeichert</p> | <table><tr class=error><td>Due</table><a class=btn-danger>X",
         "submitted",
         "",
     ),
@@ -50,7 +50,12 @@ UNCLEAR_ANSWERS = [
     ("<h1>Error</h1><p>We are closed.</p>", "unknown", "We are closed"),
     ("<script>alert('Vergeben'); location = '/list'</script>", "unknown", "Vergeben"),
     (STEP_TWO, "unknown", "another form"),
-    ("=> | Liste", "submitted", ""),
+    ("=> | Danke", "unknown", "needs a successIndicator. The site says: Danke"),
+    ("=> | The guest list is full.", "unknown", "is full"),
+    ("=> | <b class=bg-success>Open today</b><p>Leider ausgebucht.", "unknown", "ausgebucht"),
+    ("=> | <table><tr><td>Ann<tr><td>CELLx</table>", "unknown", "Ann"),
+    ("=> <p>Vergeben</p> | <table><tr><td>CELL</table>", "unknown", "Vergeben"),
+    ("The guest list is full.", "unknown", "is full"),
     ("=> <p class='bg-red-100 text-red-700'>Vergeben</p> | Liste", "unknown", "says: Vergeben"),
     ("=> <p class='alert alert-danger'>Keine Mail verschickt</p> | Liste", "unknown", "Keine Mail"),
     ("=> <script>alert('Vergeben')</script> | Liste", "unknown", "Vergeben"),
@@ -75,7 +80,7 @@ def test_the_sites_answer_decides(agent, site, answers, seconds):
         if callable(answer):
             answer(handler)
         elif answer.startswith("=> "):  # after a redirect
-            message, _, page = answer.removeprefix("=> ").partition("|")
+            message, _, page = answer.replace("CELL", handler.form["name"])[3:].partition("|")
             once = iter([message])
             site.pages["/next"] = lambda handler: handler.send(next(once, "") + page)
             redirect("/next", 303)(handler)
@@ -138,11 +143,7 @@ def test_a_row_is_not_judged_before_the_page_has_sent_it(agent, site, indicator,
 
 def test_a_question_is_declined_unless_the_caller_gives_its_words(agent, site):
     asks = """onsubmit="return confirm('Overwrite them and  erase their history?')\""""
-    site.pages = {
-        "/": SIMPLE.replace("post>", f"post {asks}>"),
-        "POST /": redirect("/thanks"),
-        "/thanks": "Ok",
-    }
+    site.pages = {"/": SIMPLE.replace("post>", f"post {asks}>"), "POST /": confirm_row}
     for words in (None, ["Are you sure?"]):
         report = batch(agent, ROWS[:1], acceptConfirm=words)
         assert (statuses(report), site.posts) == (["failed"], []) and "erase their history?" in report.summary
@@ -168,8 +169,8 @@ def test_a_row_that_a_get_request_carried_was_sent(agent, site):
 
 def test_a_slow_answer_is_called_slow(agent, site):
     release = threading.Event()
-    site.pages = {"/": SIMPLE, "/thanks": "Thanks"}
-    site.pages["POST /"] = lambda h: (h.form["name"] == "a" and release.wait(60), redirect("/thanks")(h))
+    site.pages = {"/": SIMPLE}
+    site.pages["POST /"] = lambda h: (h.form["name"] == "a" and release.wait(60), confirm_row(h))
     report = batch(agent, ROWS[:2], schema=simple(site), mode="continue", maxRowSeconds=4)
     release.set()
     assert (statuses(report), site.posts) == (["unknown", "submitted"], ROWS[:2])
@@ -183,9 +184,9 @@ def test_an_answer_that_shows_no_new_page_is_still_judged(agent, site):
         "receipt": lambda handler: handler.send("Saved", Content_Disposition="attachment; filename=a.txt"),
         "refused": lambda handler: handler.send("", 403),
         "broken": lambda handler: handler.send("", 500),
-        "stored": redirect("/thanks"),
+        "stored": confirm_row,
     }
-    site.pages = {"/": SIMPLE, "/thanks": "Thanks", "POST /": lambda h: answers[h.form["name"]](h)}
+    site.pages = {"/": SIMPLE, "POST /": lambda h: answers[h.form["name"]](h)}
     rows = [{"name": name} for name in answers]
     report = batch(agent, rows, mode="continue", maxRowSeconds=3)
     assert statuses(report) == ["unknown", "unknown", "failed", "unknown", "submitted"]

@@ -31,7 +31,7 @@ class Shop:
             "POST /admin/add": self.add,
         }
         site.pages["/admin/add"] = self.protected(lambda handler: handler.send(SIMPLE))
-        site.pages["/list"] = self.protected(lambda handler: handler.send("The list"))
+        site.pages["/list"] = self.protected(lambda handler: handler.send(f"The list: {self.stored}"))
 
     def protected(self, page):
         def respond(handler):

@@ -34,12 +34,8 @@ class Schemas:
 
     def __init__(self) -> None:
         self._entry = lru_cache(KEPT_CALLERS)(lambda owner: CacheEntry())
-        self._parse = lru_cache(KEPT_DOCUMENTS)(lambda read, document: read(document))
+        self.parse = lru_cache(KEPT_DOCUMENTS)(lambda read, document: read(document))
         self._lock = threading.Lock()
-
-    @property
-    def parses(self) -> int:
-        return self._parse.cache_info().misses
 
     def open(self, client: Client) -> Api:
         with self._lock:
@@ -49,7 +45,7 @@ class Schemas:
                 response = _fetch(client)
                 document = hide(response.body.decode(), client.credentials.long).encode()
                 read = read_openapi if client.target.kind == "rest" else graphql_api.read_introspection
-                entry.loaded = self._parse(read, document), response.url
+                entry.loaded = self.parse(read, document), response.url
                 entry.expires = time.monotonic() + client.options.schema_ttl
             schema, document_url = entry.loaded
         if isinstance(schema, GraphSchema):

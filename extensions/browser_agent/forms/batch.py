@@ -1,5 +1,6 @@
 """execute-form-batch: check every row, then send them one by one. No model takes part."""
 
+import time
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -21,8 +22,10 @@ from extensions.browser_agent.safety.credentials import Scrubber
 from extensions.browser_agent.safety.once import Record, fingerprint
 from extensions.common.background import CancelledError
 from runtime.outcome import CANCELLED, AgentError, Outcome
+from runtime.runs.files import make_private_folder
 
 MOST_ROWS = 10_000
+WAITING_SECONDS = 7 * 24 * 3600  # after this time, a batch that is not finished counts as given up
 CRASHED = Outcome("browser_crashed", problem="The browser crashed.")
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
@@ -73,9 +76,25 @@ def execute_form_batch(work: Work, batch: FormBatch) -> Report:
         scrub = Scrubber(credential.values if credential else {}, batch.allowed_hosts)
         folder = work.library.folder / "rows" / fingerprint(schema.url, batch.credential_id)[:16]
         sender = Sender(work, submitter, scrub, _records(folder, rows, batch.send_again))
-        is_part = batch.send_again and any(folder.glob("*"))  # of a larger batch, which is not finished
+        with suppress(OSError):
+            make_private_folder(folder)
+            (folder / f"{len(rows)}.unfinished").touch(0o600)
         sender.send_all(rows, stop_at_first_problem=batch.mode == "abort-on-first")
-        return sender.report(rows, is_part)
+        report = sender.report(rows)
+        if report.status == "done":
+            _forget(folder, list(sender.records.values()))
+        return report
+
+
+def _forget(folder: Path, records: list[Record]) -> None:
+    """The same rows may be next week's order. But a larger batch that is not finished may hold them too."""
+    with suppress(OSError):
+        for mark in folder.glob("*.unfinished"):
+            if int(mark.stem) > len(records) and time.time() - mark.stat().st_mtime < WAITING_SECONDS:
+                return
+            mark.unlink()
+        for record in records:
+            record.end(None)
 
 
 def _records(folder: Path, rows: list[Row], send_again: bool) -> dict[int, Record]:
@@ -149,7 +168,7 @@ class Sender:
             if session.has_crashed:
                 self.stopped_by = CRASHED
 
-    def report(self, rows: list[Row], is_part: bool) -> Report:
+    def report(self, rows: list[Row]) -> Report:
         verdicts = {row.number: Verdict(SKIPPED) for row in rows} | self.earlier | self.verdicts
         counts = Counter(verdict.status for verdict in verdicts.values())
         tally = {status: counts[status] for status in (SUBMITTED, INVALID, FAILED, UNKNOWN, SKIPPED)}
@@ -163,10 +182,7 @@ class Sender:
         if counts[UNKNOWN]:
             sentences.append("Look at the site before you send an unknown row again.")
         blocked = self.work.blocked_hosts(self.submitter.form.session, self.scrub)
-        if counts[SUBMITTED] == len(rows):
-            for record in () if is_part else self.records.values():  # the same rows may be next week's order
-                record.end(None)
-        else:
+        if counts[SUBMITTED] < len(rows):
             status = "incomplete"
             sentences.append(blocked)
             if self.work.cancel.is_set():

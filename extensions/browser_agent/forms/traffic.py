@@ -96,10 +96,7 @@ class Traffic:
 
         Until then, we could read only the old page, and Chromium might ignore an order to open another.
         """
-        if not self.pages:
-            return False
-        last = self.pages[-1]
-        return last.is_waiting or not (last.is_shown or last.failure)
+        return any(last.is_waiting or not (last.is_shown or last.failure) for last in self.pages[-1:])
 
     @property
     def page_went_wrong(self) -> bool:

@@ -14,9 +14,7 @@ from extensions.browser_agent.forms.traffic import Traffic
 
 SUBMITTED, INVALID, FAILED, UNKNOWN, SKIPPED = "submitted", "invalid", "failed", "unknown", "skipped"
 SCRIPT_SECONDS = 2  # that a page's scripts get to show another result
-SHORT_TEXT, QUOTED_CHARS = 300, 1000
-# Nothing else tells a fixed page of refusal from a page of thanks. A match can only make a row unknown.
-DOUBT = re.compile(r"error|fail|invalid|sorry|already|refus|reject", re.IGNORECASE)
+QUOTED_CHARS = 1000
 
 
 @dataclass(frozen=True)
@@ -88,14 +86,16 @@ def judge_redirect(before: PageState, after: PageState, again: PageState, traffi
     once = news.since(again)
     if once.successes and not _has_doubts(once, traffic) and not any(news.forms.values()):
         return Verdict(SUBMITTED)
-    address, text = unquote_plus(after.url.split("/", 3)[-1]), " ".join(news.lines)
-    words = traffic.without_row(f"{address} {text if len(text) < SHORT_TEXT else ''}")
-    has_message = once.lines or any(" " in line and line in address for line in news.lines)
-    is_form = after.values and after.is_at(before.url)
-    is_form_with_news = is_form and (news.lines or _keeps_row(again, after, traffic))
-    if has_message or is_form_with_news or _has_doubts(news, traffic) or DOUBT.search(words):
-        return _unclear(traffic, once if once.lines and not news.forms else news)
-    return Verdict(SUBMITTED)
+    if not once.lines and not _has_doubts(news, traffic) and _lists_row(news, traffic):
+        return Verdict(SUBMITTED)
+    return _unclear(traffic, once if once.lines and not news.forms else news)
+
+
+def _lists_row(page: PageState, traffic: Traffic) -> bool:
+    """Does the page show every value of the row? A value that is in its address may be only an echo."""
+    text, address = "\n".join(page.lines), unquote_plus(page.url.split("/", 3)[-1])
+    values = [re.compile(rf"(?<!\w){re.escape(value)}(?!\w)") for value in traffic.values]
+    return bool(values) and all(value.search(text) and not value.search(address) for value in values)
 
 
 def _has_doubts(news: PageState, traffic: Traffic) -> bool:
