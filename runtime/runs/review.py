@@ -8,6 +8,7 @@ from os.path import basename, dirname
 from typing import NamedTuple
 
 from functions.secret_files import has_private_key
+from functions.text import digest
 from runtime.diffs import count_changed_lines, unified_diff
 from runtime.runs.snapshots.copies import Copies, Entry
 from runtime.runs.snapshots.repository import HOOK, SETTINGS, settings
@@ -34,16 +35,25 @@ def diffs(changes: Sequence[Change], copies: Copies, largest: float = math.inf) 
     renames = _find_renames(changes, copies)
     moved = {change.path for pair in renames for change in pair}
     parents = {dirname(change.path) for change in changes}
+    empty = {change.path: change for change in changes if change.path not in moved and _is_empty_file(change)}
     for change in changes:
         is_implied = change.is_folder and len(change.entries) == 1 and change.path in parents
-        if change.path not in moved and not is_implied:
+        if change.path not in moved and change.path not in empty and not is_implied:
             yield FileDiff(change.path, _describe(change) + _compare(change, copies, largest))
         if change.after and change.after.kind == "repository":
             yield from _what_git_will_run(change, copies)
-    # Renames come last, because `git apply` would take a plain diff after one for a part of it.
+    # These need git's own header. They come last, because `git apply` would join a plain diff to that header.
+    for path, change in empty.items():
+        what = f"{'new' if change.after else 'deleted'} file mode 100{change.entries[0].mode:03o}"
+        yield FileDiff(path, f"diff --git a/{path} b/{path}\n{what}\n")
     for gone, made in renames:
         lines = _compare(Change(made.path, gone.before, made.after), copies, largest, old_name=gone.path)
         yield FileDiff(f"{gone.path} -> {made.path}", _rename_header(gone, made) + lines)
+
+
+def _is_empty_file(change: Change) -> bool:
+    """Was an empty file, such as an __init__.py, created or deleted?"""
+    return [(entry.kind, entry.content) for entry in change.entries] == [("file", digest(b""))]
 
 
 def _what_git_will_run(change: Change, copies: Copies) -> Iterator[FileDiff]:
@@ -151,7 +161,7 @@ def _similar_files(old: dict[str, set[bytes]], new: dict[str, set[bytes]]) -> It
 def summary(files: Sequence[FileDiff]) -> str:
     """The totals, and then a line for each file, like `git diff --stat`."""
     counts = [count_changed_lines(file.text) for file in files]
-    renamed = sum(file.text.startswith("diff --git") for file in files)
+    renamed = sum("\nrename from " in file.text for file in files)
     total = f"{len(files):,} {'path' if len(files) == 1 else 'paths'} changed"
     total += f" ({renamed:,} renamed)" if renamed else ""
     lines = [f"{total}, +{sum(added for added, _ in counts):,} -{sum(removed for _, removed in counts):,}"]

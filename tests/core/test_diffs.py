@@ -112,6 +112,17 @@ def test_git_can_apply_the_diff_of_a_crlf_file(cli, work):
     assert path.read_bytes() == old.encode() and not (work / "b.txt").exists()
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_git_can_apply_the_diff_of_an_empty_file(cli, work):
+    cli("go", script=[write("a pkg/__init__.py", ""), write("b.txt", "b\n"), say("Done.")])
+    ran = cli("--diff")
+    assert ran.err.startswith("2 paths changed, +1 -0")
+    subprocess.run(["git", "apply", "--reverse"], input=ran.out.encode(), cwd=work, check=True)
+    assert not (work / "a pkg/__init__.py").exists()
+    subprocess.run(["git", "apply"], input=ran.out.encode(), cwd=work, check=True)
+    assert (work / "a pkg/__init__.py").read_bytes() == b"" and (work / "b.txt").exists()
+
+
 @needs_sandbox
 def test_a_diff_shows_no_secret_file_no_private_key_and_no_value_from_one(cli, work):
     put(work, "docker/prod.env", "API_TOKEN=plum-4417-orchard\n"), put(work, ".envrc", "A=plum\n")
