@@ -16,7 +16,7 @@ from runtime import events
 from runtime.events import MAIN, Emit, Event
 from runtime.guards import ConfirmGuard, OverwriteGuard, RepeatGuard
 from runtime.history import History, text_in
-from runtime.masking import Secrets, secret_values
+from runtime.masking import Secrets
 from runtime.outcome import AgentError, Outcome, outcome_of
 from runtime.runs import store
 from runtime.runs.check import Check, last_words, withdrawn_orders
@@ -25,6 +25,7 @@ from runtime.runs.log import EventLog
 from runtime.runs.recorder import Recorder, SnapshotGuard
 from runtime.runs.setup import Setup
 from runtime.runs.transcript import missing_results, rebuild_history
+from runtime.secret_values import secret_values
 from runtime.slips import SlipGuard
 from runtime.turn import Guard
 from sandbox import Sandbox

@@ -6,8 +6,9 @@ import config
 from functions.get_file_content import get_file_content
 from functions.get_files_info import get_files_info
 from functions.write_file import write_file
-from runtime.masking import Secrets, secret_values
+from runtime.masking import Secrets
 from runtime.models.script import call, say
+from runtime.secret_values import secret_values
 from sandbox.own_files import state_folder
 
 from helpers import KEY, put, read, write

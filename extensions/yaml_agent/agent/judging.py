@@ -43,7 +43,8 @@ def broken_rules(judge: Agent, review: str, must_not: Sequence[str], must: Seque
     # Without a schema, a small model may give the rule's text instead of its number, or the number in quotes.
     known = {key: rule for number, rule in enumerate(rules, 1) for key in (rule.casefold(), str(number))}
     found = [known.get(str(item).casefold().strip()) for item in verdict["violations"]]
-    if None in found or verdict.get("follows_the_rules", not found) is not (not found):  # it must agree
+    is_clean = not found
+    if None in found or verdict.get("follows_the_rules", is_clean) is not is_clean:  # the two must agree
         raise NoVerdictError(UNREADABLE)
     return [rule for rule in rules if rule in found]
 
