@@ -6,6 +6,7 @@ server exit. What happens is appended to SCRIPT.log, as lines of [time, kind, te
 
 import json
 import os
+import stat
 import sys
 import threading
 import time
@@ -41,6 +42,8 @@ class Server:
 
     def serve(self) -> None:
         self.log("environment", json.dumps({name: name in os.environ for name in self.script["variables"]}))
+        if stat.S_ISFIFO(os.fstat(sys.stderr.fileno()).st_mode):
+            self.give_up("Leave the server's stderr alone. A pipe fills up with its log, and then it hangs.")
         print("The server has started.", file=sys.stderr, flush=True)  # real servers write their log there
         while line := self.read_line():
             self.log("received", line.strip())

@@ -82,8 +82,8 @@ def _may_be_several_rows(row: Row, separator: str) -> bool:
     """A stray quote takes in all text up to the next quote. A real cell with line breaks seldom has tabs."""
     if not any("\n" in cell and separator in cell for cell in row):
         return False
-    counts = {line.count(separator) for line in separator.join(row).split("\n") if line}
-    return separator == "\t" or len(counts) == 1
+    widths = [line.count(separator) + 1 for line in separator.join(row).split("\n") if line]
+    return separator == "\t" or len(set(widths)) == 1 or widths.count(len(row)) > 1
 
 
 def find_table(numbered: Iterable[tuple[int, Row]], expected: Iterable[str] = (), name: str = "It") -> Table:

@@ -76,6 +76,8 @@ def test_a_file_as_people_save_it_gives_the_same_figures(tmp_path, content):
         ("a,b\nx,50%\ny,0.25\nz,25%\n", 'line 3: "0.25" has no percent sign'),
         ('a\tb\tc\n1\t"Giliap\t1975\n2\tOther\n3\tSingle 12"\t1985\n4\tx\t2001\n', "Line 2 has a quote"),
         ('a,b,c\n1,x,1970\n2,"Giliap,1975\n3,Single 12",1985\n4,x,2001\n', "Line 3 has a quote"),
+        ('a,b,c\n1,"Giliap,1975\n2,Other\n3,Single 12",1985\n4,x,2001\n', "Line 2 has a quote"),
+        ('a,b,c\n1,"Giliap\n2,Other,1980\n3,Single 12",1985\n4,x,2001\n', "Line 2 has a quote"),
         ("a,b\nFR,1\nNA,2\n", '"NA" may mean a missing value'),
     ],
 )
