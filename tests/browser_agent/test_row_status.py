@@ -17,6 +17,8 @@ KEPT = FORM.replace("required", "value=CELL")
 ERROR_BOX = f"<p class=error>Vergeben</p>{KEPT}"
 STEP_TWO = "<form method=post action=/commit><input name=city><button>Weiter</button></form>"
 EDITABLE_LIST = "<form method=post><table><thead><th>Note<tbody><td><input name=note></table></form>"
+MENU = "<form method=post><select name=action required><option value=''>---<option>Delete</select>"
+LIST_WITH_MENU = f"{MENU}<table><thead><th>Name<tbody><td><input type=checkbox name=chosen></table></form>"
 BANNER = "<p class='alert alert-danger'>Drei Mitglieder schulden Geld.</p>"
 
 # For each row: the site's answer, its status, and words that the detail must have.
@@ -33,6 +35,7 @@ CLEAR_ANSWERS = [
     ("=> | <table><tr><td>Ann<tr><td>CELL</table>", "submitted", ""),
     (f"=> <p class=success>Gespeichert</p> | {BANNER}", "submitted", ""),
     (f"=> <p class=success>Gespeichert</p> | {EDITABLE_LIST}", "submitted", ""),
+    (f"=> <p class=success>Gespeichert</p> | {LIST_WITH_MENU}", "submitted", ""),  # as in Django's admin
     (
         "=> <p class=success>Gespeichert</p> | <table><tr class=error><td>Due</table><a class=btn-danger>X",
         "submitted",
@@ -46,6 +49,7 @@ UNCLEAR_ANSWERS = [
     (BANNER + FORM, "unknown", "schulden"),
     (f"<p>Gespeichert</p><span class=bg-danger>Neu</span>{KEPT}", "unknown", "Neu"),
     ("=> <p class=success>1/2</p> | <form method=post><input type=checkbox required>", "unknown", "another"),
+    (f"=> <p class=success>1/2</p> | {MENU}</form>", "unknown", "another form"),
     ("=> | <input name=reason required><button>Confirm</button>", "unknown", "another form"),
     ("<h1>Error</h1><p>We are closed.</p>", "unknown", "We are closed"),
     ("<script>alert('Vergeben'); location = '/list'</script>", "unknown", "Vergeben"),

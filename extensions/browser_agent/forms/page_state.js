@@ -52,15 +52,15 @@
       return `${name}: ${lines.filter((line) => !oldLines.includes(line)).join(" ") || "it is marked as invalid"}`;
     });
 
-  // Another form may be a next step. A search form is none, and a list's cells ask for nothing.
-  const isEmpty = (control) => !control.value || control.validity.valueMissing;
+  // Another form may be a next step. A search form is none. A list's cells and its menu ask for nothing.
+  const QUESTION = ":is(:read-write, :invalid):not(thead ~ * *, form:has(thead ~ * [type=checkbox]) select)";
   const loose = all(":invalid").filter((one) => one.form === null && isVisible(one) && !fields.has(one));
   const forms = loose.length ? { "outside a form": true } : {};
   for (const form of all("form:not([role=search])").filter(isVisible)) {
     const controls = all(`${CONTROLS}, button`, form).filter(isVisible);
     const isOurs = fields.size === Object.keys(selectors).length && form.contains([...fields.keys()][0]);
     const isSearch = /get/i.test(form.getAttribute("method") ?? (form.hasAttribute("action") ? "get" : ""));
-    const asks = controls.some((one) => one.matches(":is(:read-write, :invalid):not(thead ~ * *)") && isEmpty(one));
+    const asks = controls.some((one) => one.matches(QUESTION) && (!one.value || one.validity.valueMissing));
     if (controls.length && !isOurs && !(isSearch && !form.querySelector(":required")))
       forms[controls.map((control) => control.name || control.type).join(" ")] = asks;
   }
