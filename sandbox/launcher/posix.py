@@ -14,7 +14,14 @@ BACKGROUND_ENDED = "[A background job was still running, and was ended. Start it
 
 
 def launch(command: list[str], settings: dict[str, list[str]]) -> int:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # the agent sends it to stop the command
+    def stop(*_: object) -> None:
+        """It does all the work itself, because a second signal could interrupt a `finally`."""
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        _end_all(child)
+        os._exit(1)
+
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])  # until there is a child, and in the watcher
+    signal.signal(signal.SIGTERM, stop)  # the agent sends it to stop the command
     abi, listener = _prepare_linux(settings) if sys.platform == "linux" else (0, None)
     if not (child := os.fork()):
         os.setsid()
@@ -22,17 +29,18 @@ def launch(command: list[str], settings: dict[str, list[str]]) -> int:
             linux.drop_capabilities()
             linux.restrict_files(abi, settings["readable"], settings["writable"])
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and a shell must not inherit that
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
         os.execvp(command[0], command)
     try:
         if listener is not None:
             watcher = Watcher(settings["writable"], settings["packages"], settings["network"] == ["all"])
             start_new_thread(watcher.serve, (listener,))
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
         while (ended := os.wait())[0] != child:
             pass
         if _children_live_on():
             print(BACKGROUND_ENDED, file=sys.stderr)
     finally:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
         _end_all(child)
     if (code := os.waitstatus_to_exitcode(ended[1])) < 0:  # a signal ended it, and so it ends us too
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

@@ -676,5 +676,14 @@ def test_children_end_even_if_the_agent_is_killed(user):
     assert_all_end(user.work)
 
 
+@linux_only
+def test_a_second_order_to_stop_does_not_cut_the_clean_up_short(work):
+    """When the agent is killed, the kernel signals the launcher once for each of the agent's threads."""
+    flood = "import os; launcher = os.getppid()\nwhile True: os.kill(launcher, 15)"
+    for _ in range(5):
+        run(work, DAEMON + flood, confined=False)
+        assert not is_running((work / "pids").read_text().strip())
+
+
 def test_a_signal_that_ends_a_script_is_its_exit_code(work):
     assert run(work, "import os; os.kill(os.getpid(), 9)").startswith("Process exited with code -9")
