@@ -84,7 +84,8 @@ def test_the_sites_answer_decides(agent, site, answers, seconds):
         if callable(answer):
             answer(handler)
         elif answer.startswith("=> "):  # after a redirect
-            message, _, page = answer.replace("CELL", handler.form["name"])[3:].partition("|")
+            answer = answer.replace("CELL", handler.form["name"])
+            message, _, page = answer.removeprefix("=> ").partition("|")
             once = iter([message])
             site.pages["/next"] = lambda handler: handler.send(next(once, "") + page)
             redirect("/next", 303)(handler)
@@ -222,6 +223,11 @@ def test_a_row_that_a_script_has_stored_is_never_called_failed(agent, site):
     site.pages["POST /api"] = lambda handler: handler.send("{}", 201)
     site.pages["POST /"] = lambda handler: handler.send("Not allowed", 405)
     assert statuses(batch(agent, ROWS[:1])) == ["unknown"]
+
+
+def test_a_listed_row_is_not_submitted_if_the_address_may_carry_a_refusal(agent, site):
+    site.pages = {"/": FORM, "POST /save": redirect("/list?error=7"), "/list": "<p>Vergeben<p>Orchid"}
+    assert statuses(batch(agent, [{"name": "Orchid"}])) == ["unknown"]
 
 
 def test_a_redirect_back_to_the_filled_form_is_no_success(agent, site):

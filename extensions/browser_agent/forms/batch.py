@@ -80,8 +80,7 @@ def execute_form_batch(work: Work, batch: FormBatch) -> Report:
             make_private_folder(folder)
             (folder / f"{len(rows)}.unfinished").touch(0o600)
         sender.send_all(rows, stop_at_first_problem=batch.mode == "abort-on-first")
-        report = sender.report(rows)
-        if report.status == "done":
+        if (report := sender.report(rows)).status == "done":
             _forget(folder, list(sender.records.values()))
         return report
 

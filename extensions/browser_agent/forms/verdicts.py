@@ -86,7 +86,8 @@ def judge_redirect(before: PageState, after: PageState, again: PageState, traffi
     once = news.since(again)
     if once.successes and not _has_doubts(once, traffic) and not any(news.forms.values()):
         return Verdict(SUBMITTED)
-    if not once.lines and not _has_doubts(news, traffic) and _lists_row(news, traffic):
+    has_message = once.lines or urlsplit(after.url).query  # a message in a query survives the reload
+    if not has_message and not _has_doubts(news, traffic) and _lists_row(news, traffic):
         return Verdict(SUBMITTED)
     return _unclear(traffic, once if once.lines and not news.forms else news)
 
